@@ -1,0 +1,1 @@
+"""The method: overlap, recommendation, groups and comparison."""

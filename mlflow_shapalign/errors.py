@@ -1,0 +1,38 @@
+"""Errors that the user can mend, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ShapAlignError(Exception):
+    """Base of every error that the user can mend. The message names the cause and the fix."""
+
+
+class SettingsError(ShapAlignError, ValueError):
+    """A setting is unknown or has a value that cannot be used."""
+
+
+class DataError(ShapAlignError, ValueError):
+    """The rows, labels or weights do not fit each other or the model."""
+
+
+class LimitError(ShapAlignError):
+    """The input is past a stated limit."""
+
+
+class UnsupportedModelError(ShapAlignError):
+    """The model does not turn table rows into numbers or classes."""
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items for a message."""
+    quoted = [repr(item) for item in items]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known word, or nothing where none is close."""
+    spelling = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), spelling, n=1)
+    return f" Did you mean {spelling[close[0]]!r}?" if close else ""

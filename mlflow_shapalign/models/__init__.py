@@ -1,0 +1,1 @@
+"""One reader per library, all giving the same form."""

@@ -1,0 +1,77 @@
+"""What the rest of the package knows about a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.models.ensemble import Ensemble
+from mlflow_shapalign.models.links import IDENTITY, Link
+
+Task = Literal["regression", "binary", "multiclass", "multilabel", "ranking"]
+# Takes a block of rows with the model's features, and gives (rows, outputs).
+Predict = Callable[[Table], Floats]
+
+
+@dataclass(frozen=True)
+class Trees:
+    """An ensemble, and how the user's features become its columns."""
+
+    ensemble: Ensemble
+    encode: Callable[[Table], Floats]  # a block of rows -> dense (rows, ensemble columns)
+    source: Indices  # (ensemble columns,) the one feature that each column is computed from
+    tolerance: float = 1e-9  # relative; wider where the library adds up in float32
+
+
+@dataclass(frozen=True)
+class Member:
+    """One term of a model: `weight * link(predict(rows))`. Without trees it is a black box."""
+
+    predict: Predict  # the library's own output, which `trees` must reproduce
+    trees: Trees | None = None
+    weight: float = 1.0
+    link: Link = IDENTITY
+    why_black_box: str = ""
+    # The library's own path-dependent values, where its splits have no ensemble form:
+    # (rows, features + 1, outputs), the base value last.
+    own_path_dependent: Callable[[Table], Floats] | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    """A weighted sum of members. Most models have one."""
+
+    source: Any  # the user's object
+    kind: str  # its type, for people
+    task: Task
+    members: tuple[Member, ...]
+    scale: str  # of the explained output, for people: "raw margin (log-odds)", "probability"
+    outputs: tuple[str, ...]  # one name per explained output
+    # One tuple of labels per target of a classifier. A target with two classes has one output,
+    # the second class; any other has one output per class.
+    classes: tuple[tuple[Any, ...], ...] = ()
+    finish: Link = IDENTITY  # from the weighted sum to the explained output
+    # From the explained output to what metrics score, in the same shape: probabilities for a
+    # classifier, else predictions. It acts on the last axis.
+    respond: Callable[[Floats], Floats] = IDENTITY
+    has_probabilities: bool = True  # False: a classifier's response is a decision score
+    threshold: float = 0.5  # a binary response above it means the second class
+    own_output: Predict | None = None  # where the library computes the whole output itself
+    shap_reads_it: bool = False  # shap.TreeExplainer(source) is right on these rows as they are
+
+    def combine(self, member_outputs: Sequence[Floats]) -> Floats:
+        """The explained output, from each member's."""
+        terms = zip(self.members, member_outputs, strict=True)
+        first, *rest = (
+            member.link(output) if member.weight == 1 else member.weight * member.link(output)
+            for member, output in terms
+        )
+        return self.finish(sum(rest, first))
+
+    def output(self, rows: Table) -> Floats:
+        """The explained output, as the library itself computes it."""
+        if self.own_output:
+            return np.asarray(self.own_output(rows))
+        return self.combine([member.predict(rows) for member in self.members])

@@ -1,0 +1,147 @@
+"""The one validated, frozen settings object behind every interface."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    field_serializer,
+    field_validator,
+)
+
+from mlflow_shapalign.errors import SettingsError, listed, suggestion
+
+ENVIRONMENT_PREFIX = "MLFLOW_SHAPALIGN_"
+
+
+class Settings(BaseModel):
+    """How an analysis is run. Values may also be given as text, as a shell gives them.
+
+    >>> Settings.of(top_k=10, sample_sizes="100,50").sample_sizes
+    (50, 100)
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    top_k: PositiveInt | None = Field(
+        None, description="Features in the top set. Default: 20, at most half the features."
+    )
+    sample_sizes: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=100)] | None = (
+        Field(None, description="Sizes on the curve, all explained. Default: 50, 100, 500, ...")
+    )
+    max_rows: PositiveInt | None = Field(10_000, description="Most hold-out rows to use.")
+    background_size: PositiveInt = Field(1_000, description="Most background rows to use.")
+    n_repeats: int = Field(10, ge=1, le=1_000, description="Shuffles per feature.")
+    metric: str | Callable[..., float] | None = Field(
+        None, description="A scikit-learn scorer name. Default: log loss or squared error."
+    )
+    groups: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] | None = Field(
+        None, description="Feature groups, as a YAML or JSON file. The rest are automatic."
+    )
+    fixed: tuple[str, ...] = Field((), description="Features that keep each row's own value.")
+    time_limit: float | None = Field(60.0, gt=0, description="Seconds that an analysis may take.")
+    n_jobs: int | None = Field(None, description="Threads or workers. Default: all.")
+    random_state: int = Field(0, ge=0, description="Seed of every sample and shuffle.")
+    log_shap_values: bool = Field(False, description="Keep and log each row's SHAP values.")
+    compare_to: str | None = Field(
+        None, description="Alias that a new version is compared with. Default: the version before."
+    )
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Validate keyword settings, raising `SettingsError`."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise SettingsError(
+                    f"There is no setting {name!r}.{suggestion(name, cls.model_fields)} "
+                    f"The settings are {', '.join(cls.model_fields)}."
+                )
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            rule = first["msg"].removeprefix("Value error, ").rstrip(".")
+            raise SettingsError(
+                f"The setting {first['loc'][0]} cannot be {first['input']!r:.200}. {rule}."
+            ) from None
+
+    @classmethod
+    def from_environment(cls, **overrides: Any) -> Self:
+        """Read `MLFLOW_SHAPALIGN_TOP_K` and its like. Keywords win."""
+        found = {
+            name: value
+            for name in cls.model_fields
+            if (value := os.environ.get(ENVIRONMENT_PREFIX + name.upper()))
+        }
+        return cls.of(**(found | overrides))
+
+    @field_validator("max_rows", "time_limit", mode="before")
+    @classmethod
+    def _none_lifts_the_limit(cls, value: Any) -> Any:
+        return None if isinstance(value, str) and value.casefold() == "none" else value
+
+    @field_validator("sample_sizes", "fixed", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: Any) -> Any:
+        return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+    @field_validator("sample_sizes")
+    @classmethod
+    def _ascending(cls, sizes: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        return sizes and tuple(sorted(set(sizes)))
+
+    @field_validator("n_jobs")
+    @classmethod
+    def _some_jobs(cls, n_jobs: int | None) -> int | None:
+        if n_jobs == 0:
+            raise ValueError("Give a positive number, or -1 for all cores")
+        return n_jobs
+
+    @field_validator("metric")
+    @classmethod
+    def _known_scorer(cls, metric: Any) -> Any:
+        if not isinstance(metric, str):
+            return metric
+        from sklearn.metrics import get_scorer_names
+
+        names = get_scorer_names()
+        for spelling in (metric, f"neg_{metric}", f"neg_mean_{metric}"):
+            if spelling in names:
+                return spelling
+        raise ValueError(f"Give a scikit-learn scorer or its name.{suggestion(metric, names)}")
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _read_groups_file(cls, groups: Any) -> Any:
+        if not isinstance(groups, str | os.PathLike):
+            return groups
+        try:
+            # BaseLoader keeps every name as text; others read a column called "no" as False.
+            return yaml.load(Path(groups).read_bytes(), yaml.BaseLoader)
+        except (OSError, yaml.YAMLError) as error:
+            raise ValueError(f"Give a dict, or a readable YAML or JSON file ({error})") from None
+
+    @field_validator("groups")
+    @classmethod
+    def _disjoint(cls, groups: dict[str, tuple[str, ...]] | None) -> Any:
+        uses = Counter(column for members in (groups or {}).values() for column in members)
+        if repeated := [column for column, count in uses.items() if count > 1]:
+            raise ValueError(f"Groups overlap in {listed(repeated)}: list each column once")
+        return groups
+
+    @field_serializer("metric", when_used="json")
+    def _name_the_scorer(self, metric: Any) -> str | None:
+        return metric and metric_name(metric)
+
+
+def metric_name(metric: str | Callable[..., float]) -> str:
+    """What a scorer is called in results."""
+    return metric if isinstance(metric, str) else getattr(metric, "__name__", repr(metric))
