@@ -1,6 +1,8 @@
 """The one form that every library's trees are read into."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,3 +38,54 @@ class Ensemble:
     # A node without words is numeric. None: no categorical splits.
     category_bounds: Indices | None = None
     category_words: NDArray[np.uint32] | None = None
+
+
+def single_output(ensemble: Ensemble, weights: Sequence[float]) -> Ensemble:
+    """The ensemble of one weighted sum of the outputs, such as the second minus the first."""
+    sizes = np.diff(ensemble.root, append=len(ensemble.column))
+    outputs = np.repeat(ensemble.first_output, sizes)[:, None] + np.arange(ensemble.value.shape[1])
+    return replace(
+        ensemble,
+        first_output=np.zeros_like(ensemble.first_output),
+        offset=np.array([ensemble.offset @ weights]),
+        value=(ensemble.value * np.asarray(weights)[outputs]).sum(axis=1, keepdims=True),
+    )
+
+
+def starts(sizes: Indices) -> Indices:
+    """Where each of several runs begins when they are laid end to end."""
+    return np.cumsum(sizes) - sizes
+
+
+def spans(first: Indices, sizes: Indices) -> Indices:
+    """The positions in all of these runs, one run after another."""
+    return np.repeat(first - starts(sizes), sizes) + np.arange(np.sum(sizes))
+
+
+def category_sets(nodes: int, node: Indices, category: Indices) -> dict[str, Any]:
+    """The category fields of an ensemble in which `category[i]` goes left at `node[i]`."""
+    if not len(node):
+        return {}
+    sizes = np.zeros(nodes, np.int64)
+    np.maximum.at(sizes, node, category // 32 + 1)
+    bounds = np.append(0, np.cumsum(sizes))
+    words = np.zeros(bounds[-1], np.uint32)
+    np.bitwise_or.at(words, bounds[node] + category // 32, (1 << category % 32).astype(np.uint32))
+    return {"category_bounds": bounds, "category_words": words}
+
+
+def float32_threshold(threshold: NDArray[np.floating], *, strict: bool = False) -> Floats:
+    """The t for which `x <= t` says `float32(x) <= threshold`, or `<` if strict.
+
+    Moving the thresholds once spares rounding every row.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        nearest = threshold.astype(np.float32)
+        passes = nearest < threshold if strict else nearest <= threshold
+        last = np.where(passes, nearest, np.nextafter(nearest, np.float32(-np.inf)))
+        following = np.nextafter(last, np.float32(np.inf))
+        # Rounding turns to infinity as if there were one more float32, at 2**128.
+        edges = np.clip(np.array([last, following], np.float64), -(2.0**128), 2.0**128)
+        halfway = edges.mean(axis=0)
+        bent = np.where(halfway.astype(np.float32) == last, halfway, np.nextafter(halfway, -np.inf))
+    return np.where(last == np.inf, np.inf, bent)

@@ -1,8 +1,20 @@
 """Functions between scales, and how attributions are carried through them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+from scipy.special import expit, logit
+
 from mlflow_shapalign.data import Floats
+
+# Softmax is analytic within pi of the real line, measured in differences between margins, so
+# eight Gauss-Legendre points are good to 1e-13 over a stretch of two.
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+_STRETCH = 2.0
+_MOST_STRETCHES = 256
+_TINY = 1e-300
 
 
 class Link(Protocol):
@@ -25,3 +37,69 @@ class Identity:
 
 
 IDENTITY: Link = Identity()
+
+
+@dataclass(frozen=True)
+class Sigmoid:
+    """Log-odds to probability, for each output alone."""
+
+    slope: float = 1.0
+
+    def __call__(self, outputs: Floats) -> Floats:
+        return expit(outputs if self.slope == 1 else self.slope * outputs)
+
+    def carry(self, values: Floats, base: Floats) -> Floats:
+        return _along_chord(self, values, base)
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Margins to class probabilities."""
+
+    def __call__(self, outputs: Floats) -> Floats:
+        # numpy reduces a short last axis slowly, so the classes go first.
+        odds = np.array(np.moveaxis(outputs, -1, 0), dtype=np.float64, order="C")
+        odds -= odds.max(axis=0)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=0)
+        return np.moveaxis(odds, 0, -1)
+
+    def carry(self, values: Floats, base: Floats) -> Floats:
+        step = values.sum(axis=1)
+        stretches = int(np.clip(np.ceil(np.ptp(step, axis=1).max() / _STRETCH), 1, _MOST_STRETCHES))
+        times = (np.arange(stretches)[:, None] + (_POINTS + 1) / 2).ravel() / stretches
+        weights = np.tile(_WEIGHTS / 2, stretches) / stretches
+        carried = np.zeros(values.shape)
+        for time, weight in zip(times, weights, strict=True):
+            shares = self(base + time * step)[:, None, :]
+            carried += weight * shares * (values - values @ shares.transpose(0, 2, 1))
+        return carried
+
+
+@dataclass(frozen=True)
+class Temperature:
+    """Probabilities to calibrated ones. A single output is the second of two classes."""
+
+    temperature: float
+
+    def __call__(self, outputs: Floats) -> Floats:
+        if outputs.shape[-1] == 1:
+            return expit(logit(np.clip(outputs, 0, 1)) / self.temperature)
+        return Softmax()(self._margins(outputs))
+
+    def carry(self, values: Floats, base: Floats) -> Floats:
+        if base.shape[-1] == 1:
+            return _along_chord(self, values, base)
+        return Softmax().carry(_along_chord(self._margins, values, base), self._margins(base))
+
+    def _margins(self, probabilities: Floats) -> Floats:
+        return np.log(np.maximum(probabilities, _TINY)) / self.temperature
+
+
+def _along_chord(link: Callable[[Floats], Floats], values: Floats, base: Floats) -> Floats:
+    """The mean slope of a function of one number along a line is the slope of its chord."""
+    step = values.sum(axis=1)
+    # Where the values cancel, a short chord stands in for the tangent.
+    shortest = 1e-7 * np.clip(np.abs(base), 1e-7, 1)
+    step = np.where(np.abs(step) < shortest, np.copysign(shortest, step), step)
+    return values * ((link(base + step) - link(base)) / step)[:, None, :]

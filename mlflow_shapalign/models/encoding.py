@@ -1,0 +1,163 @@
+"""From a block of the user's rows to the float64 columns that an ensemble splits on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
+from scipy import sparse
+
+from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.models.ensemble import LEAF, Ensemble
+from mlflow_shapalign.models.model import Trees
+
+Categories = Mapping[int, pd.Index]  # by column position; a category's code is its place
+_LARGEST_CODE = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Numbers stay as they are and categories become codes. The rest differs by library."""
+
+    categories: Categories = field(default_factory=dict)
+    unseen: float = np.nan  # the code of a category that the model never saw
+    absent: float = 0.0  # what a sparse matrix means by an entry that it does not store
+    missing: float = np.nan  # a number that means missing, compared in float32
+    zero_is_missing: tuple[int, ...] = ()  # columns
+    zero_band: float = 0.0  # how large a number still counts as zero there
+    whole: tuple[int, ...] = ()  # columns of codes that the user gives as numbers
+    round_codes: np.ufunc = np.floor
+    kept: Indices | None = None  # the columns to give, if not all
+
+    def __call__(self, rows: Table) -> Floats:
+        if sparse.issparse(rows.data):
+            cells = self._dense(rows.data if self.kept is None else rows.data[:, self.kept])
+        else:
+            cells = numbers(rows, self.categories, self.unseen)
+            cells = cells if self.kept is None else cells[:, self.kept]
+        if not np.isnan(self.missing):
+            with np.errstate(over="ignore"):
+                cells = np.where(
+                    cells.astype(np.float32) == np.float32(self.missing), np.nan, cells
+                )
+        if self.zero_is_missing or self.whole:
+            cells = cells.copy(order="K")  # it may still be the user's own memory
+            zero, whole = self._among_kept(self.zero_is_missing), self._among_kept(self.whole)
+            cells[:, zero] = np.where(abs(cells[:, zero]) <= self.zero_band, np.nan, cells[:, zero])
+            cells[:, whole] = self.round_codes(cells[:, whole]).clip(-1, _LARGEST_CODE)
+        return cells
+
+    def trees(self, ensemble: Ensemble, rows: Table, tolerance: float = 1e-9) -> Trees:
+        """The ensemble over these rows. Of sparse rows, only the columns it uses are made dense."""
+        if not sparse.issparse(rows.data):
+            return Trees(ensemble, self, np.arange(len(rows.names)), tolerance)
+        splits = ensemble.column != LEAF
+        kept = np.union1d(ensemble.column[splits], [0])
+        column = np.where(splits, np.searchsorted(kept, ensemble.column), LEAF)
+        return Trees(replace(ensemble, column=column), replace(self, kept=kept), kept, tolerance)
+
+    def _among_kept(self, columns: tuple[int, ...]) -> Indices:
+        if self.kept is None:
+            return np.array(columns, dtype=np.intp)
+        return np.flatnonzero(np.isin(self.kept, columns))
+
+    def _dense(self, matrix: Any) -> Floats:
+        cells = matrix.toarray().astype(np.float64, copy=False)
+        if self.absent != 0:
+            stored = np.zeros(cells.shape, dtype=bool)
+            entries = matrix.tocoo()
+            stored[entries.row, entries.col] = True
+            cells[~stored] = self.absent
+        return cells
+
+
+def numbers(rows: Table, categories: Categories | None = None, unseen: float = np.nan) -> Floats:
+    """A dense table as float64, which may share the table's memory."""
+    if not rows.is_frame and rows.data.dtype.kind in "biuf":
+        return np.asarray(rows.data, dtype=np.float64)
+    frame = rows.data if rows.is_frame else rows.frame()
+    categories = categories or {}
+    plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes]
+    if all(plain) and not categories:
+        return frame.to_numpy(dtype=np.float64)
+    cells = np.empty(frame.shape, order="F")
+    for position, (_, column) in enumerate(frame.items()):
+        if position in categories:
+            cells[:, position] = codes(column, categories[position], unseen)
+        else:
+            cells[:, position] = (
+                column if plain[position] else _floats(column, rows.names[position])
+            )
+    return cells
+
+
+def codes(column: pd.Series, categories: pd.Index, unseen: float = np.nan) -> Floats:
+    """Each value's place among the model's categories, and NaN for a missing value."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        own, distinct = column.array.codes, column.dtype.categories
+    else:
+        own, distinct = pd.factorize(column)
+    places = categories.get_indexer(distinct.astype(object))
+    return np.append(np.where(places < 0, unseen, places), np.nan)[own]
+
+
+def category_index(categories: Sequence[Any]) -> pd.Index:
+    return pd.Index(list(categories), dtype=object, tupleize_cols=False)
+
+
+def with_categories(rows: Table, categories: Categories) -> pd.DataFrame:
+    """Plain floats and categoricals: the dtypes that every booster takes, whatever the user has."""
+    cells = numbers(rows, categories)
+    columns: dict[int, Any] = dict(enumerate(cells.T))
+    for position, known in categories.items():
+        places = np.nan_to_num(cells[:, position], nan=-1).astype(np.int64)
+        columns[position] = pd.Categorical.from_codes(places, known.infer_objects())
+    return pd.DataFrame(columns, copy=False)
+
+
+def not_numeric(rows: Table) -> list[int]:
+    """The positions of the columns whose dtype is no kind of number."""
+    if not rows.is_frame:
+        if rows.data.dtype.kind in "biuf":
+            return []
+        return not_numeric(Table.of(rows.frame()))
+    return [
+        position
+        for position, dtype in enumerate(rows.data.dtypes)
+        if not (is_numeric_dtype(dtype) or is_bool_dtype(dtype))
+    ]
+
+
+def check_cells(rows: Table, categories: Categories | None = None) -> None:
+    """Refuse text in a numeric column, and categories of another type than the model's."""
+    categories = categories or {}
+    if not rows.is_frame and rows.data.dtype.kind in "biuf":
+        return
+    frame = rows.data if rows.is_frame else rows.frame()
+    for position in set(not_numeric(rows)) - set(categories):
+        _floats(frame.iloc[:, position], rows.names[position])
+    for position, known in categories.items():
+        found = category_index(frame.iloc[:, position].dropna().unique())
+        is_text = {infer_dtype(values) == "string" for values in (found, known) if len(values)}
+        if len(is_text) > 1 and not found.isin(known).any():
+            raise DataError(
+                f"The column {rows.names[position]!r} holds {listed(found, 3)}, but the model "
+                f"was trained on the categories {listed(known, 3)}. Pass it as it was in training."
+            )
+
+
+def _floats(column: pd.Series, name: str) -> Floats:
+    try:
+        if column.dtype.kind in "mM":
+            raise TypeError(f"its dtype is {column.dtype}")
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.astype(object)
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"The model takes numbers in the column {name!r}, but it holds something else "
+            f"({error}). Prepare the column as it was for training."
+        ) from None

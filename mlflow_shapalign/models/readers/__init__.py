@@ -1,0 +1,1 @@
+"""One module per kind of model. Each has `inputs(source)` and `read(source, rows)`."""

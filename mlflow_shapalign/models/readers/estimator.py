@@ -1,0 +1,112 @@
+"""Any object with scikit-learn's estimator interface, as a black box."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.columns import Column, Inputs
+from mlflow_shapalign.models.model import Member, Model
+
+NOT_TREES = "it is not a tree model"
+
+
+def inputs(source: Any) -> Inputs:
+    names = getattr(source, "feature_names_in_", None)
+    if names is None:
+        return Inputs(getattr(source, "n_features_in_", None) or None)
+    return Inputs.named(Column(str(name)) for name in names)
+
+
+def read(source: Any, rows: Table, why: str = NOT_TREES) -> Model:
+    """The probability if there is one, else the decision score, else the prediction."""
+    classes = target_classes(source)
+    if classes is None:
+        predict = Method.of(source, "predict")
+        outputs = predict(rows.take(slice(2))).shape[1]
+        return members.regressor(source, Member(predict, why_black_box=why), outputs)
+    if hasattr(source, "predict_proba"):
+        member = Member(Method.of(source, "predict_proba"), why_black_box=why)
+        return members.classifier(source, member, classes)
+    pairwise = getattr(source, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
+    if hasattr(source, "decision_function") and not pairwise:
+        member = Member(Method.of(source, "decision_function"), why_black_box=why)
+        details = {"scale": "decision score", "has_probabilities": False, "threshold": 0.0}
+        return members.classifier(source, member, classes, **details)
+    member = Member(Indicators(Method.of(source, "predict").raw, classes), why_black_box=why)
+    return members.classifier(source, member, classes, scale=INDICATOR, has_probabilities=False)
+
+
+INDICATOR = "predicted class (0 or 1)"
+
+
+def target_classes(source: Any) -> list[Any] | None:
+    """One sequence of labels per target, or None for a model without classes."""
+    classes = getattr(source, "classes_", None)
+    if classes is None or not len(classes):
+        return None
+    if np.ndim(classes[0]):
+        return list(classes)
+    binarizer = getattr(source, "label_binarizer_", getattr(source, "_label_binarizer", None))
+    if getattr(binarizer, "y_type_", "").startswith("multilabel"):
+        return [(0, 1)] * len(classes)
+    return [classes]
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """One prediction method of an estimator, as a function of a table."""
+
+    estimator: Any
+    name: str
+
+    @classmethod
+    def of(cls, estimator: Any, name: str) -> "Method":
+        if getattr(estimator, "__dict__", {}).get("verbose"):  # forests print while they predict
+            estimator = copy.copy(estimator)
+            estimator.verbose = 0
+        return cls(estimator, name)
+
+    def raw(self, rows: Table) -> Any:
+        return getattr(self.estimator, self.name)(as_trained(self.estimator, rows))
+
+    def __call__(self, rows: Table) -> Floats:
+        output = self.raw(rows)
+        if self.name != "predict_proba":
+            return members.as_columns(output)
+        if len(target_classes(self.estimator) or ()) > 1 and not isinstance(output, list):
+            return members.as_columns(output)  # one column per label already
+        targets = map(members.as_columns, output if isinstance(output, list) else [output])
+        return np.hstack([target[:, 1:] if target.shape[1] == 2 else target for target in targets])
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """Predicted labels as one column of 0 or 1 for each explained class."""
+
+    predict: Any
+    classes: list[Any]
+
+    def __call__(self, rows: Table) -> Floats:
+        labels = self.predict(rows)
+        labels = labels.toarray() if sparse.issparse(labels) else np.asarray(labels)
+        columns = [
+            predicted == label
+            for predicted, known in zip(labels.reshape(len(rows), -1).T, self.classes, strict=True)
+            for label in (known[1:] if len(known) == 2 else known)
+        ]
+        return np.column_stack(columns).astype(np.float64)
+
+
+def as_trained(estimator: Any, rows: Table) -> Any:
+    """The rows under the names that the estimator was fitted with, if it has any."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None or sparse.issparse(rows.data):
+        return rows.data
+    frame = rows.data if rows.is_frame else rows.frame()
+    return frame.set_axis(pd.Index(names), axis=1) if list(frame.columns) != list(names) else frame

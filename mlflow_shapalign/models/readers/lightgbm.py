@@ -1,0 +1,138 @@
+"""LightGBM's Booster and its scikit-learn wrappers."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.columns import Column, Inputs
+from mlflow_shapalign.models.encoding import (
+    Categories,
+    Encoder,
+    category_index,
+    check_cells,
+    not_numeric,
+    numbers,
+    with_categories,
+)
+from mlflow_shapalign.models.links import Sigmoid
+from mlflow_shapalign.models.members import Objective
+from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers.lightgbm_text import ZERO_BAND, Dump, read_ensemble
+
+
+def inputs(source: Any) -> Inputs:
+    booster = _booster(source)
+    names = booster.feature_name()
+    if names == [f"Column_{position}" for position in range(len(names))]:
+        return Inputs(len(names))
+    known = booster.pandas_categorical or []
+    declared = Dump.of(booster.model_to_string(1)).declared_categorical if known else []
+    if len(declared) != len(known):  # ordered categories are split as numbers, and leave no trace
+        return Inputs.named(Column(name, respell=_respell) for name in names)
+    categories = dict(zip(declared, map(tuple, known), strict=True))
+    return Inputs.named(
+        Column(name, "categorical" if i in categories else "numeric", categories.get(i), _respell)
+        for i, name in enumerate(names)
+    )
+
+
+def read(source: Any, rows: Table) -> Model:
+    booster = _booster(source)
+    dump = Dump.of(booster.model_to_string())  # like predict, it stops at the best iteration
+    categories = _categories(booster.pandas_categorical or [], dump.declared_categorical, rows)
+    check_cells(rows, categories)
+    margin = _Margin(booster, categories, dump.divisor)
+    member = members.member_of(margin, lambda: _trees(dump, categories, rows))
+    objective = _objective(source, dump)
+    model = members.booster(
+        source, member, objective, dump.outputs, getattr(source, "classes_", None)
+    )
+    encoder = member.trees and member.trees.encode
+    plain = isinstance(encoder, Encoder) and not (
+        encoder.zero_is_missing or dump.declared_categorical
+    )
+    plain = plain and dump.divisor == 1 and len(model.outputs) == dump.outputs and not categories
+    return replace(model, shap_reads_it=plain)
+
+
+@dataclass(frozen=True, eq=False)
+class _Margin:
+    booster: Any
+    categories: Categories
+    divisor: int
+
+    def __call__(self, rows: Table) -> Floats:
+        if sparse.issparse(rows.data):
+            data = rows.data.astype(np.float64)
+        else:
+            data = with_categories(rows, self.categories) if self.categories else numbers(rows)
+        raw = self.booster.predict(data, raw_score=True, num_threads=1)
+        return members.as_columns(raw) / self.divisor
+
+
+def _booster(source: Any) -> Any:
+    return source if hasattr(source, "model_to_string") else source.booster_
+
+
+def _respell(name: str) -> str:
+    return name.replace(" ", "_")
+
+
+def _trees(dump: Dump, categories: Categories, rows: Table) -> Trees:
+    ensemble, zero_is_missing, coded = read_ensemble(dump)
+    encoder = Encoder(
+        categories,
+        zero_is_missing=tuple(zero_is_missing.tolist()),
+        zero_band=ZERO_BAND,
+        whole=tuple(column for column in coded.tolist() if column not in categories),
+        round_codes=np.trunc,
+    )
+    return encoder.trees(ensemble, rows)
+
+
+def _categories(known: list[list[Any]], declared: list[int], rows: Table) -> Categories:
+    """LightGBM keeps the categories of each category column, but not which columns those were."""
+    found = not_numeric(rows)
+    if not known or not (rows.is_frame or found):  # a numeric array holds the codes themselves
+        return {}
+    typed = [i for i in found if rows.is_frame and rows.data.dtypes.iloc[i] == "category"]
+    candidates = [typed, sorted({*declared, *found}), found, declared]
+    if len(declared) == len(known) and not typed:
+        candidates.insert(0, declared)
+    for columns in candidates:
+        if len(columns) == len(known):
+            return dict(zip(columns, map(category_index, known), strict=True))
+    raise DataError(
+        f"The model was trained on {len(known)} category columns, but X has {len(found)}: "
+        f"{listed(rows.names[i] for i in found) or 'none'}. Give them their dtypes from training."
+    )
+
+
+def _objective(source: Any, dump: Dump) -> Objective:
+    name, *words = dump.header.get("objective", "custom").split(" ")
+    sigmoid = Sigmoid(float(dict(word.partition(":")[::2] for word in words).get("sigmoid", 1)))
+    objective = {
+        "binary": replace(members.LOG_ODDS, respond=sigmoid),
+        "multiclass": members.CLASS_MARGINS,
+        "multiclassova": replace(members.CLASS_MARGINS, respond=sigmoid),
+        "cross_entropy": replace(members.LOG_ODDS, task="regression"),
+        "cross_entropy_lambda": Objective(respond=_softplus),
+        **dict.fromkeys(("poisson", "gamma", "tweedie"), members.LOG_SCALE),
+        **dict.fromkeys(("lambdarank", "rank_xendcg"), members.RANKING),
+    }.get(name, Objective(respond=_signed_square, unit="root") if "sqrt" in words else Objective())
+    if name == "custom" and dump.outputs > 1:
+        objective = members.DECISION_SCORE
+    return members.as_wrapped(objective, source, custom=name == "custom")
+
+
+def _softplus(margin: Floats) -> Floats:
+    return np.logaddexp(0, margin)
+
+
+def _signed_square(margin: Floats) -> Floats:
+    return margin * np.abs(margin)

@@ -1,0 +1,117 @@
+"""LightGBM's text format, parsed one field of all trees at a time."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlflow_shapalign.data import Indices
+from mlflow_shapalign.models.ensemble import LEAF, Ensemble, spans, starts
+from mlflow_shapalign.models.members import NotTrees, check_size
+
+ZERO_BAND = float(np.float32(1e-35))  # LightGBM reads anything up to this size as zero
+_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of decision_type; the next two are the missing type
+_NO_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
+
+
+@dataclass(frozen=True)
+class Dump:
+    header: dict[str, str]
+    trees: list[dict[str, str]]
+    declared_categorical: list[int]
+
+    @classmethod
+    def of(cls, text: str) -> "Dump":
+        body, _, footer = text.rpartition("\nend of trees")
+        header, *trees = map(_fields, body.split("\nTree="))
+        declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
+        columns = {int(column) for column in declared[1].split(",")} if declared else set()
+        ranges = enumerate(header["feature_infos"].split(" "))
+        columns |= {column for column, seen in ranges if seen != "none" and seen[0] != "["}
+        return cls(header, trees, sorted(columns))
+
+    @property
+    def outputs(self) -> int:
+        return int(self.header["num_tree_per_iteration"])
+
+    @property
+    def divisor(self) -> int:
+        """A forest averages its trees, although its raw score is their sum."""
+        return len(self.trees) // self.outputs if "average_output" in self.header else 1
+
+    def numbers(self, field: str, dtype: type = np.int64) -> Any:
+        text = " ".join([tree[field] for tree in self.trees if tree.get(field)])
+        return np.fromstring(text, dtype=dtype, sep=" ")
+
+
+def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
+    """The ensemble, the columns in which zero means missing, and those that hold categories."""
+    if dump.numbers("is_linear").any():
+        raise NotTrees("its leaves hold linear models (linear_tree)")
+    leaves = dump.numbers("num_leaves")
+    splits, sizes = leaves - 1, 2 * leaves - 1
+    check_size(sizes.sum())
+    root = starts(sizes)
+    at_split, at_leaf = spans(root, splits), spans(root + splits, leaves)
+
+    def by_node(of_splits: Any, of_leaves: Any) -> Any:
+        nodes = np.empty(sizes.sum(), dtype=np.result_type(of_splits, of_leaves))
+        nodes[at_split], nodes[at_leaf] = of_splits, of_leaves
+        return nodes
+
+    def children(field: str) -> Indices:
+        child = dump.numbers(field)
+        return by_node(np.where(child < 0, np.repeat(splits, splits) + ~child, child), 0)
+
+    column, threshold = dump.numbers("split_feature"), dump.numbers("threshold", np.float64)
+    decision = dump.numbers("decision_type")
+    categorical = decision & _CATEGORICAL > 0
+    missing = np.where(categorical, _NO_MISSING, decision >> 2 & 3)
+    zero_is_missing = np.unique(column[missing == _ZERO_MISSING])
+    if np.isin(column[missing == _NAN_MISSING], zero_is_missing).any():
+        raise NotTrees("only some of its trees were trained with zero_as_missing")
+    missing_left = np.where(missing == _NO_MISSING, threshold >= 0, decision & _DEFAULT_LEFT > 0)
+    beside_zero = np.where(threshold < 0, np.nextafter(-ZERO_BAND, -1), ZERO_BAND)
+    ensemble = Ensemble(
+        root=root,
+        first_output=np.arange(len(root)) % dump.outputs,
+        offset=np.zeros(dump.outputs),
+        column=by_node(column, LEAF),
+        left=children("left_child"),
+        right=children("right_child"),
+        threshold=by_node(np.where(abs(threshold) <= ZERO_BAND, beside_zero, threshold), 0),
+        missing_left=by_node(missing_left & ~categorical, False),
+        cover=by_node(dump.numbers("internal_count"), _leaf_counts(dump)).astype(np.float64),
+        value=by_node(0, dump.numbers("leaf_value", np.float64) / dump.divisor)[:, None],
+        **_category_sets(dump, sizes.sum(), at_split[categorical], threshold[categorical]),
+    )
+    return ensemble, zero_is_missing, np.unique(column[categorical])
+
+
+def _fields(block: str) -> dict[str, str]:
+    return dict(line.partition("=")[::2] for line in block.split("\n"))
+
+
+def _leaf_counts(dump: Dump) -> Indices:
+    # Some releases write no count for the leaf of a one-leaf tree.
+    text = " ".join([tree["leaf_count"] or "1" for tree in dump.trees])
+    return np.fromstring(text, dtype=np.int64, sep=" ")
+
+
+def _category_sets(dump: Dump, nodes: int, at: Indices, set_in_tree: Any) -> dict[str, Any]:
+    """A categorical split's threshold is the number of its set among those of its tree."""
+    if not len(at):
+        return {}
+    sets = dump.numbers("num_cat")
+    sets = sets[sets > 0]
+    steps = np.diff(dump.numbers("cat_boundaries"))
+    lengths = steps[steps > 0]  # the others step back to the zero that begins the next tree
+    chosen = np.repeat(starts(sets), sets) + set_in_tree.astype(np.int64)
+    sizes = np.zeros(nodes, np.int64)
+    sizes[at] = lengths[chosen]
+    words = dump.numbers("cat_threshold")[spans(starts(lengths)[chosen], lengths[chosen])]
+    return {
+        "category_bounds": np.append(0, np.cumsum(sizes)),
+        "category_words": words.astype(np.uint32),
+    }

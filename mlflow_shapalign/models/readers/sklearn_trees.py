@@ -1,0 +1,150 @@
+"""scikit-learn's decision trees and what is built from them: forests, bagging and boosting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.columns import Inputs
+from mlflow_shapalign.models.encoding import Encoder, check_cells, numbers
+from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
+from mlflow_shapalign.models.links import Sigmoid
+from mlflow_shapalign.models.members import NotTrees
+from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers import estimator
+from mlflow_shapalign.models.wrappers import lineage, overridden
+
+
+def inputs(source: Any) -> Inputs:
+    found = estimator.inputs(source)
+    if not found.columns:
+        return found
+    return Inputs.named(replace(column, kind="numeric") for column in found.columns)
+
+
+def read(source: Any, rows: Table) -> Model:
+    check_cells(rows)
+    if "sklearn.BaseGradientBoosting" in lineage(source):
+        return _read_boosting(source, rows)
+    classes = estimator.target_classes(source)
+    predict = _OnNumbers(estimator.Method.of(source, "predict_proba" if classes else "predict"))
+    member = members.member_of(predict, lambda: _average(source, classes, rows))
+    if classes:
+        model = members.classifier(source, member, classes)
+    else:
+        model = members.regressor(source, member, _regression_outputs(source))
+    # shap gives both classes of a binary forest, and does not know bagging.
+    plain = model.task in ("regression", "multiclass") and not is_bagging(source)
+    return replace(model, shap_reads_it=plain and member.trees is not None)
+
+
+def is_bagging(source: Any) -> bool:
+    return "sklearn.BaseBagging" in lineage(source)
+
+
+def is_tree(source: Any) -> bool:
+    return "sklearn.BaseDecisionTree" in lineage(source) and not overridden(source, "sklearn")
+
+
+@dataclass(frozen=True, eq=False)
+class _OnNumbers:
+    """scikit-learn refuses some dtypes that hold numbers, such as objects with pandas' NA."""
+
+    method: estimator.Method
+
+    def __call__(self, rows: Table) -> Floats:
+        return self.method(
+            rows if sparse.issparse(rows.data) else replace(rows, data=numbers(rows))
+        )
+
+
+def _regression_outputs(source: Any) -> int:
+    return int(getattr(source, "estimators_", [source])[0].n_outputs_)
+
+
+def _average(source: Any, classes: list[Any] | None, rows: Table) -> Trees:
+    trees = getattr(source, "estimators_", [source])
+    width = sum(map(len, classes)) if classes else _regression_outputs(source)
+    members.check_size(sum(tree.tree_.node_count for tree in trees), width)
+    values = [
+        _probabilities(tree, classes) if classes else tree.tree_.value[:, :, 0] for tree in trees
+    ]
+    value = np.concatenate(values) / len(trees)
+    ensemble = _ensemble(trees, value, np.zeros(len(trees), np.intp), np.zeros(value.shape[1]))
+    if is_bagging(source):  # each tree has its own draw of the columns
+        drawn = source.estimators_features_
+        sizes = [tree.tree_.node_count for tree in trees]
+        place = np.repeat(starts(np.array([len(d) for d in drawn])), sizes) + ensemble.column
+        column = np.where(ensemble.column == LEAF, LEAF, np.concatenate(drawn)[place])
+        ensemble = replace(ensemble, column=column)
+    return Encoder().trees(ensemble, rows)
+
+
+def _probabilities(tree: Any, classes: list[Any]) -> Floats:
+    """Each node's share of every explained class."""
+    shares = tree.tree_.value
+    if len(classes) == 1 and shares.shape[2] < len(classes[0]):  # its sample missed a class
+        shares = np.zeros((len(shares), 1, len(classes[0])))
+        shares[:, :, tree.classes_.astype(np.intp)] = tree.tree_.value
+    return np.hstack(
+        [shares[:, i, int(len(known) == 2) : len(known)] for i, known in enumerate(classes)]
+    )
+
+
+def _read_boosting(source: Any, rows: Table) -> Model:
+    classes = getattr(source, "classes_", None)
+    outputs = source.estimators_.shape[1]
+    method = estimator.Method.of(source, "predict" if classes is None else "decision_function")
+    member = members.member_of(_OnNumbers(method), lambda: _boosted(source, rows))
+    objective = members.Objective()
+    if classes is not None:
+        objective = members.CLASS_MARGINS if outputs > 1 else members.LOG_ODDS
+    if source.loss == "exponential":
+        objective = members.Objective("binary", Sigmoid(2.0), "half log-odds")
+    model = members.booster(source, member, objective, outputs, classes)
+    plain = outputs == 1 and source.init is None and source.loss != "exponential"
+    return replace(model, shap_reads_it=plain and member.trees is not None)
+
+
+def _boosted(source: Any, rows: Table) -> Trees:
+    start = source.init_
+    constant = isinstance(start, str) or type(start).__name__ in (
+        "DummyRegressor",
+        "DummyClassifier",
+    )
+    if not constant or getattr(start, "strategy", "") == "stratified":
+        raise NotTrees(f"it boosts from the predictions of a {type(start).__name__} (init)")
+    trees = source.estimators_.ravel()
+    members.check_size(sum(tree.tree_.node_count for tree in trees))
+    value = np.concatenate([tree.tree_.value[:, 0] for tree in trees]) * source.learning_rate
+    offset = source._raw_predict_init(np.zeros((1, source.n_features_in_)))[0]
+    ensemble = _ensemble(trees, value, np.arange(len(trees)) % len(offset), offset)
+    return Encoder().trees(ensemble, rows)
+
+
+def _ensemble(
+    trees: Sequence[Any], value: Floats, first_output: Indices, offset: Floats
+) -> Ensemble:
+    def joined(field: str) -> Any:
+        return np.concatenate([getattr(tree.tree_, field) for tree in trees])
+
+    left = joined("children_left")
+    splits = np.flatnonzero(left >= 0)
+    threshold = joined("threshold")
+    threshold[splits] = float32_threshold(threshold[splits])
+    return Ensemble(
+        root=starts(np.array([tree.tree_.node_count for tree in trees])),
+        first_output=first_output,
+        offset=offset,
+        column=np.where(left < 0, LEAF, joined("feature")),
+        left=left,
+        right=joined("children_right"),
+        threshold=threshold,
+        missing_left=joined("missing_go_to_left").astype(bool),
+        cover=joined("weighted_n_node_samples"),
+        value=value,
+    )

@@ -1,0 +1,100 @@
+"""The door of this package: any model and any table in, one checked form out."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.errors import LimitError
+from mlflow_shapalign.models.calling import behind, library_call
+from mlflow_shapalign.models.columns import Column, has_names, in_the_form_of, match
+from mlflow_shapalign.models.dispatch import inputs_of, model_of
+from mlflow_shapalign.models.labels import Labels, label_frame, read_labels
+from mlflow_shapalign.models.model import Model
+from mlflow_shapalign.models.wrappers import unwrap
+
+MOST_FEATURES = 20_000
+MOST_OUTPUTS = 1_000
+
+
+@dataclass(frozen=True)
+class Reading:
+    model: Model  # its functions take blocks of rows with the columns of `rows`
+    rows: Table  # the features that the model reads, under the user's names and in their order
+    background: Table | None  # in the same form
+    labels: Labels | None
+
+
+def read_model(
+    source: Any, X: Any, y: Any = None, *, background: Any = None, sample_weight: Any = None
+) -> Reading:
+    """Read a model, and match the rows and labels to it. Nothing given is modified."""
+    with library_call():
+        inputs = inputs_of(source)
+        _check_limit(inputs.count or 0, MOST_FEATURES, "features")
+        rows, order = match(Table.of(X), inputs)
+        _check_limit(len(rows.names), MOST_FEATURES, "features")
+        targets = None if y is None else label_frame(y, len(rows))
+        if background is not None:
+            background = Table.of(background, "background")
+            if inputs.columns:  # each table is matched to the model, by name or by position
+                background, own_order = match(background, inputs, "background")
+                ordered = _Reorder(own_order[np.argsort(order)])(background)
+                background = _under_names_of(rows, ordered)
+            background = in_the_form_of(rows, background, "background")
+        to_model = _Reorder(order)
+        model = model_of(source, to_model(rows), targets)
+    _check_limit(len(model.outputs), MOST_OUTPUTS, "outputs")
+    as_given = source is unwrap(source) and to_model.keeps_order and _shap_takes(X, rows)
+    model = replace(
+        behind(model, to_model, order),
+        source=source,
+        shap_reads_it=model.shap_reads_it and as_given,
+    )
+    labels = None if targets is None else read_labels(targets, sample_weight, model)
+    return Reading(model, rows, background, labels)
+
+
+def expected_columns(source: Any) -> tuple[Column, ...] | None:
+    """The model's input columns in its own order, or None if it has no names.
+
+    `columns.find(expected, names)` gives the name in a file or table that each of them means.
+    """
+    with library_call():
+        return inputs_of(source).columns
+
+
+@dataclass(frozen=True, eq=False)
+class _Reorder:
+    order: Indices
+
+    @property
+    def keeps_order(self) -> bool:
+        return bool((self.order == np.arange(len(self.order))).all())
+
+    def __call__(self, rows: Table) -> Table:
+        return rows if self.keeps_order else rows.select([rows.names[i] for i in self.order])
+
+
+def _under_names_of(rows: Table, other: Table) -> Table:
+    if not has_names(other):
+        return replace(other, names=rows.names)
+    return (
+        Table(other.data.set_axis(rows.names, axis=1), rows.names)
+        if other.names != rows.names
+        else other
+    )
+
+
+def _shap_takes(X: Any, rows: Table) -> bool:
+    """shap needs the model's columns and no others, as plain numbers."""
+    if X is not rows.data or not (rows.is_frame or isinstance(X, np.ndarray)):
+        return False
+    dtypes = X.dtypes if rows.is_frame else [X.dtype]
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+
+
+def _check_limit(count: int, most: int, things: str) -> None:
+    if count > most:
+        raise LimitError(f"The model has {count:,} {things}, and at most {most:,} can be analysed.")
