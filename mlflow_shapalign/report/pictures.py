@@ -1,0 +1,22 @@
+"""Which pictures a result has."""
+
+from mlflow_shapalign.alignment.results import Analysis, Comparison
+from mlflow_shapalign.report import plots
+from mlflow_shapalign.report.plots.sheet import to_png
+from mlflow_shapalign.report.wording import has_groups
+
+
+def draw_pictures(result: Analysis | Comparison) -> dict[str, bytes]:
+    """The PNG pictures of the result's page, by name. One that would show nothing is left out."""
+    if isinstance(result, Comparison):
+        return {"comparison": to_png(plots.plot_comparison(result))}
+    pictures = {
+        "overlap": to_png(plots.plot_overlap(result)),
+        "beeswarm": to_png(plots.plot_beeswarm(result)),
+    }
+    if has_groups(result):
+        pictures["groups"] = to_png(plots.plot_groups(result))
+        pictures["group_beeswarm"] = to_png(plots.plot_beeswarm(result, groups=True))
+    if len(result.association) > 1:
+        pictures["correlation"] = to_png(plots.plot_correlation(result))
+    return pictures

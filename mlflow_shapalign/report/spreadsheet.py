@@ -1,0 +1,24 @@
+"""Tables as CSV files in which a spreadsheet finds no formula."""
+
+import csv
+import re
+from pathlib import Path
+
+import pandas as pd
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write the table, with its index if that has a name."""
+    table = table.reset_index(drop=table.index.name is None)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].map(_as_text)
+    # Quotes keep a name whole where the separator is ";". Excel needs the BOM to read UTF-8.
+    table.rename(columns=_as_text).to_csv(
+        path, index=False, quoting=csv.QUOTE_NONNUMERIC, encoding="utf-8-sig"
+    )
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,126 @@
+"""The rows of the page's tables, as plain data for the templates."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlflow_shapalign.alignment.results import Analysis
+from mlflow_shapalign.report import wording
+
+_MOST_OUTPUTS = 30
+_STOPPED = {
+    "all_rows": "every row was used",
+    "stable": "stopped once the result was stable",
+    "max_rows": "stopped at the most rows asked for",
+    "time_limit": "cut short by the time limit",
+}
+
+
+class Ranked(NamedTuple):
+    """One method's cell. The bar and its interval are in percent of the column's width."""
+
+    method: str
+    value: float
+    low: float
+    high: float
+    rank: str
+    ranks: str
+    bar: int
+    bar_low: int
+    bar_high: int
+
+
+def clipped(text: str, most: int = 120) -> str:
+    """The text, without its middle if it is very long."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def ranked_rows(table: pd.DataFrame, methods: Sequence[str]) -> list[dict[str, Any]]:
+    """Each row's own columns, its `name`, and its `cells` for these methods."""
+    cells = zip(*(_ranked_cells(table, method) for method in methods), strict=True)
+    rows = zip(table.index, table.to_dict("records"), cells, strict=True)
+    return [row | {"name": name, "cells": own} for name, row, own in rows]
+
+
+def _ranked_cells(table: pd.DataFrame, method: str) -> list[Ranked]:
+    values = table[[method, f"{method}_low", f"{method}_high"]].to_numpy(float)
+    ranks = table[[f"{method}_rank{part}" for part in ("", "_low", "_high")]].to_numpy(float)
+    return [
+        Ranked(method, value, low, high, f"{rank:.0f}", _span(first, last), *bar)
+        for (value, low, high), (rank, first, last), bar in zip(
+            values.tolist(), ranks.tolist(), _percent_of_peak(values).tolist(), strict=True
+        )
+    ]
+
+
+def _span(first: float, last: float) -> str:
+    return f"{first:.0f}\N{EN DASH}{last:.0f}" if round(first, 0) < round(last, 0) else ""
+
+
+def _percent_of_peak(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    values = np.nan_to_num(values, posinf=0).clip(min=0)
+    peak = values.max(axis=axis, initial=0)
+    return np.rint(100 * values / np.where(peak > 0, peak, 1)).astype(int)
+
+
+def leaders(analysis: Analysis) -> list[tuple[str, float, int]]:
+    """The first features, with their share of the recommended setting's importance and a bar."""
+    values = analysis.importance[analysis.recommendation.perturbation]
+    first = values[values > 0].head(5)
+    bars = _percent_of_peak(first.to_numpy(float))
+    return list(zip(first.index, first / values.sum(), bars, strict=True))
+
+
+def by_output(analysis: Analysis, limit: int) -> tuple[list[str], list[tuple[str, list[Any]]]]:
+    """The outputs, and each feature's (importance, percent of the output's largest) in them."""
+    long = analysis.output_importance
+    outputs = list(long["output"].unique()[:_MOST_OUTPUTS])
+    names = analysis.importance.index.intersection(long["feature"], sort=False)[:limit]
+    wide = long.pivot(
+        index="feature", columns="output", values=analysis.recommendation.perturbation
+    )
+    values = wide.loc[names, outputs].to_numpy(float)
+    cells = map(zip, values.tolist(), _percent_of_peak(values, axis=0).tolist())
+    return outputs, list(zip(names, map(list, cells), strict=True))
+
+
+def facts(analysis: Analysis) -> dict[str, str]:
+    """What exactly was computed, by heading. What does not apply is left out."""
+    scope, agreement = analysis.scope, analysis.agreement
+    settings = dict(scope.settings)
+    if groups := settings.get("groups"):
+        settings["groups"] = f"{len(groups):,} given"
+    scored = "permutation" in wording.methods_run(analysis)
+    agreements = [
+        f"{wording.METHOD_NAMES[method]} {share:.0%}"
+        for method in wording.methods_run(analysis)
+        if (share := getattr(agreement, method)) is not None
+    ]
+    low, high = agreement.difference_low, agreement.difference_high
+    lines = {
+        "Model": f"{scope.model} ({scope.task})",
+        "Explained output": f"{', '.join(scope.outputs)}; scale: {scope.scale}",
+        "SHAP values": f"{'Exact' if scope.exact else 'Estimated'}. With the base value, they add "
+        f"up to the model's output to within {wording.number(scope.output_gap)}.",
+        "Rows explained": f"{scope.rows_explained:,} of {scope.rows_available:,}; "
+        + _STOPPED[scope.stopped],
+        "Background": f"{scope.background_rows:,} {scope.background_source} rows",
+        "PFI": f"{scope.metric}, on {wording.counted(scope.rows_scored, 'labelled row')}" * scored,
+        "Agreement with PFI": agreements
+        and f"{', '.join(agreements)} (mean overlap over depths 1 to {agreement.top_k})",
+        "Verdict": analysis.recommendation.verdict
+        + (
+            f"; interventional minus path-dependent agreement is {wording.points(low)} to "
+            f"{wording.points(high)} points (90% interval)"
+            if low is not None and high is not None
+            else ""
+        ),
+        "Notes": " ".join(scope.notes),
+        "Seconds": ", ".join(f"{name} {seconds:.2f}" for name, seconds in scope.seconds.items()),
+        "Settings": ", ".join(
+            f"{name}={value}" for name, value in settings.items() if value not in (None, [], ())
+        ),
+    }
+    return {heading: text for heading, text in lines.items() if text}

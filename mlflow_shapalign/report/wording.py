@@ -1,0 +1,160 @@
+"""The words and number formats that pictures and pages share."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mlflow_shapalign.alignment.results import Analysis, Comparison
+
+METHOD_NAMES = {
+    "permutation": "PFI",
+    "tree_path_dependent": "Path-dependent",
+    "interventional": "Interventional",
+    "group_shapley": "Group Shapley",
+}
+VERDICT_NAMES = {
+    "interventional_better": "Interventional is better",
+    "path_dependent_better": "Path-dependent is better",
+    "no_difference": "No difference",
+    "inconclusive": "Inconclusive",
+    "interventional_only": "Interventional only",
+}
+# SHAP counts as confirmed when its agreement with PFI is this share of PFI's own, or more.
+CONFIRMING_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Check:
+    """One reason to trust a result, or to take care."""
+
+    passed: bool
+    title: str
+    detail: str
+
+
+def number(value: float) -> str:
+    """Three significant digits, written out where that stays short."""
+    text = f"{value:,.0f}" if 999.5 <= abs(value) < 1e6 else f"{value + 0.0:.3g}"
+    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def percent(share: float) -> str:
+    return "\N{EN DASH}" if math.isnan(share) else f"{share:.1%}"
+
+
+def points(shift: float) -> str:
+    """A difference of two shares, in percentage points."""
+    return "\N{EN DASH}" if math.isnan(shift) else f"{100 * shift:+z.1f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def methods_run(analysis: Analysis) -> list[str]:
+    """The methods that have values: the recommended setting, the other one, then PFI."""
+    order = [analysis.recommendation.perturbation, "tree_path_dependent", "interventional"]
+    known = analysis.importance.notna().any()
+    return [method for method in dict.fromkeys([*order, "permutation"]) if known[method]]
+
+
+def group_methods(analysis: Analysis) -> list[str]:
+    """As `methods_run`, with the group Shapley value before PFI."""
+    shap = [method for method in methods_run(analysis) if method != "permutation"]
+    known = analysis.group_importance.notna().any()
+    return [method for method in (*shap, "group_shapley", "permutation") if known[method]]
+
+
+def has_groups(analysis: Analysis) -> bool:
+    return len(analysis.groups) < len(analysis.importance)
+
+
+def output_noun(analysis: Analysis) -> str:
+    return "class" if analysis.scope.task == "multiclass" else "target"
+
+
+def rows_advice(analysis: Analysis) -> str:
+    """The end of the sentence "Use this setting on ..."."""
+    advice = analysis.recommendation
+    if advice.sample_size:
+        return counted(advice.sample_size, "row")
+    return f"about {advice.rows_needed:,} rows" if advice.rows_needed else "all the rows you have"
+
+
+def subject(analysis: Analysis) -> str:
+    """What was analysed, in one line."""
+    scope = analysis.scope
+    tasks = {"binary": "binary classifier", "multiclass": f"{len(scope.outputs):,} classes"}
+    parts = [
+        scope.model,
+        tasks.get(scope.task, scope.task),
+        scope.target and f"target {scope.target}",
+        counted(len(analysis.importance), "feature"),
+        f"{counted(scope.rows_explained, 'row')} explained",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def checks(analysis: Analysis) -> list[Check]:
+    return [_against_pfi(analysis), _stability(analysis), _exactness(analysis)]
+
+
+def _against_pfi(analysis: Analysis) -> Check:
+    advice, agreement = analysis.recommendation, analysis.agreement
+    shap, own = getattr(agreement, advice.perturbation), agreement.permutation
+    if "permutation" not in methods_run(analysis):
+        return Check(False, "Not checked against PFI", "No labelled rows were scored.")
+    if len(analysis.importance) == 1:
+        return Check(True, "Only one feature", "There is no order to disagree about.")
+    if advice.verdict == "inconclusive" or shap is None or own is None:
+        return Check(False, "PFI cannot confirm it", "PFI could not rank the features.")
+    detail = f"{shap:.0%} agreement over the top {agreement.top_k}; PFI with itself has {own:.0%}."
+    if shap >= CONFIRMING_SHARE * own:
+        return Check(True, "PFI backs the ranking", detail)
+    return Check(False, "PFI ranks differently", detail)
+
+
+def _stability(analysis: Analysis) -> Check:
+    advice, scope = analysis.recommendation, analysis.scope
+    explained, top = counted(scope.rows_explained, "row"), analysis.agreement.top_k
+    if scope.stopped == "time_limit":
+        detail = f"It explained {explained} of {scope.rows_available:,}. Raise time_limit."
+        return Check(False, "Cut short by the time limit", detail)
+    if advice.sample_size:
+        detail = f"A fresh sample of {rows_advice(analysis)} finds nearly the same top {top}."
+        return Check(True, "Enough rows", detail)
+    return Check(False, "More rows needed", f"The top {top} was still moving at {explained}.")
+
+
+def _exactness(analysis: Analysis) -> Check:
+    if analysis.scope.exact:
+        return Check(True, "Exact SHAP values", "Computed from the model itself, not sampled.")
+    return Check(False, "Estimated SHAP values", "The interventional values are approximate.")
+
+
+def comparison_headline(comparison: Comparison) -> str:
+    if comparison.changed:
+        return "What the model relies on has changed"
+    return "No change beyond noise"
+
+
+def comparison_basis(comparison: Comparison) -> str:
+    rows = "the same rows" if comparison.same_rows else "different rows"
+    return f"From {comparison.basis} analyses of {rows}"
+
+
+def shifts_by_status(comparison: Comparison) -> pd.DataFrame:
+    """Every feature's shift with a `status`: movers, moves inside a group, the rest by size."""
+    shifts, movers, inside = comparison.shifts, comparison.movers, comparison.moved_within_groups
+    by_size = shifts["shift"].abs().sort_values(ascending=False, kind="stable").index
+    table = shifts.loc[list(dict.fromkeys([*movers.index, *inside.index, *by_size]))]
+    status = (
+        dict.fromkeys(inside.index, "inside its group")
+        | dict.fromkeys(movers.index, "moved")
+        | dict.fromkeys(comparison.added, "added")
+        | dict.fromkeys(comparison.removed, "removed")
+    )
+    return table.assign(
+        status=[status.get(name, "") for name in table.index], mover=table.index.isin(movers.index)
+    )
