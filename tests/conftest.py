@@ -11,6 +11,8 @@ os.environ["DO_NOT_TRACK"] = "true"
 # Test workers fill the cores already, and OpenMP threads that spin on a busy core take minutes.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+pytest_plugins = ["tests.tracking.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
