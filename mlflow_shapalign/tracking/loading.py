@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-import mlflow
 from mlflow import MlflowClient
 from mlflow.models import Model
+from mlflow.types import DataType
 
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
 from mlflow_shapalign.tracking.internals import autologgers_muted
@@ -82,14 +82,18 @@ def check_tabular(metadata: Any) -> None:
         raise UnsupportedModelError("The model has no pyfunc flavor, so it cannot predict.")
     schema = metadata.signature and metadata.signature.inputs
     if schema and not _is_table(schema):
-        raise UnsupportedModelError("The model is not tabular: its signature takes no flat rows.")
+        raise UnsupportedModelError(
+            "The model is not tabular: its signature takes text, images or nested values."
+        )
 
 
 def _is_table(schema: Any) -> bool:
     if schema.is_tensor_spec():
         dimensions = 1 if len(schema.inputs) > 1 else 2
         return all(len(spec.shape) <= dimensions for spec in schema.inputs)
-    return all(isinstance(spec.type, mlflow.types.DataType) for spec in schema.inputs)
+    types = [spec.type for spec in schema.inputs]
+    is_document = types in ([DataType.string], [DataType.binary])
+    return not is_document and all(isinstance(kind, DataType) for kind in types)
 
 
 def _load(folder: Path, X: Any) -> Any:

@@ -1,7 +1,7 @@
 """Write an analysis to MLflow, and read it back."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
@@ -66,8 +66,9 @@ def analyze_and_log(
     *,
     background: Any = None,
     sample_weight: Any = None,
+    findings: Sequence[str] = (),
 ) -> Analysis:
-    """Analyse a model and store the result. A fault is tagged, and raised."""
+    """Analyse a model and store the result with these findings. A fault is tagged and raised."""
     # Reading an analysis should not cost the import of numba.
     from mlflow_shapalign.alignment.analyze import analyze
 
@@ -76,6 +77,7 @@ def analyze_and_log(
             analysis = analyze(
                 model, X, y, background=background, sample_weight=sample_weight, **dict(settings)
             )
+        analysis = analysis.model_copy(update={"findings": [*findings, *analysis.findings]})
         write(target, analysis)
     return analysis
 
@@ -100,9 +102,10 @@ def write(target: Target, analysis: Analysis) -> Place:
     return place
 
 
-def share(target: Target, analysis: Analysis, place: Place) -> None:
+def share(target: Target, twin: Target, analysis: Analysis) -> None:
     """Give a model the stored analysis of an identical one."""
     client = MlflowClient()
+    place = place_of(twin, client)
     if target.model_id:
         metrics.log_summary(client, analysis, place, target.model_id)
     for holder in _holders(target, _logged_model(target, client), client):
@@ -153,10 +156,18 @@ def locate(status: Mapping[str, str]) -> Place | None:
     return Place.parse(status.get(tags.ANALYSIS, "")) if complete else None
 
 
+def place_of(target: Target, client: MlflowClient) -> Place:
+    """Where a model's analysis is. Raises, with the reason, if it has none."""
+    return _complete_place(target.uri, status_of(target, client))
+
+
 def _place_behind(uri: str, client: MlflowClient) -> Place:
     run_id = run_named_by(uri)
     status = tags.own(client.get_run(run_id).data.tags) if run_id else {}
-    status = status or status_of(resolve(uri, client), client)
+    return _complete_place(uri, status or status_of(resolve(uri, client), client))
+
+
+def _complete_place(uri: str, status: Mapping[str, str]) -> Place:
     if place := locate(status):
         return place
     if tags.REASON in status:
