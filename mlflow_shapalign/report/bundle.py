@@ -8,7 +8,7 @@ from mlflow_shapalign.alignment.results import Analysis, Comparison
 from mlflow_shapalign.report.page import compose
 from mlflow_shapalign.report.pictures import draw_pictures
 from mlflow_shapalign.report.plots import plot_summary
-from mlflow_shapalign.report.plots.sheet import to_png
+from mlflow_shapalign.report.plots.png import to_png
 from mlflow_shapalign.report.spreadsheet import write_csv
 from mlflow_shapalign.report.wording import shifts_by_status
 

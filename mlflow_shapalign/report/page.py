@@ -25,6 +25,7 @@ _TEMPLATES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    optimized=False,  # most processes render once, and optimising takes longer than it saves
 )
 _TEMPLATES.globals.update(
     palette=palette, tables=tables, wording=wording, snippet=snippet, can_draw=can_draw

@@ -2,7 +2,7 @@
 
 from mlflow_shapalign.alignment.results import Analysis, Comparison
 from mlflow_shapalign.report import plots
-from mlflow_shapalign.report.plots.sheet import to_png
+from mlflow_shapalign.report.plots.png import to_png
 from mlflow_shapalign.report.wording import has_groups
 
 

@@ -68,7 +68,7 @@ def _percent_of_peak(values: np.ndarray, axis: int | None = None) -> np.ndarray:
 def leaders(analysis: Analysis) -> list[tuple[str, float, int]]:
     """The first features, with their share of the recommended setting's importance and a bar."""
     values = analysis.importance[analysis.recommendation.perturbation]
-    first = values[values > 0].head(5)
+    first = values[values > 0].head(6)
     bars = _percent_of_peak(first.to_numpy(float))
     return list(zip(first.index, first / values.sum(), bars, strict=True))
 

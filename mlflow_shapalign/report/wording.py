@@ -1,6 +1,7 @@
 """The words and number formats that pictures and pages share."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -52,18 +53,24 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def part_of(shown: int, total: int, noun: str) -> str:
+    return counted(total, noun) if shown == total else f"{shown:,} of {counted(total, noun)}"
+
+
 def methods_run(analysis: Analysis) -> list[str]:
     """The methods that have values: the recommended setting, the other one, then PFI."""
     order = [analysis.recommendation.perturbation, "tree_path_dependent", "interventional"]
-    known = analysis.importance.notna().any()
-    return [method for method in dict.fromkeys([*order, "permutation"]) if known[method]]
+    return _with_values(analysis.importance, dict.fromkeys([*order, "permutation"]))
 
 
 def group_methods(analysis: Analysis) -> list[str]:
-    """As `methods_run`, with the group Shapley value before PFI."""
-    shap = [method for method in methods_run(analysis) if method != "permutation"]
-    known = analysis.group_importance.notna().any()
-    return [method for method in (*shap, "group_shapley", "permutation") if known[method]]
+    """The recommended setting's sums, the group Shapley value and PFI, where they have values."""
+    methods = [analysis.recommendation.perturbation, "group_shapley", "permutation"]
+    return _with_values(analysis.group_importance, methods)
+
+
+def _with_values(table: pd.DataFrame, methods: Iterable[str]) -> list[str]:
+    return [method for method in methods if table[method].notna().any()]
 
 
 def has_groups(analysis: Analysis) -> bool:
@@ -129,7 +136,7 @@ def _stability(analysis: Analysis) -> Check:
 
 def _exactness(analysis: Analysis) -> Check:
     if analysis.scope.exact:
-        return Check(True, "Exact SHAP values", "Computed from the model itself, not sampled.")
+        return Check(True, "Exact SHAP values", "Computed, not estimated by sampling.")
     return Check(False, "Estimated SHAP values", "The interventional values are approximate.")
 
 

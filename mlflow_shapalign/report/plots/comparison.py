@@ -21,8 +21,8 @@ def plot_comparison(comparison: Comparison, *, top: int = 15) -> Figure:
     sheet = Sheet(HEADER + 26 + len(table) * ROW + 56)
     sheet.heading(
         wording.comparison_headline(comparison),
-        f"{wording.comparison_basis(comparison)}: {len(table):,} of "
-        f"{wording.counted(len(comparison.shifts), 'feature')}, "
+        f"{wording.comparison_basis(comparison)}: "
+        f"{wording.part_of(len(table), len(comparison.shifts), 'feature')} shown, "
         f"{len(comparison.movers):,} moved beyond noise.",
     )
     area = Box(

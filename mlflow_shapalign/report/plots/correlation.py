@@ -27,7 +27,7 @@ def plot_correlation(analysis: Analysis) -> Figure:
     sheet = Sheet(HEADER + count * height + 42)
     sheet.heading(
         "Which features move together",
-        f"{len(names):,} of {wording.counted(len(analysis.importance), 'feature')}. "
+        f"{wording.part_of(len(names), len(analysis.importance), 'feature')}. "
         "Each name labels its row and its column." + " Groups are outlined." * bool(runs),
     )
     group_room = label_room([name for name, _, _ in runs], 160, SMALL)

@@ -39,8 +39,8 @@ def plot_history(shares: pd.DataFrame, verdicts: pd.Series, *, top: int = 15) ->
     sheet = Sheet(HEADER + _ROW * (len(names) + 2) + 64)
     sheet.heading(
         "What each version relies on",
-        f"Share of interventional importance: {len(names):,} of "
-        f"{wording.counted(shares.shape[1], 'feature')} "
+        f"Share of interventional importance: "
+        f"{wording.part_of(len(names), shares.shape[1], 'feature')} "
         f"in {wording.counted(len(shares), 'version')}.",
     )
     room = label_room([*names, "Version"])

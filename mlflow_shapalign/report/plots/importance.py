@@ -37,7 +37,7 @@ def plot_importance(analysis: Analysis, *, top: int = 20, output: object = None)
     methods = [method for method in wording.methods_run(analysis) if method in table]
     table = table.head(positive(top))
     sheet = Sheet(HEADER + rankings_height(len(table)) + 8)
-    shown = f"{len(table):,} of {wording.counted(len(analysis.importance), 'feature')}"
+    shown = wording.part_of(len(table), len(analysis.importance), "feature")
     parts = "; numbers are ranks, lines are 95% intervals" * (f"{methods[0]}_rank" in table)
     sheet.heading(title, f"{shown}{parts}. SHAP scale: {analysis.scope.scale}.")
     box = Box(MARGIN, HEADER, sheet.room, rankings_height(len(table)))
@@ -59,7 +59,7 @@ def plot_groups(analysis: Analysis, *, top: int = 12) -> Figure:
     sheet = Sheet(HEADER + rankings_height(len(table)) + 8)
     sheet.heading(
         "Importance of groups, with their members",
-        f"{(~table['member']).sum():,} of {wording.counted(len(analysis.groups), 'group')}; "
+        f"{wording.part_of((~table['member']).sum(), len(analysis.groups), 'group')}; "
         "numbers are ranks, lines are 95% intervals, pale bars are members on their own.",
     )
     box = Box(MARGIN, HEADER, sheet.room, rankings_height(len(table)))
@@ -85,7 +85,10 @@ def positive(top: int) -> int:
 
 
 def feature_units(methods: Sequence[str]) -> dict[str, str]:
-    return {name: "score lost" if name == "permutation" else "mean |SHAP|" for name in methods}
+    return {
+        name: "score lost if shuffled" if name == "permutation" else "mean |SHAP|"
+        for name in methods
+    }
 
 
 def rankings_height(rows: int) -> float:

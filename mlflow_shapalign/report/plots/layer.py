@@ -27,8 +27,10 @@ _POINT = 72 / PER_INCH
 class Layer:
     """Draws in one system of coordinates: the page's pixels, or a panel's data."""
 
-    parent: Any  # a Figure or an Axes
+    axes: Any
     transform: Transform
+    x_limits: tuple[float, float]
+    y_limits: tuple[float, float]
 
     def text(
         self,
@@ -46,7 +48,7 @@ class Layer:
         """One line, centred on `y` and then moved `down` pixels, at most `room` pixels wide."""
         text = drawable(text) if room is None else shortened(text, size, room)
         drop = ScaledTranslation(
-            0, -(down + 0.35 * size) / PER_INCH, self.parent.figure.dpi_scale_trans
+            0, -(down + 0.35 * size) / PER_INCH, self.axes.figure.dpi_scale_trans
         )
         self._add(
             Text(
@@ -65,7 +67,7 @@ class Layer:
 
     def lines(self, paths: Any, colour: Any, width: float = 1, dashed: bool = False) -> None:
         """Lines through the points of each path."""
-        style = (0, (4, 3)) if dashed else "solid"
+        style = (0, (3, 2.5)) if dashed else "solid"
         self._add(LineCollection(paths, linestyles=style, **self._style("none", colour, width)))
 
     def areas(self, outlines: Any, colour: Any) -> None:
@@ -100,7 +102,7 @@ class Layer:
     def _add(self, artist: Artist) -> None:
         plain(artist).set_zorder(1)  # so that they are drawn in the order given
         artist.set_clip_on(False)
-        self.parent.add_artist(artist)
+        self.axes.add_artist(artist)
 
 
 def _points(*coordinates: Any) -> Any:

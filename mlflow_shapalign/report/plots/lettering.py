@@ -40,12 +40,16 @@ def _glyph(character: str) -> _Glyph | None:
     if unicodedata.category(character) in ("Cc", "Cs", "Co", "Cn"):
         return None
     for family, file in _font_files().items():
-        font = get_font(file)
-        if font.get_char_index(ord(character)):
-            font.set_size(100, 72)
-            # linearHoriAdvance is unhinted, in 1/65536 of a pixel.
-            return _Glyph(family, font.load_char(ord(character)).linearHoriAdvance / 65536 / 100)
+        if get_font(file).get_char_index(ord(character)):
+            return _Glyph(family, advance(file, character))
     return None
+
+
+def advance(file: str, character: str) -> float:
+    """A character's width in ems."""
+    font = get_font(file)
+    font.set_size(100, 72)
+    return font.load_char(ord(character)).linearHoriAdvance / 65536 / 100  # 16.16 fixed point
 
 
 def can_draw(text: str) -> bool:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
@@ -56,23 +57,31 @@ def draw_curves(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Non
     )
     chart = Box(box.left + 38, box.top + 62, box.width - 42, box.height - 100)
     panel = _grid(sheet, chart, analysis, measure)
+    curves = {
+        setting: curve.sort_values("sample_size")
+        for setting in wording.methods_run(analysis)
+        if len(curve := analysis.overlap[analysis.overlap["perturbation"] == setting])
+    }
     if measure == "overlap":
+        for setting, curve in curves.items():
+            _draw_band(panel, curve, METHOD_COLOURS[setting])
         _draw_ceiling(panel, analysis)
     if size := analysis.recommendation.sample_size:
         _mark_size(panel, size)
-    settings = [method for method in wording.methods_run(analysis) if method != "permutation"]
-    # The first line is wider, so that both show where they coincide.
-    for setting, width in zip(settings, (3, 1.6), strict=False):
-        curve = analysis.overlap[analysis.overlap["perturbation"] == setting]
-        curve = curve.sort_values("sample_size")
+    # The second curve is dashed and has smaller dots, so that both show where they coincide.
+    for second, (setting, curve) in enumerate(curves.items()):
         x, colour = np.log10(curve["sample_size"].to_numpy(float)), METHOD_COLOURS[setting]
-        if measure == "overlap" and len(curve) == 1:
-            panel.segments(x, curve["low"], x, curve["high"], to_rgba(colour, 0.3), 4 * width)
-        elif measure == "overlap":
-            band = np.column_stack([[*x, *x[::-1]], [*curve["low"], *curve["high"][::-1]]])
-            panel.areas([band], to_rgba(colour, 0.14))
-        panel.lines([np.column_stack([x, curve[measure]])], colour, width)
-        panel.dots(x, curve[measure], 3 * width + 1, colour)
+        panel.lines([np.column_stack([x, curve[measure]])], colour, 2.2, dashed=bool(second))
+        panel.dots(x, curve[measure], 6 if second else 10, colour)
+
+
+def _draw_band(panel: Layer, curve: pd.DataFrame, colour: str) -> None:
+    x, low, high = np.log10(curve["sample_size"].to_numpy(float)), curve["low"], curve["high"]
+    if len(curve) == 1:
+        panel.segments(x, low, x, high, to_rgba(colour, 0.25), 14)
+    else:
+        outline = np.column_stack([[*x, *x[::-1]], [*low, *high.iloc[::-1]]])
+        panel.areas([outline], to_rgba(colour, 0.14))
 
 
 def _grid(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Layer:
@@ -105,23 +114,15 @@ def _grid(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Layer:
 def _draw_ceiling(panel: Layer, analysis: Analysis) -> None:
     agreement, colour = analysis.agreement, METHOD_COLOURS["permutation"]
     if agreement.ceiling is not None:
-        left, right = panel.parent.get_xlim()
+        left, right = panel.x_limits
         panel.boxes(
             left, agreement.ceiling_low, right, agreement.ceiling_high, to_rgba(colour, 0.1)
         )
-        panel.lines(
-            [[(left, agreement.ceiling), (right, agreement.ceiling)]], colour, 1.6, dashed=True
-        )
+        panel.segments(left, agreement.ceiling, right, agreement.ceiling, colour, 2)
 
 
 def _mark_size(panel: Layer, size: int) -> None:
-    (left, right), (floor, _), x = (
-        panel.parent.get_xlim(),
-        panel.parent.get_ylim(),
-        math.log10(size),
-    )
-    panel.segments(x, floor, x, 1, INK)
-    align = ("left", "center", "center", "center", "right")[
-        min(4, int(5 * (x - left) / (right - left)))
-    ]
+    (left, right), x = panel.x_limits, math.log10(size)
+    panel.segments(x, panel.y_limits[0], x, 1, INK)
+    align = "right" if right - x < 0.2 * (right - left) else "center"
     panel.text(x, 1, f"use {size:,}", SMALL, bold=True, align=align, down=-13)

@@ -6,23 +6,20 @@ several times as long.
 
 import math
 from collections.abc import Iterable, Sequence
-from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from mlflow_shapalign.report.palette import MUTED, PAPER, RULE
 from mlflow_shapalign.report.plots.layer import NORMAL, PER_INCH, SMALL, Layer, plain
 from mlflow_shapalign.report.plots.lettering import width_of
+from mlflow_shapalign.report.plots.png import to_png
 
-WIDTH = 760
+WIDTH = 720
 MARGIN = 16
 HEADER = 62
 
@@ -59,8 +56,12 @@ class Sheet(Figure):
             layout="none",
         )
         plain(self.patch)
-        self._to_fractions = Affine2D().scale(1 / width, -1 / height).translate(0, 1)
-        self.page = Layer(self, self._to_fractions + self.transFigure)
+        # One Axes holds every panel, as each takes as long to make as ten labels.
+        axes = self.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+        axes.set_axis_off()
+        axes.xaxis.set_visible(False)
+        axes.yaxis.set_visible(False)
+        self.page = Layer(axes, axes.transData, (0, width), (height, 0))
         self.room = width - 2 * MARGIN
 
     def heading(self, title: str, subtitle: str) -> None:
@@ -68,17 +69,11 @@ class Sheet(Figure):
         self.page.text(MARGIN, 40, subtitle, SMALL, MUTED, room=self.room)
 
     def panel(self, box: Box, x: tuple[float, float], y: tuple[float, float]) -> Layer:
-        """Bare Axes over `box`. The limits run from left to right and from bottom to top."""
-        (left, bottom), (right, top) = self._to_fractions.transform(
-            [(box.left, box.bottom), (box.right, box.top)]
-        )
-        axes: Axes = self.add_axes((left, bottom, right - left, top - bottom), zorder=2)
-        axes.set_axis_off()
-        axes.xaxis.set_visible(False)
-        axes.yaxis.set_visible(False)
-        axes.set_xlim(x)
-        axes.set_ylim(y)
-        return Layer(axes, axes.transData)
+        """A chart over `box`. The limits run from left to right and from bottom to top."""
+        to_page = Affine2D().translate(-x[0], -y[0])
+        to_page.scale(box.width / (x[1] - x[0]), -box.height / (y[1] - y[0]))
+        to_page.translate(box.left, box.bottom)
+        return Layer(self.page.axes, to_page + self.page.transform, x, y)
 
     def key(
         self, left: float, y: float, entries: Iterable[tuple[str, str]], ink: str = MUTED
@@ -100,17 +95,6 @@ class Sheet(Figure):
     def _repr_png_(self) -> bytes:
         """Shows in a notebook that has not imported pyplot."""
         return to_png(self)
-
-
-def to_png(figure: Figure) -> bytes:
-    """The figure's pixels, whatever the `savefig` rcParams say."""
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    file = BytesIO()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(
-        file, "png", compress_level=3
-    )
-    return file.getvalue()
 
 
 def shade(values: ArrayLike, colours: Sequence[str]) -> Any:
