@@ -15,8 +15,8 @@ METHOD_NAMES = {
     "group_shapley": "Group Shapley",
 }
 VERDICT_NAMES = {
-    "interventional_better": "Interventional is better",
-    "path_dependent_better": "Path-dependent is better",
+    "interventional_better": "Interventional better",
+    "path_dependent_better": "Path-dependent better",
     "no_difference": "No difference",
     "inconclusive": "Inconclusive",
     "interventional_only": "Interventional only",

@@ -10,7 +10,7 @@ from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import FAINT, INK, METHOD_COLOURS, MUTED, PAPER, SHADES
 from mlflow_shapalign.report.plots.importance import positive
-from mlflow_shapalign.report.plots.layer import SMALL
+from mlflow_shapalign.report.plots.layer import SMALL, Layer
 from mlflow_shapalign.report.plots.sheet import HEADER, MARGIN, Box, Sheet, label_room, shade
 
 _ROW = 24
@@ -54,27 +54,34 @@ def plot_history(shares: pd.DataFrame, verdicts: pd.Series, *, top: int = 15) ->
     for column in range(len(versions) - 1, -1, -stride):
         panel.text(column, -2, versions[column], align="center", room=70)
 
-    half = 0.5 - (width > 8) / width
-    x, verdicts = np.arange(len(versions)), verdicts.reindex(shares.index)
-    panel.boxes(x - half, -1.25, x + half, -0.8, [_VERDICT_COLOURS.get(v, PAPER) for v in verdicts])
-    values = table.to_numpy(float)
-    (y, x), values, peak = (
-        np.indices(values.shape).reshape(2, -1),
-        values.ravel(),
-        np.nanmax(values) or 1,
-    )
-    panel.boxes(x - half, y - 0.46, x + half, y + 0.46, shade(values / peak, SHADES))
-    absent = np.isnan(values)
-    panel.segments(x[absent] - 0.1, y[absent], x[absent] + 0.1, y[absent], FAINT)
-    if width >= 36:
-        for column, row, share in zip(x[~absent], y[~absent], values[~absent], strict=True):
+    half = 0.5 - (width > 8) / width  # of a cell, with a gap where there is room for one
+    _draw_verdicts(sheet, panel, verdicts.reindex(shares.index), half, box.bottom + 22)
+    peak = float(table.max(axis=None)) or 1
+    _draw_shares(panel, table.to_numpy(float), peak, half, with_numbers=width >= 36)
+    sheet.ramp(MARGIN + sheet.room, box.bottom + 46, SHADES, "Share: 0%", f"{peak:.0%}")
+    if table.isna().any(axis=None):
+        sheet.page.text(MARGIN, box.bottom + 46, "A dash: absent, or not analysed", SMALL, MUTED)
+    return sheet
+
+
+def _draw_verdicts(
+    sheet: Sheet, panel: Layer, verdicts: pd.Series, half: float, key_y: float
+) -> None:
+    x = np.arange(len(verdicts))
+    colours = [_VERDICT_COLOURS.get(verdict, PAPER) for verdict in verdicts]
+    panel.boxes(x - half, -1.25, x + half, -0.8, colours)
+    seen = [(verdict, colour) for verdict, colour in _VERDICT_COLOURS.items() if colour in colours]
+    sheet.key(MARGIN, key_y, [(wording.VERDICT_NAMES[verdict], colour) for verdict, colour in seen])
+
+
+def _draw_shares(
+    panel: Layer, grid: np.ndarray, peak: float, half: float, *, with_numbers: bool
+) -> None:
+    y, x = np.nonzero(np.isnan(grid))
+    panel.segments(x - 0.1, y, x + 0.1, y, FAINT)
+    y, x = np.nonzero(~np.isnan(grid))
+    panel.boxes(x - half, y - 0.46, x + half, y + 0.46, shade(grid[y, x] / peak, SHADES))
+    if with_numbers:
+        for column, row, share in zip(x, y, grid[y, x], strict=True):
             colour = PAPER if share > 0.5 * peak else INK
             panel.text(column, row, f"{share:.0%}", SMALL, colour, align="center")
-
-    seen = [verdict for verdict in _VERDICT_COLOURS if verdict in set(verdicts)]
-    key = [(wording.VERDICT_NAMES[verdict], _VERDICT_COLOURS[verdict]) for verdict in seen]
-    sheet.key(MARGIN, box.bottom + 22, key)
-    sheet.ramp(MARGIN + sheet.room, box.bottom + 46, SHADES, "Share: 0%", f"{peak:.0%}")
-    if absent.any():
-        sheet.page.text(MARGIN, box.bottom + 46, "A dash: not in that version", SMALL, MUTED)
-    return sheet

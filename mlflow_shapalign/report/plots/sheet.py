@@ -53,7 +53,7 @@ class Sheet(Figure):
             facecolor=PAPER,
             edgecolor=PAPER,
             frameon=True,
-            layout="none",
+            layout="none",  # type: ignore[arg-type]  # valid, but missing from the stubs
         )
         plain(self.patch)
         # One Axes holds every panel, as each takes as long to make as ten labels.
@@ -82,7 +82,7 @@ class Sheet(Figure):
         for label, colour in entries:
             self.page.boxes(left, y - 5, left + 10, y + 5, colour)
             self.page.text(left + 15, y, label, SMALL, ink)
-            left += width_of(label, SMALL) + 31
+            left += width_of(label, SMALL) + 28
 
     def ramp(self, right: float, y: float, colours: Sequence[str], low: str, high: str) -> None:
         """A colour scale that ends at `right`, with a label at each end."""
