@@ -1,7 +1,9 @@
 """What the rest of the package knows about a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any, Literal
 
 import numpy as np
@@ -61,14 +63,15 @@ class Model:
     own_output: Predict | None = None  # where the library computes the whole output itself
     shap_reads_it: bool = False  # shap.TreeExplainer(source) is right on these rows as they are
 
-    def combine(self, member_outputs: Sequence[Floats]) -> Floats:
+    def weighted_sum(self, terms: Iterable[Floats]) -> Floats:
+        """Add up one array per member."""
+        pairs = zip(self.members, terms, strict=True)
+        return reduce(add, (term if m.weight == 1 else m.weight * term for m, term in pairs))
+
+    def combine(self, member_outputs: Iterable[Floats]) -> Floats:
         """The explained output, from each member's."""
-        terms = zip(self.members, member_outputs, strict=True)
-        first, *rest = (
-            member.link(output) if member.weight == 1 else member.weight * member.link(output)
-            for member, output in terms
-        )
-        return self.finish(sum(rest, first))
+        pairs = zip(self.members, member_outputs, strict=True)
+        return self.finish(self.weighted_sum(member.link(output) for member, output in pairs))
 
     def output(self, rows: Table) -> Floats:
         """The explained output, as the library itself computes it."""

@@ -1,0 +1,138 @@
+"""A model whose trees were checked against its own predictions."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.importance.kernels.forest import Forest
+from mlflow_shapalign.importance.kernels.shuffled import shuffled_outputs
+from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.models.links import IDENTITY
+from mlflow_shapalign.models.model import Member, Model, Trees
+
+_PROBE_ROWS = 64
+_SECONDS_PER_SPLIT = 5e-7  # per row: several times what all methods together take
+# The most numbers that one block of work holds in one array.
+BLOCK_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class TreeMember:
+    trees: Trees
+    forest: Forest
+
+    def column_player(self, players: Players) -> Indices:
+        return players.of_feature[self.trees.source[self.forest.columns]]
+
+    def output(self, encoded: Floats) -> Floats:
+        own, nobody = np.arange(len(encoded)), np.zeros(encoded.shape[1], int)
+        return shuffled_outputs(self.forest, nobody, 1, encoded, own, np.empty((len(own), 0), int))[
+            0
+        ]
+
+
+@dataclass
+class Block:
+    """Rows, each encoded once however many members and methods read them."""
+
+    table: Table
+    _encoded: dict[int, Floats] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def encoded_for(self, member: TreeMember) -> Floats:
+        """The columns that the member splits on."""
+        encode, columns = member.trees.encode, member.forest.columns
+        if id(encode) not in self._encoded:
+            self._encoded[id(encode)] = np.asarray(encode(self.table), "f8")
+        encoded = self._encoded[id(encode)]
+        return encoded if len(columns) == encoded.shape[1] else encoded[:, columns]
+
+
+@dataclass(frozen=True)
+class CheckedModel:
+    model: Model
+    tree_members: tuple[TreeMember | None, ...]  # None for a black box
+
+    @classmethod
+    def of(cls, model: Model, rows: Table, background: Table | None = None) -> Self:
+        """Trust the trees only if they give the model's own output, on real and shuffled rows."""
+        if len(model.members) == 1 and not model.members[0].trees and not model.own_output:
+            return cls(model, (None,))
+        probe = _probe(rows, background)
+        expected = model.output(probe)
+        try:
+            checked = cls(
+                model,
+                tuple(
+                    m.trees and TreeMember(m.trees, Forest.of(m.trees.ensemble))
+                    for m in model.members
+                ),
+            )
+            gap = np.abs(checked.output(Block(probe)) - expected).max()
+        except DataError:
+            raise
+        except Exception as error:  # whatever is wrong with our reading, the model itself works
+            reason = f"its trees could not be read ({error})"
+        else:
+            if gap <= checked.tolerance * np.abs(expected).max():
+                return checked
+            reason = f"its trees, as read, miss its own predictions by up to {gap:.3g}"
+        whole = Member(model.output, why_black_box=reason)
+        black_box = replace(
+            model, members=(whole,), finish=IDENTITY, own_output=None, shap_reads_it=False
+        )
+        return cls(black_box, (None,))
+
+    @property
+    def members(self) -> list[tuple[Member, TreeMember | None]]:
+        return list(zip(self.model.members, self.tree_members, strict=True))
+
+    @property
+    def exact(self) -> bool:
+        return all(self.tree_members)
+
+    @property
+    def notes(self) -> list[str]:
+        """Why members are black boxes."""
+        reasons = (member.why_black_box for member, trees in self.members if not trees)
+        return list(dict.fromkeys(filter(None, reasons)))
+
+    @property
+    def splits(self) -> int:
+        return sum(len(member.forest.splits) for member in self.tree_members if member)
+
+    @property
+    def tolerance(self) -> float:
+        # A library that combines members itself may round to float32 on the way.
+        combining = 1e-5 if self.model.own_output else 1e-9
+        return max([combining, *(m.trees.tolerance for m in self.tree_members if m)])
+
+    def first_block(self, seconds: float | None) -> int:
+        """Rows that trees surely get through in a small part of the time."""
+        return int((seconds or 1e6) / (_SECONDS_PER_SPLIT * max(1, self.splits))) + 2
+
+    def width(self, rows: Table) -> int:
+        """The most columns that a row has, as given or as encoded."""
+        return max([len(rows.names), *(len(m.trees.source) for m in self.tree_members if m)])
+
+    def output(self, rows: Block) -> Floats:
+        return self.model.combine(
+            [
+                trees.output(rows.encoded_for(trees)) if trees else member.predict(rows.table)
+                for member, trees in self.members
+            ]
+        )
+
+
+def _probe(rows: Table, background: Table | None) -> Table:
+    rng = np.random.default_rng(0)
+    real = rows.sample(_PROBE_ROWS, rng)
+    if background is not None:
+        real = real.followed_by(background.sample(_PROBE_ROWS // 4, rng))
+    own = np.broadcast_to(np.arange(len(real)), (len(real.names), len(real)))
+    return real.gather(np.hstack([own, rng.permuted(own, axis=1)[:, :_PROBE_ROWS]]))

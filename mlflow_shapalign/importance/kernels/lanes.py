@@ -1,0 +1,216 @@
+"""Sixteen numbers handled as one, so that a kernel reads as a formula and runs as vector code.
+
+A set of lanes is an integer with one bit per lane. LLVM maps the vectors to whatever the CPU has.
+An `index` is a tuple with one entry per axis of a C-ordered array; nothing is bounds-checked.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+ALL_LANES = (1 << LANES) - 1
+_WORD = ir.IntType(64)
+_INDEX = ir.IntType(32)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+
+
+def aligned(shape: tuple[int, ...], fill: float = 0.0) -> Any:
+    """A float64 array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    spare = np.full(size + 8, fill) if fill else np.zeros(size + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size].reshape(shape)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_lanes = _Lanes()
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+
+
+class _Emitter:
+    """The arguments of one operation, and the few instructions that all operations are made of."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder = context, builder
+        self.kinds, self.values = signature.args, values
+
+    def number(self, position: int, kind: Any) -> Any:
+        return self.context.cast(self.builder, self.values[position], self.kinds[position], kind)
+
+    def doubles(self, position: int) -> Any:
+        """The argument as lanes; a number fills them all."""
+        if self.kinds[position] == _lanes:
+            return self.values[position]
+        return self.repeat(self.number(position, types.float64), LANES)
+
+    def repeat(self, number: Any, count: int) -> Any:
+        empty = ir.VectorType(number.type, count)(ir.Undefined)
+        first = self.builder.insert_element(empty, number, _INDEX(0))
+        return self.shuffle(first, first, [0] * count)
+
+    def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
+        return self.builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(order))(order))
+
+    def address(self, array: int, index: int, count: int) -> Any:
+        """A pointer to `count` items of the argument at `array`, from the argument at `index`."""
+        kind = self.kinds[array]
+        view = self.context.make_array(kind)(self.context, self.builder, self.values[array])
+        axes = cgutils.unpack_tuple(self.builder, self.values[index])
+        axes = [
+            self.context.cast(self.builder, axis, axis_kind, types.intp)
+            for axis, axis_kind in zip(axes, self.kinds[index], strict=True)
+        ]
+        item = cgutils.get_item_pointer(self.context, self.builder, kind, view, axes)
+        vector = ir.VectorType(self.context.get_data_type(kind.dtype), count)
+        return self.builder.bitcast(item, vector.as_pointer())
+
+    def load(self, array: int, index: int, count: int = LANES) -> Any:
+        return self.builder.load(self.address(array, index, count), align=1)
+
+    def to_bits(self, flags: Any) -> Any:
+        packed = self.builder.bitcast(flags, ir.IntType(flags.type.count))
+        return self.builder.zext(packed, _WORD)
+
+    def to_flags(self, position: int) -> Any:
+        bits = self.builder.trunc(self.number(position, types.int64), ir.IntType(LANES))
+        return self.builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+
+
+def _emit(result: Any, arguments: tuple[Any, ...], code: Callable[[_Emitter], Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = code(_Emitter(context, builder, signature, values))
+        return context.get_dummy_value() if result == types.void else value
+
+    return result(*map(types.unliteral, arguments)), generate
+
+
+def _define_arithmetic(symbol: Any, instruction: str) -> None:
+    def code(emit: _Emitter) -> Any:
+        # "contract" lets a product and a sum fuse; it assumes nothing about NaN.
+        apply = getattr(emit.builder, instruction)
+        return apply(emit.doubles(0), emit.doubles(1), flags=["contract"])
+
+    type_callable(symbol)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
+    for pair in ((_lanes, _lanes), (_lanes, types.float64), (types.float64, _lanes)):
+        lower_builtin(symbol, *pair)(_emit(_lanes, pair, code)[1])
+
+
+_define_arithmetic(operator.add, "fadd")
+_define_arithmetic(operator.sub, "fsub")
+_define_arithmetic(operator.mul, "fmul")
+
+
+@intrinsic
+def filled(_: Any, number: Any) -> Any:
+    return _emit(_lanes, (number,), lambda emit: emit.doubles(0))
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    return _emit(_lanes, (array, index), lambda emit: emit.load(0, 1))
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def code(emit: _Emitter) -> None:
+        emit.builder.store(emit.doubles(2), emit.address(0, 1, LANES), align=1)
+
+    return _emit(types.void, (array, index, lanes), code)
+
+
+@intrinsic
+def only(_: Any, bits: Any, lanes: Any) -> Any:
+    """The given lanes, or number, where a bit is on; zero elsewhere."""
+
+    def code(emit: _Emitter) -> Any:
+        return emit.builder.select(emit.to_flags(0), emit.doubles(1), _DOUBLES([0.0] * LANES))
+
+    return _emit(_lanes, (bits, lanes), code)
+
+
+@intrinsic
+def at_most(_: Any, first: Any, second: Any) -> Any:
+    """The lanes where first <= second, which NaN never is."""
+
+    def code(emit: _Emitter) -> Any:
+        return emit.to_bits(emit.builder.fcmp_ordered("<=", emit.doubles(0), emit.doubles(1)))
+
+    return _emit(types.int64, (first, second), code)
+
+
+@intrinsic
+def disjoint(_: Any, masks: Any, index: Any, mask: Any) -> Any:
+    """Which of the next 64 uint16 masks share no bit with `mask`."""
+
+    def code(emit: _Emitter) -> Any:
+        shared = emit.builder.and_(
+            emit.load(0, 1, 64), emit.repeat(emit.number(2, types.uint16), 64)
+        )
+        return emit.to_bits(emit.builder.icmp_unsigned("==", shared, shared.type([0] * 64)))
+
+    return _emit(types.int64, (masks, index, mask), code)
+
+
+@intrinsic
+def append_bits(_: Any, keys: Any, source: Any, target: Any, bits: Any) -> Any:
+    """Write 2 * key + bit at `target`, for the sixteen keys at `source`."""
+
+    def code(emit: _Emitter) -> None:
+        old = emit.load(0, 1)
+        new = emit.builder.add(
+            emit.builder.add(old, old), emit.builder.zext(emit.to_flags(3), old.type)
+        )
+        emit.builder.store(new, emit.address(0, 2, LANES), align=1)
+
+    return _emit(types.void, (keys, source, target, bits), code)
+
+
+@intrinsic
+def add_transposed(_: Any, target: Any, target_rows: Any, source: Any, source_rows: Any) -> Any:
+    """Add a 4 x 4 tile, transposed. Each side has a flat array and the offsets of four rows."""
+
+    def code(emit: _Emitter) -> None:
+        def rows(array: int) -> list[Any]:
+            view = emit.context.make_array(emit.kinds[array])(
+                emit.context, emit.builder, emit.values[array]
+            )
+            four = ir.VectorType(ir.DoubleType(), 4).as_pointer()
+            offsets = cgutils.unpack_tuple(emit.builder, emit.values[array + 1])
+            return [emit.builder.bitcast(emit.builder.gep(view.data, [at]), four) for at in offsets]
+
+        a, b, c, d = (emit.builder.load(row, align=1) for row in rows(2))
+        pairs = [
+            (emit.shuffle(a, b, order), emit.shuffle(c, d, order))
+            for order in ([0, 4, 2, 6], [1, 5, 3, 7])
+        ]
+        for position, row in enumerate(rows(0)):
+            column = emit.shuffle(*pairs[position % 2], [[0, 1, 4, 5], [2, 3, 6, 7]][position // 2])
+            total = emit.builder.fadd(emit.builder.load(row, align=1), column)
+            emit.builder.store(total, row, align=1)
+
+    return _emit(types.void, (target, target_rows, source, source_rows), code)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def code(emit: _Emitter) -> Any:
+        return emit.builder.cttz(emit.number(0, types.int64), cgutils.true_bit)
+
+    return _emit(types.int64, (bits,), code)
+
+
+@intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    return _emit(types.int64, (bits,), lambda emit: emit.builder.ctpop(emit.number(0, types.int64)))

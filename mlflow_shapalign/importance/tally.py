@@ -1,0 +1,92 @@
+"""Running means over rows, and their bootstrap, in memory that does not grow with the rows."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from mlflow_shapalign.data import Floats, Indices
+
+REPLICATES = 200
+_BUCKETS = 2048
+_BUCKETS_IF_WIDE = 256
+
+
+class Bootstrap:
+    """One seeded draw, shared by all methods so that their replicates are paired.
+
+    Rows come in random order and are dealt to buckets, and buckets are drawn. Up to 2,048 rows,
+    that is the plain bootstrap of rows.
+    """
+
+    def __init__(self, rows: int, features: int, random_state: int) -> None:
+        self.buckets = min(rows, _BUCKETS if features <= _BUCKETS else _BUCKETS_IF_WIDE)
+        self._random_state = random_state
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.draw(self.buckets, among=self.buckets)
+
+    def draw(self, size: int, among: int) -> Floats:
+        """How often each of the first `among` buckets is in each resample of `size`."""
+        drawn = np.random.default_rng([self._random_state, size]).integers(
+            among, size=(REPLICATES, size)
+        )
+        flat = (drawn + among * np.arange(REPLICATES)[:, None]).ravel()
+        return (
+            np.bincount(flat, minlength=REPLICATES * among).reshape(REPLICATES, among).astype("f8")
+        )
+
+    def deal(self, positions: Indices, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Each bucket's weighted sums and weight. Value i goes to the rows at `positions[:, i]`."""
+        roles, count = positions.shape
+        columns = (
+            np.repeat(weights, roles),
+            positions.T.ravel() % self.buckets,
+            roles * np.arange(count + 1),
+        )
+        dealing = sparse.csc_array(columns, shape=(self.buckets, count))
+        return dealing @ values, dealing.sum(axis=1)
+
+
+class Tally:
+    """The weighted mean of one number per row and player."""
+
+    def __init__(self, bootstrap: Bootstrap, players: int, roles: int = 1) -> None:
+        """With two `roles`, each number is dealt to two rows, and both add to its noise."""
+        self.bootstrap, self._roles = bootstrap, roles
+        self.rows = 0
+        self._sums = np.zeros((bootstrap.buckets, players))
+        self._weights = np.zeros(bootstrap.buckets)
+
+    def add(self, rows: int, sums: Floats, weights: Floats) -> None:
+        self.rows += rows
+        self._sums += sums
+        self._weights += weights
+
+    @property
+    def mean(self) -> Floats:
+        return self._sums.sum(axis=0) / (self._weights.sum() or np.nan)
+
+    def replicates(self) -> Floats:
+        """(replicates, players): the mean under the shared draw."""
+        return self.mean + self._deviations(self.bootstrap.counts)
+
+    def fresh_samples(self, size: int) -> Floats:
+        """(replicates, players): the mean over `size` rows, drawn with replacement."""
+        filled = min(self.rows, self.bootstrap.buckets)
+        drawn = min(size, filled)
+        # Noise falls with the root of the rows, which bridges buckets and sizes beyond them.
+        scale = np.sqrt(drawn * (self.rows / filled) / size)
+        return self.mean + scale * self._deviations(self.bootstrap.draw(drawn, among=filled))
+
+    def _deviations(self, counts: Floats) -> Floats:
+        some = slice(counts.shape[1])
+        centred = self._sums[some] - self._weights[some, None] * self.mean
+        weights = counts @ self._weights[some]
+        return self._roles * (counts @ centred) / np.where(weights > 0, weights, np.inf)[:, None]
+
+
+def interval(replicates: Floats, level: float = 0.95) -> Floats:
+    """The lower and upper percentile over the first axis."""
+    return np.quantile(replicates, [(1 - level) / 2, (1 + level) / 2], axis=0)

@@ -1,0 +1,66 @@
+"""One tree member's Shapley values, as tasks for the kernels."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, blocks
+from mlflow_shapalign.importance.checked import BLOCK_CELLS, Block, TreeMember
+from mlflow_shapalign.importance.kernels.forest import Array, Forest, lane_major
+from mlflow_shapalign.importance.kernels.interventional import interventional
+from mlflow_shapalign.importance.kernels.lanes import LANES
+from mlflow_shapalign.importance.kernels.path_dependent import path_dependent
+from mlflow_shapalign.importance.players import Players
+
+Share = tuple[Floats, Floats]  # values and base values
+
+
+class TreeGame:
+    def __init__(
+        self, member: TreeMember, players: Players, background: list[Block] | None, part_size: float
+    ) -> None:
+        forest = member.forest
+        self._member, self._players = member, players
+        self._seats = forest.seats(member.column_player(players))
+        self._background = background and [
+            (lane_major(block.encoded_for(member)), len(block)) for block in background
+        ]
+        trees = len(forest.first_output)
+        per_part = -(-trees * part_size // max(1, len(forest.splits)))
+        self.parts = [forest.part(some) for some in blocks(trees, int(per_part))]
+        # A block's classes are kept for every depth and chunk of a path's players.
+        chunks = -(-int(self._seats["slots"].max(initial=1)) // LANES)
+        self.largest_block = max(LANES, 16 * BLOCK_CELLS // ((forest.depth + 1) * (chunks + 3)))
+
+    def tasks(self, rows: Block) -> list[Callable[[], Share]]:
+        encoded = lane_major(rows.encoded_for(self._member))
+        shared = (self._seats, len(self._players), encoded, self._background)
+        return [partial(_play_trees, part, *shared) for part in self.parts]
+
+    def add_up(self, shares: list[Share], rows: Block) -> Share:
+        """The tasks' results as values (rows, players, outputs) and base values (rows, outputs)."""
+        forest, count = self._member.forest, len(self._players)
+        summed = np.zeros((len(forest.offset), count, len(rows)))
+        for share, _ in shares:
+            summed += share[:, :count, : len(rows)]
+        values = summed.transpose(2, 1, 0)
+        if self._players.any_fixed:
+            base = self._member.output(rows.encoded_for(self._member)) - values.sum(axis=1)
+        elif self._background:
+            base = forest.offset + sum(mean for _, mean in shares)
+        else:
+            base = forest.mean
+        return values, np.broadcast_to(base, (len(rows), len(forest.offset)))
+
+
+def _play_trees(
+    forest: Forest,
+    seats: Array,
+    players: int,
+    rows: Floats,
+    background: list[tuple[Floats, int]] | None,
+) -> Share:
+    if background is None:
+        return path_dependent(forest, seats, players, rows), forest.mean
+    return interventional(forest, seats, players, rows, background)

@@ -1,0 +1,57 @@
+"""Slow, obvious twins of what the package computes."""
+
+from itertools import product
+from math import factorial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def shapley_from(worth, players):
+    """Shapley values (rows, players, ...) of `worth(coalition)`, a tuple of one bool per player."""
+    worths = {coalition: worth(coalition) for coalition in product((False, True), repeat=players)}
+    values = []
+    for player in range(players):
+        total = 0.0
+        for without, before in worths.items():
+            if not without[player]:
+                size = sum(without)
+                weight = factorial(size) * factorial(players - size - 1) / factorial(players)
+                joined = (*without[:player], True, *without[player + 1 :])
+                total = total + weight * (worths[joined] - before)
+        values.append(total)
+    return np.stack(values, axis=1)
+
+
+def enumerated_shapley(predict, X, background, players=None):
+    """Interventional values from the model's own `predict`, over every coalition.
+
+    X and background are DataFrames, arrays or sparse matrices. `players` lists each player's
+    columns, by name or position; a column of no player is fixed at the row's own value.
+    """
+    framed = isinstance(X, pd.DataFrame)
+    restore = sparse.csr_matrix if sparse.issparse(X) else np.asarray
+    if sparse.issparse(X):
+        X, background = X.toarray(), background.toarray()
+    columns = list(X.columns) if framed else list(range(X.shape[1]))
+    players = players or [[column] for column in columns]
+    own = np.repeat(np.arange(len(X)), len(background))
+    other = np.tile(np.arange(len(background)), len(X))
+
+    def worth(coalition):
+        absent = [
+            c for player, on in zip(players, coalition, strict=True) if not on for c in player
+        ]
+        if framed:
+            mixed = X.iloc[own].reset_index(drop=True)
+            for column in absent:
+                mixed[column] = background[column].iloc[other].reset_index(drop=True)
+        else:
+            mixed = X[own]
+            mixed[:, absent] = background[other][:, absent]
+            mixed = restore(mixed)
+        outputs = np.asarray(predict(mixed), dtype=float)
+        return outputs.reshape(len(X), len(background), *outputs.shape[1:]).mean(axis=1)
+
+    return shapley_from(worth, len(players))
