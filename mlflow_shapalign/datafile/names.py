@@ -1,0 +1,68 @@
+"""Match the names in a file to those that a model knows."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from mlflow_shapalign.errors import DataError, listed, suggestion
+from mlflow_shapalign.models.columns import Column
+
+
+def folded(text: str) -> str:
+    """The text without what people do not mean: letter case, stray spaces, the form of accents."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def names_in(cells: Iterable[str], wanted: Collection[Column]) -> int:
+    """How many of the wanted columns a row names."""
+    spelt = _spellings(list(cells), wanted)
+    return sum(folded(column.name) in spelt for column in wanted)
+
+
+def header_position(rows: Sequence[Iterable[str]], wanted: Collection[Column]) -> int:
+    """The header is the first row with the most wanted names. Above it are titles."""
+    return max(range(len(rows)), key=lambda row: names_in(rows[row], wanted), default=0)
+
+
+def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]:
+    """The wanted columns by their position. An exact spelling wins over a similar one."""
+    spelt = _spellings(header, wanted)
+    found: dict[int, Column] = {}
+    for column in wanted:
+        close = sorted(spelt.get(folded(column.name), ()))
+        matches = [at for at in close if column.respell(header[at].strip()) == column.name] or close
+        if len(matches) > 1:
+            raise DataError(f"Several columns could be {column.name!r}. Remove all but one.")
+        for at in matches:
+            if at in found:
+                raise DataError(
+                    f"The column {header[at]!r} could be {found[at].name!r} or {column.name!r}. "
+                    "Give each a column under its exact name."
+                )
+            found[at] = replace(column, name=_as_trained(column, header[at].strip()))
+    if missing := [column.name for column in wanted if folded(column.name) not in spelt]:
+        spare = [name for at, name in enumerate(header) if at not in found]
+        raise DataError(
+            f"There is no column {listed(missing)}.{suggestion(missing[0], spare)} "
+            f"The header has {listed((name[:60] for name in header), most=12)}."
+        )
+    return found
+
+
+def _spellings(header: Sequence[str], wanted: Collection[Column]) -> dict[str, set[int]]:
+    positions = defaultdict(set)
+    for respell in {column.respell for column in wanted}:
+        for at, name in enumerate(header):
+            positions[folded(respell(folded(name)))].add(at)
+    return positions
+
+
+def _as_trained(column: Column, written: str) -> str:
+    """The model's spelling, with the characters back that its library rewrote, such as spaces."""
+    if len(written) != len(column.name):
+        return column.name
+    return "".join(
+        theirs if column.respell(theirs) == own else own
+        for own, theirs in zip(column.name, written, strict=True)
+    )
