@@ -1,7 +1,9 @@
 """Calling another library: quietly, on one thread, and with errors that say what went wrong."""
 
+import logging
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -12,9 +14,11 @@ from joblib import parallel_config
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, ShapAlignError
-from mlflow_shapalign.models.model import Member, Model
+from mlflow_shapalign.models.ensemble import LEAF
+from mlflow_shapalign.models.model import Member, Model, Trees
 
 Step = Callable[[Table], Table]
+_MIXING = "a step before its trees mixes columns, or could not be traced to one column"
 
 
 class _Silence:
@@ -29,6 +33,9 @@ class _Silence:
         with self._lock:
             if not self._users:
                 self._filters.enter_context(warnings.catch_warnings(action="ignore"))
+                autogluon = logging.getLogger("autogluon")  # which warns through its log
+                self._filters.callback(autogluon.setLevel, autogluon.level)
+                autogluon.setLevel(logging.CRITICAL)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -73,8 +80,32 @@ class After:
             return self.function(self.step(rows))
 
 
+class Remembered:
+    """A step that runs once for a block of rows, however many members ask for it."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._results: dict[int, Table] = {}
+
+    def __call__(self, rows: Table) -> Table:
+        if (known := self._results.get(id(rows))) is not None:
+            return known
+        result = self._step(rows)
+        if result is not rows:
+            self._results[id(rows)] = result
+            weakref.finalize(rows, self._results.pop, id(rows), None)
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Remembered, (self._step,)
+
+
 def behind(model: Model, step: Step, source: Indices) -> Model:
-    """The model as a function of the step's input. Output column j comes from `source[j]`."""
+    """The model as a function of the step's input.
+
+    The step's output j is computed from its input `source[j]` alone, or else that is negative.
+    """
+    step = Remembered(step) if len(model.members) > 1 else step
     shared: dict[int, After] = {}
 
     def after(function: Any) -> Any:
@@ -82,16 +113,32 @@ def behind(model: Model, step: Step, source: Indices) -> Model:
 
     def moved(member: Member) -> Member:
         trees, own = member.trees, member.own_path_dependent
+        if trees and not _splits_on_known_sources(trees, source):
+            return replace(member, predict=after(member.predict), trees=None, why_black_box=_MIXING)
+        # The library's values are per column, which is per source only if no source has two.
+        one_each = (source >= 0).all() and len(np.unique(source)) == len(source)
         return replace(
             member,
             predict=after(member.predict),
-            trees=trees and replace(trees, encode=after(trees.encode), source=source[trees.source]),
-            own_path_dependent=own and _BySource(after(own), source),
+            trees=trees
+            and replace(trees, encode=after(trees.encode), source=source[trees.source].clip(0)),
+            own_path_dependent=_BySource(after(own), source) if own and one_each else None,
         )
 
-    return replace(
-        model, members=tuple(map(moved, model.members)), own_output=after(model.own_output)
+    members = tuple(map(moved, model.members))
+    return replace(model, members=members, own_output=after(model.own_output))
+
+
+def reads_only_known_sources(model: Model, source: Indices) -> bool:
+    return all(
+        _splits_on_known_sources(member.trees, source) if member.trees else (source >= 0).all()
+        for member in model.members
     )
+
+
+def _splits_on_known_sources(trees: Trees, source: Indices) -> bool:
+    unknown, column = source[trees.source] < 0, trees.ensemble.column
+    return not (unknown.any() and unknown[column[column != LEAF]].any())
 
 
 @dataclass(frozen=True, eq=False)

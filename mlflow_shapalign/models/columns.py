@@ -21,6 +21,7 @@ class Column:
     name: str  # as the model holds it
     kind: Kind = "unknown"
     categories: tuple[Any, ...] | None = None  # of a categorical column, where the model has them
+    required: bool = field(default=True, kw_only=True)  # False: the model drops it unread
     # How the library rewrites a name that it is given.
     respell: Callable[[str], str] = field(default=str, repr=False, compare=False)
 
@@ -64,37 +65,45 @@ def find(columns: Sequence[Column], names: Sequence[str], role: str = "X") -> li
     return [spellings[column.name][0] for column in columns]
 
 
-def match(table: Table, inputs: Inputs, role: str = "X") -> tuple[Table, Indices]:
-    """The model's features in the user's order, and where each column of the model is in them."""
+def positions(table: Table, inputs: Inputs, role: str = "X") -> Indices:
+    """Where each column of the model is in the table."""
     if inputs.columns and has_names(table):
-        wanted = find(inputs.columns, table.names, role)
-        kept = set(wanted)
-        table = table.select([name for name in table.names if name in kept])
-        return table, pd.Index(table.names).get_indexer(wanted)
+        present = set(table.names)
+        wanted = [column for column in inputs.columns if column.required or column.name in present]
+        return pd.Index(table.names).get_indexer(find(wanted, table.names, role))
     width = len(table.names)
     if inputs.count not in (None, width):
         raise DataError(
             f"The model takes {inputs.count:,} columns, but {role} has {width:,}, and one of the "
             "two has no column names to match by. Pass the training columns, in their order."
         )
-    if inputs.columns:
-        table = replace(table, names=tuple(column.name for column in inputs.columns))
-    return table, np.arange(width)
+    return np.arange(width)
 
 
-def has_names(table: Table) -> bool:
-    """False for arrays, and for a DataFrame that was made from one and only counts its columns."""
-    return table.is_frame and not table.data.columns.equals(pd.RangeIndex(len(table.names)))
+def match(table: Table, inputs: Inputs) -> tuple[Table, Indices]:
+    """The model's features in the user's order, and where each column of the model is in them."""
+    kept, order = np.unique(positions(table, inputs), return_inverse=True)
+    if inputs.columns and not has_names(table):
+        return replace(table, names=tuple(column.name for column in inputs.columns)), order
+    return Selection(kept, len(table.names))(table), order
 
 
-def in_the_form_of(rows: Table, other: Table, role: str) -> Table:
-    """The other table with the columns of `rows`, in the same kind of container."""
-    if has_names(other) and has_names(rows):
-        other = other.select(find([Column(name) for name in rows.names], other.names, role))
-    elif len(other.names) != len(rows.names):
+def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) -> Table:
+    """The background with the columns of the matched rows, in the same kind of container."""
+    width = len(other.names)
+    if has_names(other) and (has_names(rows) or inputs.columns):
+        respell = inputs.columns[0].respell if inputs.columns else str
+        present = set(other.names)
+        own = [name if name in present else respell(name) for name in rows.names]
+        other = other.select(
+            find([Column(name, respell=respell) for name in own], other.names, "background")
+        )
+    elif width == len(rows.names):  # an array is in the model's order, as it would be for predict
+        other = Selection(np.argsort(order), width)(other)
+    else:
         raise DataError(
-            f"{role} has {len(other.names):,} columns, but X has {len(rows.names):,}. "
-            "Pass both with the same columns."
+            f"background has {width:,} columns, but the model takes {len(rows.names):,}. "
+            "Pass the training columns, in their order."
         )
     if rows.is_frame:
         data = other.data if other.is_frame else other.frame()
@@ -105,6 +114,26 @@ def in_the_form_of(rows: Table, other: Table, role: str) -> Table:
     else:
         data = _array(other)
     return Table(data, rows.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Takes these columns of a table of this width, in this order."""
+
+    order: Indices
+    width: int
+
+    @property
+    def is_everything(self) -> bool:
+        return np.array_equal(self.order, np.arange(self.width))
+
+    def __call__(self, rows: Table) -> Table:
+        return rows if self.is_everything else rows.select([rows.names[i] for i in self.order])
+
+
+def has_names(table: Table) -> bool:
+    """False for arrays, and for a DataFrame that was made from one and only counts its columns."""
+    return table.is_frame and not table.data.columns.equals(pd.RangeIndex(len(table.names)))
 
 
 def _array(table: Table) -> Any:

@@ -5,52 +5,71 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-import pandas as pd
-
-from mlflow_shapalign.data import Table
-from mlflow_shapalign.errors import UnsupportedModelError
-from mlflow_shapalign.models.calling import cause
-from mlflow_shapalign.models.columns import Inputs
+from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.models.calling import behind, cause
+from mlflow_shapalign.models.columns import Inputs, Selection, has_names, positions
+from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.readers import estimator, function
 from mlflow_shapalign.models.wrappers import lineage, overridden, unwrap
 
 _READER_OF = {
+    "autogluon.TabularPredictor": "autogluon",
+    "catboost.CatBoost": "catboost",
     "lightgbm.Booster": "lightgbm",
     "lightgbm.LGBMModel": "lightgbm",
+    "mlflow.PyFuncModel": "pyfunc",
+    "sklearn.BaggingClassifier": "sklearn_trees",
+    "sklearn.BaggingRegressor": "sklearn_trees",
     "sklearn.BaseDecisionTree": "sklearn_trees",
     "sklearn.BaseGradientBoosting": "sklearn_trees",
+    "sklearn.BaseHistGradientBoosting": "hist_boosting",
+    "sklearn.BaseThresholdClassifier": "thresholded",
     "sklearn.ForestClassifier": "sklearn_trees",
     "sklearn.ForestRegressor": "sklearn_trees",
+    "sklearn.MultiOutputClassifier": "per_target",
+    "sklearn.MultiOutputRegressor": "per_target",
+    "sklearn.Pipeline": "pipeline",
+    "xgboost.Booster": "xgboost",
+    "xgboost.XGBModel": "xgboost",
 }
-_LIBRARIES = {name.partition(".")[0] for name in _READER_OF}
+# imbalanced-learn's Pipeline has its own predict only to skip the samplers, as our reader does.
+_LIBRARIES = {"imblearn", *(name.partition(".")[0] for name in _READER_OF)}
 
 
 def inputs_of(source: Any) -> Inputs:
     source = unwrap(source)
     _check_predicts(source)
     try:
-        return (_reader(source) or function).inputs(source)
-    except UnsupportedModelError:
+        return (_reader(source) or estimator).inputs(source)
+    except ShapAlignError:
         raise
     except Exception as error:
         raise UnsupportedModelError(
-            f"The {type(source).__name__} does not say what it takes ({cause(error)}). Is it fitted?"
+            f"The {type(source).__name__} does not say which columns it takes ({cause(error)}). "
+            "Is it fitted?"
         ) from error
 
 
-def model_of(source: Any, rows: Table, y: pd.DataFrame | None = None) -> Model:
+def model_of(source: Any, given: Given) -> Model:
     """The model as a function of rows that have its own columns in its own order."""
     source = unwrap(source)
     reader = _reader(source)
     method = reader and overridden(source, *_LIBRARIES)
     if reader and not method:
-        return reader.read(source, rows)
+        return reader.read(source, given)
     why = f"it has its own {method} method" if method else estimator.NOT_TREES
     if estimator.target_classes(source) or "sklearn.RegressorMixin" in lineage(source):
-        return estimator.read(source, rows, why)
-    model = function.read(source, rows, y, why)
+        return estimator.read(source, given.rows, why)
+    model = function.read(source, given, why)
     return replace(model, kind=getattr(source, "__name__", model.kind))
+
+
+def matched_model(source: Any, given: Given) -> Model:
+    """The model as a function of rows that have its columns by name, in any order."""
+    inputs = inputs_of(source) if has_names(given.rows) else Inputs()
+    selection = Selection(positions(given.rows, inputs), len(given.rows.names))
+    return behind(model_of(source, given.through(selection)), selection, selection.order)
 
 
 def _reader(source: Any) -> ModuleType | None:
@@ -63,7 +82,8 @@ def _check_predicts(source: Any) -> None:
     name = type(source).__name__
     if kinds & {"sklearn.ClusterMixin", "sklearn.DensityMixin"}:
         raise UnsupportedModelError(f"A {name} finds clusters; it does not predict a target.")
-    if "sklearn.BaseEstimator" in kinds and type(source).__module__.startswith("sklearn."):
+    function.prediction_method(source)
+    if next(lineage(source)).startswith("sklearn."):
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted
 

@@ -1,6 +1,6 @@
 """From a block of the user's rows to the float64 columns that an ensemble splits on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,7 +23,6 @@ class Encoder:
     """Numbers stay as they are and categories become codes. The rest differs by library."""
 
     categories: Categories = field(default_factory=dict)
-    unseen: float = np.nan  # the code of a category that the model never saw
     absent: float = 0.0  # what a sparse matrix means by an entry that it does not store
     missing: float = np.nan  # a number that means missing, compared in float32
     zero_is_missing: tuple[int, ...] = ()  # columns
@@ -36,7 +35,7 @@ class Encoder:
         if sparse.issparse(rows.data):
             cells = self._dense(rows.data if self.kept is None else rows.data[:, self.kept])
         else:
-            cells = numbers(rows, self.categories, self.unseen)
+            cells = numbers(rows, self.categories)
             cells = cells if self.kept is None else cells[:, self.kept]
         if not np.isnan(self.missing):
             with np.errstate(over="ignore"):
@@ -74,9 +73,9 @@ class Encoder:
         return cells
 
 
-def numbers(rows: Table, categories: Categories | None = None, unseen: float = np.nan) -> Floats:
+def numbers(rows: Table, categories: Categories | None = None) -> Floats:
     """A dense table as float64, which may share the table's memory."""
-    if not rows.is_frame and rows.data.dtype.kind in "biuf":
+    if not holds_categories(rows):
         return np.asarray(rows.data, dtype=np.float64)
     frame = rows.data if rows.is_frame else rows.frame()
     categories = categories or {}
@@ -86,7 +85,7 @@ def numbers(rows: Table, categories: Categories | None = None, unseen: float = n
     cells = np.empty(frame.shape, order="F")
     for position, (_, column) in enumerate(frame.items()):
         if position in categories:
-            cells[:, position] = codes(column, categories[position], unseen)
+            cells[:, position] = codes(column, categories[position])
         else:
             cells[:, position] = (
                 column if plain[position] else _floats(column, rows.names[position])
@@ -94,59 +93,58 @@ def numbers(rows: Table, categories: Categories | None = None, unseen: float = n
     return cells
 
 
-def codes(column: pd.Series, categories: pd.Index, unseen: float = np.nan) -> Floats:
-    """Each value's place among the model's categories, and NaN for a missing value."""
+def codes(column: pd.Series, categories: pd.Index) -> Floats:
+    """Each value's place among the model's categories, and NaN for a missing or unseen one."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         own, distinct = column.array.codes, column.dtype.categories
     else:
         own, distinct = pd.factorize(column)
     places = categories.get_indexer(distinct.astype(object))
-    return np.append(np.where(places < 0, unseen, places), np.nan)[own]
+    return np.append(np.where(places < 0, np.nan, places), np.nan)[own]
 
 
-def category_index(categories: Sequence[Any]) -> pd.Index:
+def category_index(categories: Iterable[Any]) -> pd.Index:
     return pd.Index(list(categories), dtype=object, tupleize_cols=False)
 
 
-def with_categories(rows: Table, categories: Categories) -> pd.DataFrame:
-    """Plain floats and categoricals: the dtypes that every booster takes, whatever the user has."""
-    cells = numbers(rows, categories)
-    columns: dict[int, Any] = dict(enumerate(cells.T))
-    for position, known in categories.items():
-        places = np.nan_to_num(cells[:, position], nan=-1).astype(np.int64)
-        columns[position] = pd.Categorical.from_codes(places, known.infer_objects())
-    return pd.DataFrame(columns, copy=False)
+def holds_categories(rows: Table) -> bool:
+    """False for an array of numbers, which boosters read as the codes themselves."""
+    return rows.is_frame or rows.data.dtype.kind not in "biuf"
 
 
 def not_numeric(rows: Table) -> list[int]:
     """The positions of the columns whose dtype is no kind of number."""
-    if not rows.is_frame:
-        if rows.data.dtype.kind in "biuf":
-            return []
-        return not_numeric(Table.of(rows.frame()))
+    if not holds_categories(rows):
+        return []
     return [
         position
-        for position, dtype in enumerate(rows.data.dtypes)
+        for position, dtype in enumerate((rows.data if rows.is_frame else rows.frame()).dtypes)
         if not (is_numeric_dtype(dtype) or is_bool_dtype(dtype))
     ]
 
 
 def check_cells(rows: Table, categories: Categories | None = None) -> None:
     """Refuse text in a numeric column, and categories of another type than the model's."""
-    categories = categories or {}
-    if not rows.is_frame and rows.data.dtype.kind in "biuf":
-        return
-    frame = rows.data if rows.is_frame else rows.frame()
-    for position in set(not_numeric(rows)) - set(categories):
-        _floats(frame.iloc[:, position], rows.names[position])
+    for position in sorted(set(not_numeric(rows)) - set(categories or ())):
+        _floats(_column(rows, position), rows.names[position])
+    check_categories(rows, categories or {})
+
+
+def check_categories(rows: Table, categories: Categories) -> None:
     for position, known in categories.items():
-        found = category_index(frame.iloc[:, position].dropna().unique())
+        found = category_index(_column(rows, position).dropna().unique().tolist())
         is_text = {infer_dtype(values) == "string" for values in (found, known) if len(values)}
         if len(is_text) > 1 and not found.isin(known).any():
             raise DataError(
                 f"The column {rows.names[position]!r} holds {listed(found, 3)}, but the model "
                 f"was trained on the categories {listed(known, 3)}. Pass it as it was in training."
             )
+
+
+def _column(rows: Table, position: int) -> pd.Series:
+    if rows.is_frame:
+        return rows.data.iloc[:, position]
+    return rows.select([rows.names[position]]).frame().iloc[:, 0]
 
 
 def _floats(column: pd.Series, name: str) -> Floats:

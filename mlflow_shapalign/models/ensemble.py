@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mlflow_shapalign.data import Floats, Indices
 
 LEAF = -1
+_NODE_FIELDS = ("threshold", "missing_left", "cover", "value")  # that name no node or column
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,67 @@ class Ensemble:
     category_words: NDArray[np.uint32] | None = None
 
 
-def single_output(ensemble: Ensemble, weights: Sequence[float]) -> Ensemble:
-    """The ensemble of one weighted sum of the outputs, such as the second minus the first."""
+def mapped_outputs(ensemble: Ensemble, matrix: Floats, shift: Floats | float = 0.0) -> Ensemble:
+    """The ensemble of `outputs @ matrix + shift`."""
+    offset = ensemble.offset @ matrix + shift
     sizes = np.diff(ensemble.root, append=len(ensemble.column))
-    outputs = np.repeat(ensemble.first_output, sizes)[:, None] + np.arange(ensemble.value.shape[1])
-    return replace(
-        ensemble,
-        first_output=np.zeros_like(ensemble.first_output),
-        offset=np.array([ensemble.offset @ weights]),
-        value=(ensemble.value * np.asarray(weights)[outputs]).sum(axis=1, keepdims=True),
+    if ensemble.value.shape[1] == 1 and ((matrix != 0).sum(axis=1) <= 1).all():
+        factor = np.repeat(matrix.sum(axis=1)[ensemble.first_output], sizes)
+        first_output = np.abs(matrix).argmax(axis=1)[ensemble.first_output]
+        value = ensemble.value * factor[:, None]
+        return replace(ensemble, first_output=first_output, offset=offset, value=value)
+    if ensemble.value.shape[1] != len(matrix):
+        raise ValueError("one output of the trees cannot feed several")
+    return replace(ensemble, offset=offset, value=ensemble.value @ matrix)
+
+
+def side_by_side(ensembles: Sequence[Ensemble], first_columns: Sequence[int]) -> Ensemble:
+    """Ensembles of one output each, as the outputs of one. Each reads from its first column on."""
+
+    def joined(field: str) -> Any:
+        return np.concatenate([getattr(ensemble, field) for ensemble in ensembles])
+
+    nodes = np.array([len(ensemble.column) for ensemble in ensembles])
+    trees = [len(ensemble.root) for ensemble in ensembles]
+    column = joined("column")
+    words = [e.category_words for e in ensembles if e.category_words is not None]
+    return Ensemble(
+        root=joined("root") + np.repeat(starts(nodes), trees),
+        first_output=np.repeat(np.arange(len(ensembles)), trees),
+        column=np.where(column == LEAF, LEAF, column + np.repeat(first_columns, nodes)),
+        category_bounds=np.cumsum(np.concatenate([[0], *map(_set_sizes, ensembles)])),
+        category_words=np.concatenate([np.zeros(0, np.uint32), *words]),
+        **{field: joined(field) for field in ("offset", "left", "right", *_NODE_FIELDS)},
     )
+
+
+def without_nodes(ensemble: Ensemble, dropped: NDArray[np.bool_]) -> Ensemble:
+    """The ensemble without these leaves, which no split leads to."""
+    if not dropped.any():
+        return ensemble
+    kept, place = ~dropped, np.cumsum(~dropped) - 1
+    root = np.repeat(ensemble.root, np.diff(ensemble.root, append=len(kept)))
+
+    def moved(child: Indices) -> Indices:
+        return (place[root + np.where(ensemble.column == LEAF, 0, child)] - place[root])[kept]
+
+    return Ensemble(
+        root=place[ensemble.root],
+        first_output=ensemble.first_output,
+        offset=ensemble.offset,
+        left=moved(ensemble.left),
+        right=moved(ensemble.right),
+        category_bounds=np.append(0, np.cumsum(_set_sizes(ensemble))[kept]),
+        category_words=np.zeros(0, np.uint32)
+        if ensemble.category_words is None
+        else ensemble.category_words,
+        **{field: getattr(ensemble, field)[kept] for field in ("column", *_NODE_FIELDS)},
+    )
+
+
+def _set_sizes(ensemble: Ensemble) -> Indices:
+    bounds = ensemble.category_bounds
+    return np.zeros(len(ensemble.column), np.intp) if bounds is None else np.diff(bounds)
 
 
 def starts(sizes: Indices) -> Indices:

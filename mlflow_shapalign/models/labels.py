@@ -40,7 +40,7 @@ def label_frame(y: Any, rows: int, role: str = "y") -> pd.DataFrame:
 
 def read_labels(frame: pd.DataFrame, sample_weight: Any, model: Model) -> Labels:
     targets = len(model.classes) or len(model.outputs)
-    if frame.shape[1] != targets:
+    if frame.shape[1] != targets and not (model.one_target and frame.shape[1] == 1):
         raise DataError(
             f"The model predicts {targets:,} target{'s' * (targets > 1)}, but y has "
             f"{frame.shape[1]:,} column{'s' * (frame.shape[1] != 1)}. Pass one column per target."
@@ -49,7 +49,7 @@ def read_labels(frame: pd.DataFrame, sample_weight: Any, model: Model) -> Labels
     if model.classes:
         values = list(map(_class_indices, columns, model.classes))
     else:
-        values = [_numbers(column, "y") for column in columns]
+        values = [_numbers(column, "y") for column in columns] * (targets // len(columns))
     named = all(isinstance(label, str) and label for label in frame.columns)
     return Labels(
         np.column_stack(values),

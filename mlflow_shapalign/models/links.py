@@ -14,7 +14,7 @@ from mlflow_shapalign.data import Floats
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 _STRETCH = 2.0
 _MOST_STRETCHES = 256
-_TINY = 1e-300
+_LEAST_PROBABILITY = 1e-7  # what AutoGluon raises a probability to before it calibrates
 
 
 class Link(Protocol):
@@ -29,6 +29,9 @@ class Link(Protocol):
 
 
 class Identity:
+    def __reduce__(self) -> str:
+        return "IDENTITY"  # so that `is IDENTITY` holds on a cluster's workers too
+
     def __call__(self, outputs: Floats) -> Floats:
         return outputs
 
@@ -47,6 +50,19 @@ class Sigmoid:
 
     def __call__(self, outputs: Floats) -> Floats:
         return expit(outputs if self.slope == 1 else self.slope * outputs)
+
+    def carry(self, values: Floats, base: Floats) -> Floats:
+        return _along_chord(self, values, base)
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """Any smooth function that acts on each output alone."""
+
+    function: Callable[[Floats], Floats]
+
+    def __call__(self, outputs: Floats) -> Floats:
+        return self.function(outputs)
 
     def carry(self, values: Floats, base: Floats) -> Floats:
         return _along_chord(self, values, base)
@@ -84,7 +100,10 @@ class Temperature:
 
     def __call__(self, outputs: Floats) -> Floats:
         if outputs.shape[-1] == 1:
-            return expit(logit(np.clip(outputs, 0, 1)) / self.temperature)
+            return expit(
+                logit(np.clip(outputs, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
+                / self.temperature
+            )
         return Softmax()(self._margins(outputs))
 
     def carry(self, values: Floats, base: Floats) -> Floats:
@@ -93,7 +112,7 @@ class Temperature:
         return Softmax().carry(_along_chord(self._margins, values, base), self._margins(base))
 
     def _margins(self, probabilities: Floats) -> Floats:
-        return np.log(np.maximum(probabilities, _TINY)) / self.temperature
+        return np.log(np.maximum(probabilities, _LEAST_PROBABILITY)) / self.temperature
 
 
 def _along_chord(link: Callable[[Floats], Floats], values: Floats, base: Floats) -> Floats:

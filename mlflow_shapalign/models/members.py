@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import joblib
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.models.calling import cause
-from mlflow_shapalign.models.ensemble import single_output
+from mlflow_shapalign.models.ensemble import mapped_outputs
 from mlflow_shapalign.models.links import IDENTITY, Sigmoid, Softmax
 from mlflow_shapalign.models.model import Member, Model, Predict, Task, Trees
 from mlflow_shapalign.models.wrappers import lineage
@@ -42,7 +43,7 @@ def check_size(nodes: int, values_per_node: int = 1) -> None:
 
 
 def regressor(source: Any, member: Member, outputs: int, **details: Any) -> Model:
-    names = ("prediction",) if outputs == 1 else tuple(f"target {i}" for i in range(outputs))
+    names = ("prediction",) if outputs == 1 else tuple(f"output {i}" for i in range(outputs))
     defaults = {"task": "regression", "scale": "prediction"}
     return Model(
         source, type(source).__name__, members=(member,), outputs=names, **defaults | details
@@ -77,12 +78,14 @@ class Objective:
     unit: str = ""
     has_probabilities: bool = True  # of a classifier
     threshold: float = 0.5
+    one_target: bool = False
 
 
 LOG_ODDS = Objective("binary", Sigmoid(), "log-odds")
 CLASS_MARGINS = Objective("multiclass", Softmax(), "log-odds")
 DECISION_SCORE = Objective("binary", has_probabilities=False, threshold=0.0)
 LOG_SCALE = Objective(respond=np.exp, unit="log")
+QUANTILES = Objective(one_target=True)
 RANKING = Objective("ranking")
 
 
@@ -107,7 +110,7 @@ def booster(
     scale = f"raw margin ({objective.unit})" if objective.unit else "raw margin"
     if objective.task in ("regression", "ranking"):
         details = {"task": objective.task, "scale": scale, "respond": objective.respond}
-        return regressor(source, member, outputs, **details)
+        return regressor(source, member, outputs, one_target=objective.one_target, **details)
     respond = objective.respond
     if objective.task == "multilabel":
         targets = [(0, 1)] * outputs
@@ -115,7 +118,7 @@ def booster(
         targets = [range(max(outputs, 2)) if classes is None else classes]
         if outputs == 2:  # two classes trained as multiclass: explain the second
             rivals = respond == Softmax() or not objective.has_probabilities
-            member = _one_output(member, (-1.0, 1.0) if rivals else (0.0, 1.0))
+            member = mapped(member, np.array([[-1.0 if rivals else 0.0], [1.0]]))
             respond = Sigmoid() if respond == Softmax() else respond
     return classifier(
         source,
@@ -128,6 +131,30 @@ def booster(
     )
 
 
+def mapped(member: Member, matrix: Floats, shift: Floats | float = 0.0) -> Member:
+    """The member whose outputs are `outputs @ matrix + shift`."""
+    predict, trees, own = member.predict, member.trees, member.own_path_dependent
+
+    def own_values(rows: Table) -> Floats:
+        assert own
+        values = own(rows) @ matrix
+        values[:, -1] += shift
+        return values
+
+    return replace(
+        member,
+        predict=lambda rows: predict(rows) @ matrix + shift,
+        trees=trees and replace(trees, ensemble=mapped_outputs(trees.ensemble, matrix, shift)),
+        own_path_dependent=own and own_values,
+    )
+
+
+def shared(functions: Sequence[Predict]) -> list[Predict]:
+    """The same functions, with one object for those that hold the same state."""
+    distinct: dict[str, Predict] = {}
+    return [distinct.setdefault(joblib.hash(function), function) for function in functions]
+
+
 def as_columns(output: Any) -> Floats:
     """A library's prediction as (rows, outputs)."""
     output = np.asarray(output, dtype=np.float64)
@@ -136,16 +163,3 @@ def as_columns(output: Any) -> Floats:
 
 def _plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
-
-
-def _one_output(member: Member, weights: tuple[float, float]) -> Member:
-    def summed(function: Any) -> Callable[[Table], Floats]:
-        return lambda rows: (function(rows) @ weights)[..., None]
-
-    trees, own = member.trees, member.own_path_dependent
-    return replace(
-        member,
-        predict=summed(member.predict),
-        trees=trees and replace(trees, ensemble=single_output(trees.ensemble, weights)),
-        own_path_dependent=own and summed(own),
-    )

@@ -62,6 +62,7 @@ class Model:
     threshold: float = 0.5  # a binary response above it means the second class
     own_output: Predict | None = None  # where the library computes the whole output itself
     shap_reads_it: bool = False  # shap.TreeExplainer(source) is right on these rows as they are
+    one_target: bool = False  # all outputs predict the same target, as quantiles do
 
     def weighted_sum(self, terms: Iterable[Floats]) -> Floats:
         """Add up one array per member."""

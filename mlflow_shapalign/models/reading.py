@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import LimitError
 from mlflow_shapalign.models.calling import behind, library_call
-from mlflow_shapalign.models.columns import Column, has_names, in_the_form_of, match
+from mlflow_shapalign.models.columns import Column, Selection, match, match_background
 from mlflow_shapalign.models.dispatch import inputs_of, model_of
+from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.labels import Labels, label_frame, read_labels
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.wrappers import unwrap
@@ -37,16 +38,11 @@ def read_model(
         _check_limit(len(rows.names), MOST_FEATURES, "features")
         targets = None if y is None else label_frame(y, len(rows))
         if background is not None:
-            background = Table.of(background, "background")
-            if inputs.columns:  # each table is matched to the model, by name or by position
-                background, own_order = match(background, inputs, "background")
-                ordered = _Reorder(own_order[np.argsort(order)])(background)
-                background = _under_names_of(rows, ordered)
-            background = in_the_form_of(rows, background, "background")
-        to_model = _Reorder(order)
-        model = model_of(source, to_model(rows), targets)
+            background = match_background(Table.of(background, "background"), rows, order, inputs)
+        to_model = Selection(order, len(order))
+        model = model_of(source, Given(rows, background, targets).through(to_model))
     _check_limit(len(model.outputs), MOST_OUTPUTS, "outputs")
-    as_given = source is unwrap(source) and to_model.keeps_order and _shap_takes(X, rows)
+    as_given = source is unwrap(source) and to_model.is_everything and _shap_takes(X, rows)
     model = replace(
         behind(model, to_model, order),
         source=source,
@@ -63,28 +59,6 @@ def expected_columns(source: Any) -> tuple[Column, ...] | None:
     """
     with library_call():
         return inputs_of(source).columns
-
-
-@dataclass(frozen=True, eq=False)
-class _Reorder:
-    order: Indices
-
-    @property
-    def keeps_order(self) -> bool:
-        return bool((self.order == np.arange(len(self.order))).all())
-
-    def __call__(self, rows: Table) -> Table:
-        return rows if self.keeps_order else rows.select([rows.names[i] for i in self.order])
-
-
-def _under_names_of(rows: Table, other: Table) -> Table:
-    if not has_names(other):
-        return replace(other, names=rows.names)
-    return (
-        Table(other.data.set_axis(rows.names, axis=1), rows.names)
-        if other.names != rows.names
-        else other
-    )
 
 
 def _shap_takes(X: Any, rows: Table) -> bool:

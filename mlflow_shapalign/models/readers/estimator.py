@@ -9,18 +9,28 @@ import pandas as pd
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.models import members
 from mlflow_shapalign.models.columns import Column, Inputs
 from mlflow_shapalign.models.model import Member, Model
 
 NOT_TREES = "it is not a tree model"
+INDICATOR = "predicted class (0 or 1)"
+_TAKE_NUMBERS = tuple(
+    f"sklearn.{module}"
+    for module in (
+        "cross_decomposition", "discriminant_analysis", "gaussian_process", "kernel_ridge",
+        "linear_model", "naive_bayes", "neighbors", "neural_network", "svm",
+    )
+)  # fmt: skip
 
 
 def inputs(source: Any) -> Inputs:
     names = getattr(source, "feature_names_in_", None)
     if names is None:
         return Inputs(getattr(source, "n_features_in_", None) or None)
-    return Inputs.named(Column(str(name)) for name in names)
+    plain = type(source).__module__.startswith(_TAKE_NUMBERS)
+    return Inputs.named(Column(str(name), "numeric" if plain else "unknown") for name in names)
 
 
 def read(source: Any, rows: Table, why: str = NOT_TREES) -> Model:
@@ -40,9 +50,6 @@ def read(source: Any, rows: Table, why: str = NOT_TREES) -> Model:
         return members.classifier(source, member, classes, **details)
     member = Member(Indicators(Method.of(source, "predict").raw, classes), why_black_box=why)
     return members.classifier(source, member, classes, scale=INDICATOR, has_probabilities=False)
-
-
-INDICATOR = "predicted class (0 or 1)"
 
 
 def target_classes(source: Any) -> list[Any] | None:
@@ -73,7 +80,8 @@ class Method:
         return cls(estimator, name)
 
     def raw(self, rows: Table) -> Any:
-        return getattr(self.estimator, self.name)(as_trained(self.estimator, rows))
+        """On a copy of the rows, because some estimators work in place."""
+        return getattr(self.estimator, self.name)(as_trained(self.estimator, rows).copy())
 
     def __call__(self, rows: Table) -> Floats:
         output = self.raw(rows)
@@ -109,4 +117,14 @@ def as_trained(estimator: Any, rows: Table) -> Any:
     if names is None or sparse.issparse(rows.data):
         return rows.data
     frame = rows.data if rows.is_frame else rows.frame()
-    return frame.set_axis(pd.Index(names), axis=1) if list(frame.columns) != list(names) else frame
+    if len(names) != frame.shape[1] or list(frame.columns) == list(names):
+        return frame
+    return frame.set_axis(pd.Index(names), axis=1)
+
+
+def check_one_per_row(results: int, rows: Table) -> None:
+    if results != len(rows):
+        raise UnsupportedModelError(
+            f"The model does not work row by row on a table: for {len(rows):,} rows of "
+            f"{len(rows.names):,} columns it gives {results:,} results."
+        )

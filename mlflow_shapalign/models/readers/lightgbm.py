@@ -15,10 +15,11 @@ from mlflow_shapalign.models.encoding import (
     Encoder,
     category_index,
     check_cells,
+    holds_categories,
     not_numeric,
     numbers,
-    with_categories,
 )
+from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.links import Sigmoid
 from mlflow_shapalign.models.members import Objective
 from mlflow_shapalign.models.model import Model, Trees
@@ -41,8 +42,8 @@ def inputs(source: Any) -> Inputs:
     )
 
 
-def read(source: Any, rows: Table) -> Model:
-    booster = _booster(source)
+def read(source: Any, given: Given) -> Model:
+    booster, rows = _booster(source), given.rows
     dump = Dump.of(booster.model_to_string())  # like predict, it stops at the best iteration
     categories = _categories(booster.pandas_categorical or [], dump.declared_categorical, rows)
     check_cells(rows, categories)
@@ -70,7 +71,7 @@ class _Margin:
         if sparse.issparse(rows.data):
             data = rows.data.astype(np.float64)
         else:
-            data = with_categories(rows, self.categories) if self.categories else numbers(rows)
+            data = numbers(rows, self.categories)
         raw = self.booster.predict(data, raw_score=True, num_threads=1)
         return members.as_columns(raw) / self.divisor
 
@@ -97,9 +98,9 @@ def _trees(dump: Dump, categories: Categories, rows: Table) -> Trees:
 
 def _categories(known: list[list[Any]], declared: list[int], rows: Table) -> Categories:
     """LightGBM keeps the categories of each category column, but not which columns those were."""
-    found = not_numeric(rows)
-    if not known or not (rows.is_frame or found):  # a numeric array holds the codes themselves
+    if not known or not holds_categories(rows):
         return {}
+    found = not_numeric(rows)
     typed = [i for i in found if rows.is_frame and rows.data.dtypes.iloc[i] == "category"]
     candidates = [typed, sorted({*declared, *found}), found, declared]
     if len(declared) == len(known) and not typed:

@@ -12,6 +12,7 @@ from mlflow_shapalign.models import members
 from mlflow_shapalign.models.columns import Inputs
 from mlflow_shapalign.models.encoding import Encoder, check_cells, numbers
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
+from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.links import Sigmoid
 from mlflow_shapalign.models.members import NotTrees
 from mlflow_shapalign.models.model import Model, Trees
@@ -21,12 +22,15 @@ from mlflow_shapalign.models.wrappers import lineage, overridden
 
 def inputs(source: Any) -> Inputs:
     found = estimator.inputs(source)
-    if not found.columns:
+    if not found.columns or (_is_bagging(source) and not _is_tree(source.estimators_[0])):
         return found
     return Inputs.named(replace(column, kind="numeric") for column in found.columns)
 
 
-def read(source: Any, rows: Table) -> Model:
+def read(source: Any, given: Given) -> Model:
+    rows = given.rows
+    if _is_bagging(source) and not _is_tree(source.estimators_[0]):
+        return estimator.read(source, rows)
     check_cells(rows)
     if "sklearn.BaseGradientBoosting" in lineage(source):
         return _read_boosting(source, rows)
@@ -38,15 +42,15 @@ def read(source: Any, rows: Table) -> Model:
     else:
         model = members.regressor(source, member, _regression_outputs(source))
     # shap gives both classes of a binary forest, and does not know bagging.
-    plain = model.task in ("regression", "multiclass") and not is_bagging(source)
+    plain = model.task in ("regression", "multiclass") and not _is_bagging(source)
     return replace(model, shap_reads_it=plain and member.trees is not None)
 
 
-def is_bagging(source: Any) -> bool:
+def _is_bagging(source: Any) -> bool:
     return "sklearn.BaseBagging" in lineage(source)
 
 
-def is_tree(source: Any) -> bool:
+def _is_tree(source: Any) -> bool:
     return "sklearn.BaseDecisionTree" in lineage(source) and not overridden(source, "sklearn")
 
 
@@ -75,7 +79,7 @@ def _average(source: Any, classes: list[Any] | None, rows: Table) -> Trees:
     ]
     value = np.concatenate(values) / len(trees)
     ensemble = _ensemble(trees, value, np.zeros(len(trees), np.intp), np.zeros(value.shape[1]))
-    if is_bagging(source):  # each tree has its own draw of the columns
+    if _is_bagging(source):  # each tree has its own draw of the columns
         drawn = source.estimators_features_
         sizes = [tree.tree_.node_count for tree in trees]
         place = np.repeat(starts(np.array([len(d) for d in drawn])), sizes) + ensemble.column

@@ -1,0 +1,110 @@
+"""Finding by experiment which source column each output of an unknown transformer comes from."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mlflow_shapalign.data import Indices, Table
+
+MIXED = -1  # computed from several source columns, or from one that could not be told
+_PROBE_ROWS = 1_000
+_MOST_PROBE_CELLS = 20_000_000
+_FEW_VALUES = 100
+
+
+def probed_sources(step: Callable[[Table], Table], rows: Table, source: Indices) -> Indices:
+    """The source of each output, where `source` gives that of each input column.
+
+    Sources are numbered, and for each bit of the number those that have it are shuffled, then the
+    others. An output with one source changes on one side only, which spells out that source.
+    """
+    rng = np.random.default_rng(0)
+    sources, group = np.unique(source, return_inverse=True)
+    probe = _varied(rows, group, rng)
+    before = step(probe)
+    same, shuffled = np.arange(len(probe)), rng.permutation(len(probe))
+    number = np.zeros(len(before.names), np.intp)
+    moves, mixed = np.zeros((2, len(number)), bool)
+    for bit in range(max(len(sources) - 1, 1).bit_length()):
+        has_bit = (group >> bit & 1 == 1)[:, None]
+        with_bit = _differs(before, step(probe.gather(np.where(has_bit, shuffled, same))))
+        without = _differs(before, step(probe.gather(np.where(has_bit, same, shuffled))))
+        number |= with_bit.astype(np.intp) << bit
+        mixed |= with_bit & without
+        moves |= with_bit | without
+    number = np.minimum(number, len(sources) - 1)
+
+    # On fresh mixtures, each output must be what its source's donor row gave. There are fewer of
+    # them, which also exposes a step that looks at the other rows of its batch.
+    donors = rng.integers(len(probe), size=(len(sources), len(probe) * 3 // 4 + 1))
+    mixed |= _differs(before.gather(donors[number]), step(probe.gather(donors[group])))
+    found = np.where(mixed | ~moves, MIXED, sources[number])
+    return _with_constants_placed(found, ~moves & ~mixed, rows, before, source)
+
+
+def _varied(rows: Table, group: Indices, rng: np.random.Generator) -> Table:
+    """Real rows, then mixtures in which rare categories, extremes and gaps are common."""
+    most = max(_MOST_PROBE_CELLS // len(group) // 2, 2)
+    notable: list[list[int]] = [[] for _ in range(group.max() + 1)]
+    if sparse.issparse(rows.data):
+        firsts = [[row] for row in np.asarray(abs(rows.data).argmax(axis=0)).ravel()]
+    else:
+        firsts = [_notable_rows(column) for _, column in rows.frame().items()]
+    for own, positions in zip(group, firsts, strict=True):
+        notable[own] += positions
+    size = min(max(_PROBE_ROWS, *map(len, notable)), most)
+    real = rng.permutation(len(rows))[:size]
+    donors = np.array([[*real, *rng.permutation(np.resize(own, size))] for own in notable])
+    used, places = np.unique(donors, return_inverse=True)
+    return rows.take(used).gather(places.reshape(donors.shape)[group])
+
+
+def _notable_rows(column: pd.Series) -> list[int]:
+    """One row for each distinct value; of many numbers, the ends, the commonest and a spread."""
+    column = column.reset_index(drop=True)
+    distinct = column.drop_duplicates()
+    if len(distinct) <= _FEW_VALUES or not pd.api.types.is_numeric_dtype(column):
+        return distinct.index.tolist()
+    ordered = distinct.dropna().sort_values().index
+    spread = ordered[np.linspace(0, len(ordered) - 1, _FEW_VALUES // 5).astype(int)]
+    special = distinct.isna() | distinct.isin([0, -1, *column.value_counts().index[:3]])
+    return [*spread, *distinct.index[special]]
+
+
+def _differs(first: Table, second: Table) -> NDArray[np.bool_]:
+    """For each column, whether it differs in any row. Missing equals missing."""
+    if first.data.shape != second.data.shape or first.names != second.names:
+        return np.ones(len(first.names), bool)
+    one, other = (_cells(table) for table in (first, second))
+    gaps, other_gaps = pd.isna(one), pd.isna(other)
+    unequal = np.where(gaps, 0, one) != np.where(other_gaps, 0, other)
+    return (unequal | (gaps != other_gaps)).any(axis=0)
+
+
+def _cells(table: Table) -> NDArray[np.generic]:
+    if sparse.issparse(table.data):
+        return table.data.toarray()
+    cells = np.asarray(table.data)
+    return cells if cells.dtype.kind in "biuf" else cells.astype(object)
+
+
+def _with_constants_placed(
+    found: Indices, constant: NDArray[np.bool_], rows: Table, outputs: Table, source: Indices
+) -> Indices:
+    """An output that never moved, such as a category absent here, is placed by name or position.
+
+    Its interventional values are zero under any source, but its path-dependent values are not.
+    """
+    found = found.copy()
+    if rows.is_frame and outputs.is_frame:
+        for position in np.flatnonzero(constant):
+            name = outputs.names[position]
+            stems = [i for i, own in enumerate(rows.names) if f"{name}_".startswith(f"{own}_")]
+            if stems:
+                found[position] = source[max(stems, key=lambda i: len(rows.names[i]))]
+    elif len(found) == len(source) and (found == source)[~constant].all():
+        return source
+    return found

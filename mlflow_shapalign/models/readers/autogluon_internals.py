@@ -1,0 +1,124 @@
+"""Every use of AutoGluon's private names, so that a new release breaks one file only."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlflow_shapalign.models.members import NotTrees
+from mlflow_shapalign.models.wrappers import lineage
+
+_TREE_MODELS = {
+    f"autogluon.{name}" for name in ("LGBModel", "XGBoostModel", "CatBoostModel", "RFModel")
+}
+# All that a tree model's `preprocess` depends on. Models that agree in these share one call.
+_PREPROCESSING_STATE = ("features", "_category_mapping", "_ohe_generator", "_label_encoder")
+
+
+@dataclass(frozen=True)
+class Term:
+    """A model in the predictor's weighted sum."""
+
+    model: Any
+    weight: float
+    is_tree_model: bool
+
+
+def private(owner: Any, name: str) -> Any:
+    if not hasattr(owner, name):
+        raise NotTrees(
+            f"this release of AutoGluon has no {type(owner).__name__}.{name}, "
+            "which is needed to find the predictor's trees"
+        )
+    return getattr(owner, name)
+
+
+def best_model(predictor: Any) -> Any:
+    return private(predictor, "_trainer").load_model(predictor.model_best)
+
+
+def temperature(model: Any) -> float | None:
+    return private(model, "temperature_scalar")
+
+
+def terms(predictor: Any, model: Any, weight: float = 1.0) -> Iterator[Term]:
+    """The fold models of tree bags, and other members whole, before `model`'s own temperature."""
+    kinds = set(lineage(model))
+    if "autogluon.WeightedEnsembleModel" in kinds:
+        # After refit_full the weights keep the names of the models that were refitted.
+        names = private(model, "stack_column_prefix_to_model_map")
+        for prefix, share in private(model, "_get_model_weights")().items():
+            member = private(predictor, "_trainer").load_model(names[prefix])
+            if share:
+                yield from _member_terms(predictor, member, weight * share)
+    elif getattr(model, "stack_column_prefix_lst", None):
+        raise NotTrees("it stacks models on the predictions of other models")
+    elif "autogluon.BaggedEnsembleModel" in kinds:
+        for child in model.models:
+            yield from _member_terms(predictor, model.load_child(child), weight / len(model.models))
+    else:
+        plain = copy.copy(model)
+        plain.temperature_scalar = None
+        yield Term(plain, weight, bool(kinds & _TREE_MODELS))
+
+
+def _member_terms(predictor: Any, model: Any, weight: float) -> Iterator[Term]:
+    found = list(terms(predictor, model, weight))
+    if temperature(model) is None and any(term.is_tree_model for term in found):
+        yield from found
+    elif "autogluon.WeightedEnsembleModel" in lineage(model):
+        raise NotTrees("it stacks one weighted ensemble on another")
+    else:
+        yield Term(_in_memory(model), weight, is_tree_model=False)
+
+
+def _in_memory(model: Any) -> Any:
+    """A bag would load its children from disk for every prediction."""
+    if "autogluon.BaggedEnsembleModel" not in lineage(model):
+        return model
+    loaded = copy.copy(model)
+    loaded.models = [model.load_child(child) for child in model.models]
+    return loaded
+
+
+def transform_features(predictor: Any) -> Any:
+    return private(predictor, "_learner").feature_generator.transform
+
+
+def original_features(predictor: Any) -> dict[str, list[str]]:
+    """For each generated feature, the user's columns that it is made from."""
+    origins: dict[str, list[str]] = {}
+    links = private(predictor, "_learner").feature_generator.get_feature_links()
+    for original, generated in links.items():
+        for name in generated:
+            origins.setdefault(name, []).append(original)
+    return origins
+
+
+def kept_classes(predictor: Any) -> list[int] | None:
+    """The classes that the models were fitted to, if AutoGluon dropped rare ones."""
+    cleaner = private(predictor, "_learner").label_cleaner
+    return cleaner.label_index_to_keep if getattr(cleaner, "invalid_class_count", 0) else None
+
+
+def preprocessing_state(model: Any) -> tuple[Any, ...]:
+    return (type(model).__name__, *(getattr(model, name, None) for name in _PREPROCESSING_STATE))
+
+
+def preprocessed_columns(model: Any) -> list[str] | None:
+    """The generated feature behind each column of `model.preprocess`, where that is known."""
+    if private(model, "_model_specific_feature_generators") is not None:
+        return None
+    one_hot = getattr(model, "_ohe_generator", None)
+    if one_hot is None:
+        return list(model.features)
+    if not one_hot.cat_cols:
+        return list(one_hot.other_cols)
+    rare = private(one_hot.ohe_encs, "infrequent_indices_")  # merged into one column
+    widths = [
+        len(one_hot.labels[name]) - max(len(merged) - 1, 0)
+        for name, merged in zip(one_hot.cat_cols, rare, strict=True)
+    ]
+    return [*np.repeat(one_hot.cat_cols, widths).tolist(), *one_hot.other_cols]

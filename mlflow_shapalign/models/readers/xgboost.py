@@ -1,0 +1,153 @@
+"""XGBoost's Booster and its scikit-learn wrappers."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+from scipy import sparse
+
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.columns import Column, Inputs
+from mlflow_shapalign.models.encoding import (
+    Categories,
+    Encoder,
+    category_index,
+    check_cells,
+    holds_categories,
+    numbers,
+)
+from mlflow_shapalign.models.given import Given
+from mlflow_shapalign.models.members import Objective
+from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers.xgboost_dump import LOG_OBJECTIVES, Dump, read_ensemble
+
+_TOLERANCE = 1e-5  # XGBoost adds its leaves in float32
+_OBJECTIVES = {
+    "binary:logistic": members.LOG_ODDS,
+    "binary:logitraw": members.LOG_ODDS,
+    "binary:hinge": members.DECISION_SCORE,
+    "reg:logistic": replace(members.LOG_ODDS, task="regression"),
+    "reg:quantileerror": members.QUANTILES,
+    "reg:expectileerror": members.QUANTILES,
+    "multi:softprob": members.CLASS_MARGINS,
+    "multi:softmax": members.CLASS_MARGINS,
+    **dict.fromkeys(LOG_OBJECTIVES, members.LOG_SCALE),
+    **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), members.RANKING),
+}
+
+
+def inputs(source: Any) -> Inputs:
+    booster = _booster(source)
+    if not booster.feature_names:
+        return Inputs(booster.num_features())
+    coded = _categorical_columns(booster)
+    known = Dump.of(booster[:1]).categories() if coded else {}
+    return Inputs.named(
+        Column(name, "categorical", tuple(known[i]) if i in known else None)
+        if i in coded
+        else Column(name, "numeric")
+        for i, name in enumerate(booster.feature_names)
+    )
+
+
+def read(source: Any, given: Given) -> Model:
+    booster, rows = _booster(source), given.rows
+    learner = json.loads(booster.save_config())["learner"]
+    linear = learner["gradient_booster"]["name"] == "gblinear"
+    outputs = max(int(learner["learner_model_param"][key]) for key in ("num_class", "num_target"))
+    # A wrapper stops at the best iteration, and a Booster does not.
+    best = None if source is booster or linear else booster.attr("best_iteration")
+    missing = getattr(source, "missing", None)
+    margin = _Margin(
+        booster,
+        _categories(booster, given),
+        np.nan if missing is None else float(missing),
+        0 if best is None else int(best) + 1,
+        linear,
+    )
+    check_cells(rows, margin.categories)
+    member = members.member_of(margin, lambda: _trees(margin, outputs, rows))
+    objective = members.as_wrapped(
+        _OBJECTIVES.get(learner["objective"]["name"], Objective()), source
+    )
+    if objective.task == "binary" and outputs > 1:
+        objective = replace(objective, task="multilabel")
+    # shap rounds thresholds, and its releases differ on base_score, so it is not vouched for.
+    return members.booster(source, member, objective, outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class _Margin:
+    booster: Any
+    categories: Categories
+    missing: float
+    rounds: int
+    linear: bool
+
+    def __call__(self, rows: Table) -> Floats:
+        data = rows.data if sparse.issparse(rows.data) else numbers(rows, self.categories)
+        with xgboost.config_context(verbosity=0):
+            if self.linear:
+                matrix = xgboost.DMatrix(data, missing=self.missing)
+                raw = self.booster.predict(matrix, output_margin=True, validate_features=False)
+            else:
+                raw = self.booster.inplace_predict(
+                    data,
+                    iteration_range=(0, self.rounds),
+                    predict_type="margin",
+                    missing=self.missing,
+                    validate_features=False,
+                )
+        return members.as_columns(raw)
+
+
+def _booster(source: Any) -> Any:
+    return source if isinstance(source, xgboost.Booster) else source.get_booster()
+
+
+def _categorical_columns(booster: Any) -> list[int]:
+    return [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+
+
+def _trees(margin: _Margin, outputs: int, rows: Table) -> Trees:
+    ensemble = read_ensemble(Dump.of(margin.booster), margin.rounds, outputs)
+    whole = tuple(set(_categorical_columns(margin.booster)) - set(margin.categories))
+    encoder = Encoder(margin.categories, absent=np.nan, missing=margin.missing, whole=whole)
+    return encoder.trees(ensemble, rows, _TOLERANCE)
+
+
+def _categories(booster: Any, given: Given) -> Categories:
+    coded = _categorical_columns(booster)
+    if not coded or not holds_categories(given.rows):
+        return {}
+    known = Dump.of(booster[:1]).categories()
+    frames = [table.frame() for table in (given.rows, given.background) if table is not None]
+    categories = {}
+    for position in coded:
+        columns = [frame.iloc[:, position] for frame in frames]
+        if position in known:
+            categories[position] = category_index(known[position])
+            _refuse_unseen(columns, categories[position])
+        elif isinstance(columns[0].dtype, pd.CategoricalDtype):  # XGBoost takes the user's codes
+            categories[position] = category_index(columns[0].cat.categories)
+        elif not pd.api.types.is_numeric_dtype(columns[0]):
+            raise DataError(
+                f"This XGBoost model does not store the categories of {columns[0].name!r}, as "
+                "releases from 3.1 on do. Give the column its category dtype from training."
+            )
+    return categories
+
+
+def _refuse_unseen(columns: list[pd.Series], known: pd.Index) -> None:
+    for column in columns:
+        found = category_index(column.dropna().unique().tolist())
+        if len(unseen := found[~found.isin(known)]):
+            raise DataError(
+                f"XGBoost cannot predict categories that it never saw, and {column.name!r} has "
+                f"{listed(unseen)}. It knows {listed(known)}. Drop those rows, or set them missing."
+            )
