@@ -20,6 +20,7 @@ from pydantic import (
 from mlflow_shapalign.errors import SettingsError, listed, suggestion
 
 ENVIRONMENT_PREFIX = "MLFLOW_SHAPALIGN_"
+_MAX_ROWS = 10_000
 
 
 class Settings(BaseModel):
@@ -37,7 +38,7 @@ class Settings(BaseModel):
     sample_sizes: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=100)] | None = (
         Field(None, description="Sizes on the curve, all explained. Default: 50, 100, 500, ...")
     )
-    max_rows: PositiveInt | None = Field(10_000, description="Most hold-out rows to use.")
+    max_rows: PositiveInt | None = Field(_MAX_ROWS, description="Most hold-out rows to use.")
     background_size: PositiveInt = Field(1_000, description="Most background rows to use.")
     n_repeats: int = Field(10, ge=1, le=1_000, description="Shuffles per feature.")
     metric: str | Callable[..., float] | None = Field(
@@ -54,6 +55,13 @@ class Settings(BaseModel):
     compare_to: str | None = Field(
         None, description="Alias that a new version is compared with. Default: the version before."
     )
+
+    @property
+    def row_limit(self) -> int | None:
+        """`max_rows`, whose default gives way to larger `sample_sizes`."""
+        if self.sample_sizes and self.max_rows == _MAX_ROWS:
+            return max(_MAX_ROWS, self.sample_sizes[-1])
+        return self.max_rows
 
     @classmethod
     def of(cls, **values: Any) -> Self:

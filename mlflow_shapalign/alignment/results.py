@@ -10,9 +10,11 @@ from mlflow_shapalign.alignment.summary import summarize_analysis, summarize_com
 from mlflow_shapalign.models.model import Task
 
 SCHEMA_VERSION = 1
-METHODS = ("permutation", "tree_path_dependent", "interventional")
+PERTURBATIONS = ("tree_path_dependent", "interventional")
+METHODS = ("permutation", *PERTURBATIONS)
 
 Perturbation = Literal["tree_path_dependent", "interventional"]
+Stop = Literal["all_rows", "stable", "max_rows", "time_limit"]
 Verdict = Literal[
     "interventional_better",
     "path_dependent_better",
@@ -110,8 +112,9 @@ class Scope(_Result):
     rows_scored: int
     background_rows: int
     background_source: Literal["given", "hold-out"]
-    stopped: Literal["all_rows", "stable", "max_rows", "time_limit"]
-    rows_digest: str  # equal for two analyses of the same rows, whose replicates are then paired
+    stopped: Stop
+    column_digests: dict[str, str]  # checksums that show whether two analyses saw the same rows
+    constant_features: list[str]  # in the rows sampled
     seconds: dict[str, float]  # per method, "groups" and "total"
     settings: dict[str, Any]
 
@@ -144,7 +147,7 @@ class Analysis(_Result):
     ]
     # Mean |SHAP| per class or target, for the 100 leading features. Empty for one output.
     output_importance: Annotated[
-        pd.DataFrame, _table_with("output", "feature", *METHODS[1:]), _AS_JSON
+        pd.DataFrame, _table_with("output", "feature", *PERTURBATIONS), _AS_JSON
     ]
     # `overlap` is with PFI's top k, with a 90% band; it is NaN without PFI. `stability` is the
     # share of the setting's own top k that a fresh sample of that size finds.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ _KEPT_CELLS = 2**26  # a scorer needs all outputs at once
 
 @dataclass(frozen=True)
 class HoldOut:
-    """The rows in one seeded random order. A row's position is its place in that order."""
+    """The rows that have weight, in a seeded order. A row's position is its place in it."""
 
     given: Table  # with all the user's columns
     rows: Table
@@ -36,13 +36,18 @@ class HoldOut:
     @classmethod
     def of(cls, given: Table, rows: Table, labels: Labels | None, random_state: int) -> "HoldOut":
         order = np.random.default_rng(random_state).permutation(len(rows))
-        return cls(given, rows, labels, order, Bootstrap(len(rows), len(rows.names), random_state))
+        if labels is not None:
+            order = order[labels.weights[order] > 0]
+        return cls(given, rows, labels, order, Bootstrap(len(order), len(rows.names), random_state))
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(len(self.rows)) if self.labels is None else self.labels.weights
 
     def labelled_positions(self) -> Indices:
         if self.labels is None:
             return np.empty(0, int)
-        counted = ~np.isnan(self.labels.values).any(axis=1) & (self.labels.weights > 0)
-        return np.flatnonzero(counted[self.order])
+        return np.flatnonzero(~np.isnan(self.labels.values).any(axis=1)[self.order])
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ def permute(
     """Shuffle every player of each set, over the labelled rows that limits and time allow."""
     labels, order, bootstrap = hold_out.labels, hold_out.order, hold_out.bootstrap
     assert labels is not None
-    positions = hold_out.labelled_positions()[: settings.max_rows]
+    positions = hold_out.labelled_positions()[: settings.row_limit]
     if metric.row_loss is None:
         return _permute_for_scorer(
             checked, hold_out, positions, player_sets, metric, settings, deadline

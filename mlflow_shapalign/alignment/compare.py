@@ -1,0 +1,159 @@
+"""`compare`: whether a candidate relies on other features than a baseline, beyond noise."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.stats import norm, spearmanr
+from sklearn.metrics import ndcg_score
+
+from mlflow_shapalign.alignment.overlap import Ranking, choose_top_k, overlap
+from mlflow_shapalign.alignment.results import Analysis, Comparison, Scope
+from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.errors import DataError, listed
+
+# Resampling rows cannot see the noise of training itself, so a shift must also be large. Size is
+# the change in the root of the share, on which that noise is about even: 0.15 is 0 to 2.3%,
+# 5% to 14%, or 40% to 61%.
+_LARGE = 0.15
+_FALSE_ALARM = 0.05  # over all features together
+
+
+def compare(baseline: Analysis, candidate: Analysis) -> Comparison:
+    """Compare the shares of interventional importance in two analyses.
+
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from mlflow_shapalign import analyze
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> def trained_on(X):
+    ...     model = RandomForestRegressor(30, random_state=0).fit(X[:300], y[:300])
+    ...     return analyze(model, X[300:], y[300:])
+    >>> compare(trained_on(X), trained_on(X.assign(bmi=0.0))).movers.index[0]
+    'bmi'
+    """
+    _check_comparable(baseline, candidate)
+    old, new = baseline.importance.index, candidate.importance.index
+    features = old.union(new, sort=False).rename("feature")
+    before, after = _shares(baseline, features), _shares(candidate, features)
+    shifts = _shifts(before, after).set_axis(features)
+
+    group, group_name = _common_groups(baseline, candidate, features)
+    summing = sparse.csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
+    group_shifts = _shifts(before @ summing, after @ summing).iloc[group].set_axis(features)
+    moved, group_moved = _moved(shifts), _moved(group_shifts)
+    # A group can move while none of its members does alone. The one that moved most speaks for it.
+    along = shifts["shift"] * np.sign(group_shifts["shift"])
+    speaks = (along == along.groupby(group).transform("max")) & ~moved.groupby(group).transform(
+        "any"
+    )
+    # With the training rows as background, a feature keeps its SHAP values when its input dies.
+    dead = set(candidate.scope.constant_features) - set(baseline.scope.constant_features)
+    died = features.isin(dead) & (np.sqrt(shifts["baseline"]) >= _LARGE)
+    movers = (group_moved & (moved | speaks)) | died
+    size = _size(shifts).where(~died, np.sqrt(shifts["baseline"]))
+    by_size = size.sort_values(ascending=False, kind="stable").index
+
+    top_k = choose_top_k(len(features), baseline.agreement.top_k)
+    varied = np.ptp(before[0]) > 0 and np.ptp(after[0]) > 0
+    settings = baseline.recommendation.perturbation, candidate.recommendation.perturbation
+    return Comparison(
+        changed=movers.any(),
+        movers=shifts.loc[by_size[movers[by_size]]],
+        moved_within_groups=shifts.assign(group=group_name).loc[
+            by_size[(moved & ~movers)[by_size]]
+        ],
+        shifts=shifts.loc[by_size],
+        added=new.difference(old, sort=False).tolist(),
+        removed=old.difference(new, sort=False).tolist(),
+        top_k=top_k,
+        top_k_overlap=overlap(Ranking.of(before[0]), Ranking.of(after[0]), top_k),
+        ndcg=ndcg_score(before[:1], after[:1]) if len(features) > 1 else 1.0,
+        rank_correlation=spearmanr(before[0], after[0]).statistic if varied else None,
+        baseline_perturbation=settings[0],
+        candidate_perturbation=settings[1],
+        recommendation_changed=settings[0] != settings[1],
+        same_rows=_same_rows(baseline.scope, candidate.scope),
+    )
+
+
+def _check_comparable(baseline: Analysis, candidate: Analysis) -> None:
+    for analysis in (baseline, candidate):
+        if not isinstance(analysis, Analysis):
+            raise DataError(
+                f"compare takes two analyses, not a {type(analysis).__name__}. "
+                "Use analyze for a model, or compare_versions for two URIs."
+            )
+    old, new = baseline.scope, candidate.scope
+    if old.task != new.task:
+        difference = f"a {old.task} task and a {new.task} task"
+    elif old.target and new.target and old.target.casefold() != new.target.casefold():
+        difference = f"the targets {old.target!r} and {new.target!r}"
+    elif len(old.outputs) != len(new.outputs):
+        difference = f"{len(old.outputs)} and {len(new.outputs)} outputs"
+    elif (names := _class_names(old)) and (others := _class_names(new)) and names != others:
+        difference = f"the classes {listed(names)} and the classes {listed(others)}"
+    elif baseline.importance.index.intersection(candidate.importance.index).empty:
+        difference = "no feature name in common"
+    else:
+        return
+    raise DataError(
+        f"These analyses cannot be compared: they have {difference}. "
+        "Compare models that predict the same thing from features of the same names."
+    )
+
+
+def _class_names(scope: Scope) -> list[str]:
+    """Classes that are words. Numbers and truth values may be any library's coding of them."""
+    labels = sorted(label.casefold() for target in scope.classes for label in target)
+    return [x for x in labels if x not in ("true", "false") and any(map(str.isalpha, x))]
+
+
+def _shares(analysis: Analysis, features: pd.Index) -> Floats:
+    """(1 + replicates, features): the shares as measured, then under each resample."""
+    measured = analysis.importance["interventional"].reindex(features, fill_value=0).to_numpy()
+    rows = np.tile(measured, (1 + len(analysis.replicates), 1))
+    rows[1:, features.get_indexer(analysis.replicates.columns)] = analysis.replicates
+    total = rows.sum(axis=1, keepdims=True)
+    return rows / np.where(total > 0, total, 1)
+
+
+def _shifts(before: Floats, after: Floats) -> pd.DataFrame:
+    # Replicates of the same rows share their draws, so the noise they have in common cancels here.
+    shift = after - before
+    margin = norm.isf(_FALSE_ALARM / 2 / shift.shape[1]) * shift[1:].std(axis=0)
+    columns = {"baseline": before[0], "candidate": after[0], "shift": shift[0]}
+    return pd.DataFrame(columns | {"low": shift[0] - margin, "high": shift[0] + margin})
+
+
+def _size(shifts: pd.DataFrame) -> pd.Series:
+    return (np.sqrt(shifts["candidate"]) - np.sqrt(shifts["baseline"])).abs()
+
+
+def _moved(shifts: pd.DataFrame) -> pd.Series:
+    return ((shifts["low"] > 0) | (shifts["high"] < 0)) & (_size(shifts) >= _LARGE)
+
+
+def _common_groups(
+    baseline: Analysis, candidate: Analysis, features: pd.Index
+) -> tuple[Indices, list[str]]:
+    """Each feature's group and its name, where either analysis joins features.
+
+    A feature that is constant on one side has lost its information, not lent it to a partner.
+    """
+    constant = {*baseline.scope.constant_features, *candidate.scope.constant_features}
+    position = {feature: number for number, feature in enumerate(features)}
+    links = sparse.dok_array((len(features), len(features)))
+    names = features.tolist()
+    for name, members in (*baseline.groups.items(), *candidate.groups.items()):
+        varying = [position[feature] for feature in members if feature not in constant]
+        for member in varying if len(varying) > 1 else ():
+            links[varying[0], member], names[member] = 1, name
+    return connected_components(links, directed=False)[1], names
+
+
+def _same_rows(old: Scope, new: Scope) -> bool:
+    """Most of the columns in common are equal. One may have changed upstream."""
+    shared = old.column_digests.keys() & new.column_digests.keys()
+    equal = sum(old.column_digests[name] == new.column_digests[name] for name in shared)
+    return old.rows_available == new.rows_available and equal > len(shared) / 2

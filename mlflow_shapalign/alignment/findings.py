@@ -1,0 +1,148 @@
+"""What a reviewer should know, in plain words."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mlflow_shapalign.alignment.association import STRONG
+from mlflow_shapalign.alignment.grouping import Dependence
+from mlflow_shapalign.alignment.results import Agreement, Recommendation
+from mlflow_shapalign.alignment.sample import Sample
+from mlflow_shapalign.alignment.study import Study
+from mlflow_shapalign.errors import listed
+from mlflow_shapalign.importance.checked import CheckedModel
+
+_DOMINANT = 0.75  # of all importance
+_RELIED_ON = 0.02
+_MOST_DISPUTES = 3
+_FAR_BELOW = 0.15  # of agreement, under PFI's own
+_ID_WORD = re.compile(
+    r"(^|[\W_])(?i:id|uuid|key|index|number|no|nr)$|[a-z](Id|ID|Key|Index|Number|No)$"
+)
+
+
+def findings(
+    study: Study,
+    advice: Recommendation,
+    importance: pd.DataFrame,
+    features: Agreement,
+    groups: Agreement,
+) -> list[str]:
+    found = [
+        *_about_reliance(importance, study.sample),
+        *_about_constants(importance, study.sample),
+    ]
+    if advice.verdict != "inconclusive" and (importance["permutation_low"] > 0).any():
+        found += _about_disputes(study, importance, advice.perturbation, features.top_k)
+        found += _about_agreement(features, groups, study.grouped)
+    return found
+
+
+def _about_reliance(importance: pd.DataFrame, sample: Sample) -> Iterator[str]:
+    shares = importance["interventional"] / (importance["interventional"].sum() or 1)
+    if len(shares) > 2 and shares.max() >= _DOMINANT:
+        yield (
+            f"{shares.idxmax()!r} alone carries {shares.max():.0%} of the importance. "
+            "Check that it is known at prediction time and does not leak the target."
+        )
+    for column in np.flatnonzero(shares[sample.names] >= _RELIED_ON):
+        name = sample.names[column]
+        if _looks_like_an_id(name, sample.values[:, column], sample.categorical[column]):
+            yield (
+                f"{name!r} looks like an ID, with another value in every row, yet carries "
+                f"{shares[name]:.0%} of the importance. New rows will not share that pattern; "
+                "consider training without it."
+            )
+
+
+def _looks_like_an_id(name: str, values: np.ndarray, categorical: bool) -> bool:
+    values = values[~np.isnan(values)]
+    if len(values) < 30 or len(np.unique(values)) < len(values) or (values % 1).any():
+        return False
+    # Measured integers in so narrow a range would have repeated by now.
+    expected_repeats = len(values) ** 2 / 2 / (np.ptp(values) + 1)
+    return bool(categorical or expected_repeats > 7 or _ID_WORD.search(name))
+
+
+def _about_disputes(
+    study: Study, importance: pd.DataFrame, perturbation: str, top_k: int
+) -> Iterator[str]:
+    """Features that a SHAP setting and PFI rank far apart, beyond both rank intervals."""
+    settings = dict.fromkeys([perturbation, "tree_path_dependent", "interventional"])
+    by_pfi = importance["permutation_rank"]
+    disputes = []
+    for setting in settings:
+        by_shap = importance[f"{setting}_rank"]
+        apart = (importance[f"{setting}_rank_high"] < importance["permutation_rank_low"]) | (
+            importance[f"{setting}_rank_low"] > importance["permutation_rank_high"]
+        )
+        best, gap = np.minimum(by_shap, by_pfi), (by_shap - by_pfi).abs()
+        far = apart & (best <= top_k) & (gap >= np.maximum(best, 3))
+        disputes += [
+            (name, setting) for name in (gap / best)[far].sort_values(ascending=False).index
+        ]
+    first_setting = dict(reversed(disputes))
+    for name in list(dict(disputes))[:_MOST_DISPUTES]:
+        setting = first_setting[name]
+        yield (
+            f"{name!r} ranks {importance.at[name, f'{setting}_rank']:.0f} by "
+            f"{'interventional' if setting == 'interventional' else 'path-dependent'} SHAP but "
+            f"{by_pfi[name]:.0f} by permutation importance. {_partners(name, study.dependence)}"
+            f"{_split_depth(study.hold_out.rows.names.index(name), study.checked)}"
+        )
+
+
+def _partners(name: str, dependence: Dependence) -> str:
+    strength = pd.Series(
+        dependence.pairwise[dependence.positions([name])].sum(axis=0), dependence.names
+    )
+    partners = strength[strength >= STRONG].drop(name, errors="ignore").nlargest(3)
+    if partners.empty:
+        return "It has no strongly correlated partner."
+    return f"It is correlated with {', '.join(f'{n!r} ({s:.2f})' for n, s in partners.items())}."
+
+
+def _split_depth(feature: int, checked: CheckedModel) -> str:
+    members = list(filter(None, checked.tree_members))
+    if not members:
+        return ""
+    depth = np.concatenate([m.forest.splits["depth"] for m in members]) + 1.0
+    own = (
+        np.concatenate(
+            [m.trees.source[m.forest.columns][m.forest.splits["column"]] for m in members]
+        )
+        == feature
+    )
+    if not own.any():
+        return ""
+    when = "earlier" if depth[own].mean() < depth.mean() else "later"
+    return (
+        f" The trees split on it {when} than on most features "
+        f"(mean depth {depth[own].mean():.1f} against {depth.mean():.1f})."
+    )
+
+
+def _about_agreement(features: Agreement, groups: Agreement, grouped: bool) -> Iterator[str]:
+    best, in_groups = (
+        max(a.interventional or 0, a.tree_path_dependent or 0) for a in (features, groups)
+    )
+    if features.permutation is not None and best < features.permutation - _FAR_BELOW:
+        advice = f" Look at the groups, where agreement is {in_groups:.0%}." if grouped else ""
+        yield (
+            f"SHAP agrees with permutation importance by at most {best:.0%}, against "
+            f"{features.permutation:.0%} for permutation importance with itself. It is a "
+            f"benchmark, not the truth: it scores shuffled rows that cannot occur.{advice}"
+        )
+
+
+def _about_constants(importance: pd.DataFrame, sample: Sample) -> Iterator[str]:
+    used = (
+        importance.loc[sample.constant, ["tree_path_dependent", "interventional"]].gt(0).any(axis=1)
+    )
+    if used.any():
+        yield (
+            f"The model splits on {listed(used.index[used], 4)}, but the hold-out rows sampled "
+            "have one value there, so shuffling cannot show any effect."
+        )

@@ -1,0 +1,64 @@
+"""Rankings, and how far two of them overlap. Tied features count by their expected overlap."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices
+
+_DEFAULT_TOP_K = 20
+
+
+def choose_top_k(players: int, asked: int | None) -> int:
+    """A top set that holds most of the players would overlap by construction."""
+    return max(1, min(asked, players - 1) if asked else min(_DEFAULT_TOP_K, players // 2))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One ranking (players,) or several (replicates, players), the largest importance first."""
+
+    ahead: Indices  # how many players are more important
+    tied: Indices  # how many are as important, the player included
+
+    @classmethod
+    def of(cls, importance: Floats) -> Self:
+        # Differences that are mere rounding must not break a tie.
+        scaled = np.round(importance / (np.abs(importance).max() or 1), 12)
+        order = np.argsort(-scaled, axis=-1)
+        descending = np.take_along_axis(scaled, order, axis=-1)
+        place = np.arange(scaled.shape[-1])
+        starts = np.diff(descending, axis=-1, prepend=np.inf) != 0
+        first = np.maximum.accumulate(starts * place, axis=-1)
+        ends = np.where(np.roll(starts, -1, axis=-1), place + 1, len(place))
+        last = np.minimum.accumulate(ends[..., ::-1], axis=-1)[..., ::-1]
+        ahead, tied = np.empty_like(order), np.empty_like(order)
+        np.put_along_axis(ahead, order, first, axis=-1)
+        np.put_along_axis(tied, order, last - first, axis=-1)
+        return cls(ahead, tied)
+
+    def chance_in_top(self, depth: int, players: Indices) -> Floats:
+        return np.clip((depth - self.ahead[..., players]) / self.tied[..., players], 0, 1)
+
+    def ever_in_top(self, depth: int) -> Indices:
+        return np.flatnonzero(np.atleast_2d(self.ahead).min(axis=0) < depth)
+
+
+def overlap(first: Ranking, second: Ranking, depth: int) -> Floats:
+    """The share of the top `depth` that the two have in common, per replicate."""
+    return _overlaps(first, second, range(depth, depth + 1))
+
+
+def agreement(first: Ranking, second: Ranking, top_k: int) -> Floats:
+    """The mean overlap over depths 1 to `top_k`, per replicate."""
+    return _overlaps(first, second, range(1, top_k + 1))
+
+
+def _overlaps(first: Ranking, second: Ranking, depths: range) -> Floats:
+    both = np.intersect1d(first.ever_in_top(depths[-1]), second.ever_in_top(depths[-1]))
+    shares = [
+        (first.chance_in_top(depth, both) * second.chance_in_top(depth, both)).sum(axis=-1) / depth
+        for depth in depths
+    ]
+    return np.mean(shares, axis=0)

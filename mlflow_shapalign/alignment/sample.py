@@ -1,0 +1,62 @@
+"""A sample of the rows as plain numbers, for the statistics of the features themselves."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mlflow_shapalign.data import Floats, Table
+
+_ROWS = 5000
+_CELLS = 2**22
+_MOST_COLUMNS = 2500  # every pair of them is measured
+
+
+@dataclass(frozen=True)
+class Sample:
+    names: list[str]  # of the columns that vary
+    values: Floats  # (rows, columns); NaN where missing, and a code for each category
+    categorical: NDArray[np.bool_]
+    constant: list[str]
+
+    @classmethod
+    def of(cls, rows: Table, order: NDArray[np.integer], features: list[str]) -> Self:
+        """The first rows of `order`. Of a very wide table, the columns that vary the most often."""
+        size = min(_ROWS, max(1000, _CELLS // len(rows.names)))
+        frame = rows.take(order[:size]).select(features).frame()
+        numeric = frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
+        values = np.empty(frame.shape, order="F")
+        values[:, numeric] = frame.loc[:, numeric].to_numpy("f8", na_value=np.nan)
+        categorical = np.zeros(len(features), bool)
+        for position in np.flatnonzero(~numeric):
+            values[:, position], categorical[position] = _as_numbers(frame.iloc[:, position])
+        # Infinity is an extreme value to a tree, but has no mean.
+        values[np.isinf(values)] = np.nan
+        missing = np.isnan(values)
+        differing = ((values != values[0]) & ~(missing & missing[0])).sum(axis=0)
+        kept = np.sort(np.argsort(-differing, kind="stable")[:_MOST_COLUMNS])
+        kept = kept[differing[kept] > 0]
+        constant = [features[position] for position in np.flatnonzero(differing == 0)]
+        return cls(
+            [features[position] for position in kept], values[:, kept], categorical[kept], constant
+        )
+
+
+def _as_numbers(column: pd.Series) -> tuple[Floats, bool]:
+    """The values, and whether they are only codes of categories."""
+    if column.dtype == object:
+        column = column.convert_dtypes()
+    if column.dtype.kind in "biuf":
+        return column.to_numpy("f8", na_value=np.nan), False
+    if column.dtype.kind in "mM":
+        return column.rank().to_numpy("f8", na_value=np.nan), False
+    codes, _ = pd.factorize(column.astype(str).where(column.notna()), sort=True)
+    return np.where(codes < 0, np.nan, codes), True
+
+
+def quantiles(values: Floats) -> Floats:
+    """Each value's place within its column, from 0 to 1. Ties share theirs, and NaN stays NaN."""
+    known = (~np.isnan(values)).sum(axis=0)
+    return (pd.DataFrame(values, copy=False).rank().to_numpy() - 0.5) / np.maximum(known, 1)

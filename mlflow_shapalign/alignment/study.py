@@ -1,0 +1,83 @@
+"""Everything that is fixed before anything is measured."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mlflow_shapalign.alignment.grouping import Dependence
+from mlflow_shapalign.alignment.sample import Sample
+from mlflow_shapalign.alignment.stopwatch import Stopwatch
+from mlflow_shapalign.data import Table
+from mlflow_shapalign.importance.checked import CheckedModel
+from mlflow_shapalign.importance.kernels.warm_up import warm_up
+from mlflow_shapalign.importance.metrics import Metric, choose_metric
+from mlflow_shapalign.importance.permutation import HoldOut, Permuted, permute
+from mlflow_shapalign.importance.players import Players, check_columns
+from mlflow_shapalign.importance.shapley import choose_background
+from mlflow_shapalign.models.reading import read_model
+from mlflow_shapalign.settings import Settings
+
+_PERMUTATION_SHARE = 0.35  # of the time
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: Settings
+    stopwatch: Stopwatch
+    checked: CheckedModel
+    hold_out: HoldOut
+    background: Table
+    background_given: bool
+    metric: Metric | None  # None without labels, or for a ranker that was given no metric
+    sample: Sample
+    dependence: Dependence
+    features: Players
+    groups: Players
+
+    @classmethod
+    def of(
+        cls, model: Any, X: Any, y: Any, background: Any, sample_weight: Any, settings: Settings
+    ) -> Self:
+        stopwatch, given = Stopwatch(settings.time_limit), Table.of(X)
+        reading = read_model(
+            model, given.data, y, background=background, sample_weight=sample_weight
+        )
+        rows, labels = reading.rows, reading.labels
+        check_columns(given, rows, settings)
+        features = Players.of(rows.names, fixed=settings.fixed)
+        unscorable = reading.model.task == "ranking" and not settings.metric
+        metric = (
+            choose_metric(reading.model, labels, settings.metric)
+            if labels and not unscorable
+            else None
+        )
+        if any(member.trees for member in reading.model.members):
+            with stopwatch.timing("compiling"):
+                warm_up()
+        checked = CheckedModel.of(reading.model, rows, reading.background)
+        hold_out = HoldOut.of(given, rows, labels, settings.random_state)
+        with stopwatch.timing("groups"):
+            sample = Sample.of(rows, hold_out.order, features.names)
+            dependence = Dependence.of(sample)
+            groups = Players.of(
+                rows.names, dependence.groups(settings.groups, rows.names), settings.fixed
+            )
+        reference = choose_background(checked, reading.background or rows, settings)
+        return cls(
+            settings, stopwatch, checked, hold_out, reference, background is not None, metric,
+            sample, dependence, features, groups,
+        )  # fmt: skip
+
+    @property
+    def grouped(self) -> bool:
+        return len(self.groups) < len(self.features)
+
+    def permute(self) -> Permuted | None:
+        """Permutation importance of the features and the groups, where rows can be scored."""
+        if self.metric is None or len(self.hold_out.labelled_positions()) < 2:
+            return None
+        players = [self.features, self.groups] if self.grouped else [self.features]
+        deadline = self.stopwatch.deadline(_PERMUTATION_SHARE)
+        with self.stopwatch.timing("permutation"):
+            return permute(
+                self.checked, self.hold_out, players, self.metric, self.settings, deadline
+            )
