@@ -1,1 +1,26 @@
-"""Arguments in, text out."""
+"""The `shapalign` command: arguments in, text out.
+
+Each command imports what it needs when it runs, so that `--help` answers at once.
+"""
+
+import click
+
+from mlflow_shapalign.cli.analyze import analyze
+from mlflow_shapalign.cli.backfill import backfill
+from mlflow_shapalign.cli.compare import compare
+from mlflow_shapalign.cli.demo import demo
+from mlflow_shapalign.cli.history import history
+
+
+@click.group(
+    "shapalign",
+    commands=[demo, analyze, compare, history, backfill],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="mlflow-shapalign")
+def main() -> None:
+    """Check SHAP against permutation importance for the models in MLflow.
+
+    Start with `shapalign demo`. The exit code is 0, or 1 for a change under --fail-on-change, or 2
+    for an error.
+    """

@@ -48,6 +48,8 @@ def without_missing(cells: pd.Series) -> pd.Series:
 def notation_of(columns: Mapping[str, pd.Series], *, comma_separated: bool) -> Notation:
     """The decimal mark that the most cells agree with."""
     with_point, with_comma = NOTATIONS.values()
+    if comma_separated and not any(cells.str.contains(",").any() for cells in columns.values()):
+        return with_point
     votes, in_doubt = 0, None
     for name, cells in columns.items():
         marked = cells[cells.str.contains("[.,]", na=False)]

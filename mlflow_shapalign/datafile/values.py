@@ -86,7 +86,8 @@ def _holds_numbers(text: pd.Series, column: Column) -> bool:
 
 
 def _any_notation(text: pd.Series) -> pd.Series:
-    return NOTATIONS["."].fits(text) | NOTATIONS[","].fits(text)
+    fits = NOTATIONS["."].fits(text)
+    return fits if fits.all() else fits | NOTATIONS[","].fits(text)
 
 
 def _holds_truth(text: pd.Series) -> bool:

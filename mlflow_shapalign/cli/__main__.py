@@ -1,0 +1,5 @@
+"""Run the command line as `python -m mlflow_shapalign.cli`."""
+
+from mlflow_shapalign.cli import main
+
+main(prog_name="shapalign")

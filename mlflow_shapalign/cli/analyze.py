@@ -1,0 +1,46 @@
+"""`shapalign analyze`."""
+
+from typing import Any
+
+import click
+
+from mlflow_shapalign.cli import options
+from mlflow_shapalign.cli.command import Reply, command, progress
+
+
+@command
+@click.argument("model_uri")
+@options.data_and_settings(required=True)
+@options.output
+@options.no_log
+@options.tracking_uri
+def analyze(
+    model_uri: str, output: str | None, no_log: bool, tracking_uri: str | None, **chosen: Any
+) -> Reply:
+    """Analyse a logged model, and store the result with it.
+
+    MODEL_URI is models:/NAME/VERSION, models:/NAME@ALIAS, models:/MODEL_ID, runs:/RUN_ID/NAME or a
+    run id.
+
+    \b
+    Example:
+      shapalign analyze models:/churn/3 --data holdout.csv --target churned
+    """
+    settings, files = options.settings_of(chosen), options.open_files(chosen)
+    folder = options.output_folder(output)
+    progress(f"Analysing {model_uri}")
+    from mlflow_shapalign.report.bundle import write_bundle
+    from mlflow_shapalign.tracking.connection import connect
+    from mlflow_shapalign.tracking.places import ANALYSIS_FILE
+    from mlflow_shapalign.tracking.reanalysis import analyze_alike, analyze_logged
+
+    connect(tracking_uri)
+    if no_log:
+        [analysis] = analyze_alike([model_uri], files, None, settings)
+    else:
+        analysis, stored = analyze_logged(model_uri, files, settings)
+        progress(f"Stored as {stored}, beside report.html")
+    if folder:
+        write_bundle(analysis, folder)
+        (folder / ANALYSIS_FILE).write_text(analysis.model_dump_json(), encoding="utf-8")
+    return Reply(str(analysis), analysis)

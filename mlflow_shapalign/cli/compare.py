@@ -1,0 +1,49 @@
+"""`shapalign compare`."""
+
+from typing import Any
+
+import click
+
+from mlflow_shapalign.cli import options
+from mlflow_shapalign.cli.command import CHANGED, Reply, command, progress
+
+
+@command
+@click.argument("baseline_uri")
+@click.argument("candidate_uri")
+@click.option("--fail-on-change", is_flag=True, help="Exit with 1 if the candidate has changed.")
+@options.data_and_settings(required=False)
+@options.output
+@options.no_log
+@options.tracking_uri
+def compare(
+    baseline_uri: str,
+    candidate_uri: str,
+    fail_on_change: bool,
+    output: str | None,
+    no_log: bool,
+    tracking_uri: str | None,
+    **chosen: Any,
+) -> Reply:
+    """Tell whether a candidate relies on other features than a baseline.
+
+    Each URI is a run, a logged model, a version or an alias. Their stored analyses are compared.
+    With --data, both models are loaded and analysed afresh on the same rows.
+
+    \b
+    Example:
+      shapalign compare models:/churn@champion models:/churn/7 --fail-on-change
+    """
+    afresh = {}
+    if options.given(chosen):  # each of these options only makes sense with --data
+        afresh = dict(options.settings_of(chosen), eval_data=options.open_files(chosen))
+    folder = options.output_folder(output)
+    progress(f"Comparing {candidate_uri} with {baseline_uri}")
+    from mlflow_shapalign.tracking.connection import connect
+    from mlflow_shapalign.tracking.versions import compare_versions, save
+
+    connect(tracking_uri)
+    comparison = compare_versions(baseline_uri, candidate_uri, log=not no_log, **afresh)
+    if folder:
+        save(comparison, folder)
+    return Reply(str(comparison), comparison, CHANGED * (fail_on_change and comparison.changed))

@@ -1,0 +1,82 @@
+"""`shapalign history`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from mlflow_shapalign.cli import options
+from mlflow_shapalign.cli.command import Reply, command, progress
+from mlflow_shapalign.errors import ShapAlignError, listed
+
+if TYPE_CHECKING:
+    from mlflow_shapalign.tracking.history import Entry
+
+_FEATURES_SHOWN = 6
+_MOVERS_SHOWN = 3
+
+
+@command
+@click.argument("model_name")
+@click.option(
+    "--plot",
+    metavar="FILE",
+    default="shapalign_history.png",
+    show_default=True,
+    help="Where the plot goes: a PNG, SVG or PDF file.",
+)
+@click.option("--no-plot", is_flag=True, help="Write no file.")
+@options.tracking_uri
+def history(model_name: str, plot: str, no_plot: bool, tracking_uri: str | None) -> Reply:
+    """Show importances and verdicts across a registered model's versions.
+
+    \b
+    Example:
+      shapalign history churn --plot churn.png
+    """
+    if not plot.lower().endswith((".png", ".svg", ".pdf")):
+        raise ShapAlignError(f"--plot must name a PNG, SVG or PDF file, but is {plot!r}.")
+    progress(f"Reading the versions of {model_name}")
+    from mlflow_shapalign.tracking.connection import connect
+    from mlflow_shapalign.tracking.history import history, shares_and_verdicts
+
+    connect(tracking_uri)
+    entries = history(model_name.removeprefix("models:/"))
+    shares, verdicts = shares_and_verdicts(entries)
+    paragraphs = [_verdicts(entries) if entries else f"{model_name} has no versions."]
+    if len(shares):
+        leading = shares.max().nlargest(_FEATURES_SHOWN).index
+        table = shares[leading].reset_index(allow_duplicates=True)
+        text = table.to_string(index=False, float_format="{:.1%}".format, na_rep="-")
+        paragraphs.append(f"Share of interventional importance:\n{text}")
+    notes = [f"Version {entry.version}: {entry.reason}" for entry in entries if entry.reason]
+    if len(shares) < len(entries):
+        notes.append("`shapalign backfill --model` analyses the versions that lack an analysis.")
+    drawn = bool(len(shares)) and not no_plot
+    if drawn:
+        from mlflow_shapalign.report.plots import plot_history
+
+        plot_history(shares, verdicts).savefig(plot)
+        notes.append(f"Plot: {plot}")
+    return Reply(
+        "\n\n".join(filter(None, [*paragraphs, "\n".join(notes)])),
+        {"name": model_name, "versions": entries, "plot": plot if drawn else None},
+    )
+
+
+def _verdicts(entries: list[Entry]) -> str:
+    rows = [("version", "verdict", "use", "rows", "changed")]
+    for entry in entries:
+        movers = listed(entry.movers, _MOVERS_SHOWN)
+        rows.append(
+            (
+                " @".join([entry.version, *entry.aliases]),
+                entry.verdict or f"({entry.status})",
+                entry.perturbation or "-",
+                f"{entry.sample_size:,}" if entry.sample_size else "-",
+                {True: f"yes: {movers}", False: "no", None: "-"}[entry.changed],
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

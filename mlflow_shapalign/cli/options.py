@@ -1,0 +1,90 @@
+"""Options that several commands share. Empty text means "not given", as in an MLproject file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mlflow_shapalign.cli.command import progress
+from mlflow_shapalign.settings import Settings
+
+if TYPE_CHECKING:
+    from mlflow_shapalign.datafile import DataFiles
+
+Decorator = Callable[[Any], Any]
+
+_SETTINGS = {
+    name: field
+    for name, field in Settings.model_fields.items()
+    if name != "compare_to"  # only the hook reads it
+}
+_FILE_OPTIONS = {
+    "data": {"metavar": "FILE", "help": "Labelled hold-out rows: Parquet, CSV, TSV or Excel."},
+    "target": {"metavar": "COLUMN", "multiple": True, "help": "The label. Repeat it for several."},
+    "background": {"metavar": "FILE", "help": "Training rows. Default: the hold-out."},
+    "encoding": {"metavar": "NAME", "help": "Of a text file, such as cp1252. Default: UTF-8."},
+    "decimal": {"type": click.Choice(".,"), "help": "The decimal mark, where it is in doubt."},
+    "sheet": {"metavar": "NAME", "help": "The Excel sheet, where several have the columns."},
+}
+
+tracking_uri = click.option(
+    "--tracking-uri", metavar="URI", help="The MLflow store. Default: MLFLOW_TRACKING_URI."
+)
+output = click.option("--output", metavar="FOLDER", help="Also write the report and tables here.")
+no_log = click.option("--no-log", is_flag=True, help="Write nothing to MLflow.")
+
+
+def data_and_settings(*, required: bool) -> Decorator:
+    """The options that `open_files` and `settings_of` read."""
+    needed = ("data", "target") if required else ()
+    options = [
+        click.option(f"--{name}", required=name in needed, **spec)  # type: ignore[arg-type]
+        for name, spec in _FILE_OPTIONS.items()
+    ]
+    options += map(_setting_option, _SETTINGS)
+
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def _setting_option(name: str) -> Decorator:
+    field, flag = _SETTINGS[name], "--" + name.replace("_", "-")
+    if field.annotation is bool:
+        return click.option(flag, is_flag=True, help=field.description)
+    default = "" if field.default in (None, ()) else f" Default: {field.default:g}."
+    return click.option(flag, metavar="VALUE", help=f"{field.description}{default}")
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value and value != ("",)}
+
+
+def settings_of(options: dict[str, Any]) -> Settings:
+    """The settings on the command line, over those in the environment."""
+    chosen = {name: value for name, value in given(options).items() if name in _SETTINGS}
+    return Settings.from_environment(**chosen)
+
+
+def open_files(options: dict[str, Any]) -> DataFiles:
+    if missing := [name for name in ("data", "target") if name not in given(options)]:
+        raise click.UsageError(f"Missing option '--{missing[0]}'.")
+    progress(f"Reading {options['data']}")
+    from mlflow_shapalign.datafile import DataFiles, Dialect
+
+    dialect = Dialect(options["encoding"], options["decimal"], options["sheet"])
+    return DataFiles.open(options["data"], options["target"], options["background"], dialect)
+
+
+def output_folder(name: str | None) -> Path | None:
+    """Made before the work, so that a bad path costs no analysis."""
+    if not name:
+        return None
+    Path(name).mkdir(parents=True, exist_ok=True)
+    return Path(name)

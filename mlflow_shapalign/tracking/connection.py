@@ -1,0 +1,73 @@
+"""Point a whole process at an MLflow store: a command, or a cluster's worker."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.tracking.internals import Name
+from mlflow_shapalign.tracking.tags import reason_for
+from mlflow_shapalign.tracking.transport import BRIEF
+
+_SQLITE = "sqlite:///"
+# MLflow tries a database ten times, which takes 100 seconds.
+_DATABASE_TRIES = Name("mlflow.store.db.utils", "MAX_RETRY_COUNT")
+
+
+@dataclass(frozen=True)
+class Addresses:
+    tracking: str
+    registry: str
+
+    @classmethod
+    def current(cls) -> Self:
+        """This process's store, in a form that holds in any working folder."""
+        return cls(_absolute(mlflow.get_tracking_uri()), _absolute(mlflow.get_registry_uri()))
+
+    def use(self) -> None:
+        mlflow.set_tracking_uri(self.tracking)
+        mlflow.set_registry_uri(self.registry)
+
+
+def connect(tracking_uri: str | None, *, create: bool = False) -> None:
+    """Check that the store answers. One that does not is given up on within seconds."""
+    for name, value in BRIEF.items():
+        os.environ.setdefault(name, str(value))
+    if tracking_uri:
+        mlflow.set_tracking_uri(tracking_uri)
+    uri = mlflow.get_tracking_uri()
+    advice = "Name the store with --tracking-uri or MLFLOW_TRACKING_URI."
+    if "+" in uri.partition(":")[0] or uri.startswith(("sqlite", "postgresql", "mysql", "mssql")):
+        setattr(_DATABASE_TRIES.owner(), _DATABASE_TRIES.attribute, 3)
+    # MLflow would make an empty store here, and then find no model in it.
+    if uri.startswith(_SQLITE) and not create and not _database_file(uri).exists():
+        raise ShapAlignError(f"There is no MLflow store at {_database_file(uri)}. {advice}")
+    try:
+        MlflowClient().search_experiments(max_results=1)
+    except Exception as error:  # each database driver has errors of its own
+        if isinstance(error, MlflowException) and error.error_code == "PERMISSION_DENIED":
+            return  # it answers, and may allow the rest
+        raise ShapAlignError(
+            f"Could not reach the MLflow store at {without_password(uri)}. {advice} "
+            f"The cause: {reason_for(error)}"
+        ) from error
+
+
+def without_password(uri: str) -> str:
+    return reason_for(ShapAlignError(uri))
+
+
+def _database_file(uri: str) -> Path:
+    return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).absolute()
+
+
+def _absolute(uri: str) -> str:
+    if uri.startswith(_SQLITE):
+        return _SQLITE + str(Path(uri.removeprefix(_SQLITE)).absolute())
+    return str(Path(uri).absolute()) if Path(uri).is_dir() else uri

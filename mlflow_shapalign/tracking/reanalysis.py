@@ -1,0 +1,58 @@
+"""Load logged models and analyse them on rows that the user brings."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from mlflow import MlflowClient
+
+from mlflow_shapalign.alignment.analyze import analyze
+from mlflow_shapalign.alignment.results import Analysis
+from mlflow_shapalign.datafile import DataFiles, Rows
+from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.settings import Settings
+from mlflow_shapalign.tracking import store
+from mlflow_shapalign.tracking.internals import autologgers_muted
+from mlflow_shapalign.tracking.loading import load_model
+from mlflow_shapalign.tracking.uris import resolve
+
+
+def analyze_logged(uri: str, files: DataFiles, settings: Settings) -> tuple[Analysis, str]:
+    """Analyse a logged model and store the result. Gives the analysis, and the URI of its JSON."""
+    target = resolve(uri, MlflowClient())
+    with store.faults_tagged(target):
+        [analysis] = analyze_alike([target.uri], files, None, settings)
+        return analysis, store.write(target, analysis).uri
+
+
+def analyze_alike(
+    uris: Sequence[str], eval_data: Any, background: Any, settings: Settings
+) -> list[Analysis]:
+    """Analyse models on the same rows and background, and with the groups of the first."""
+    models, (X, y, background) = _load_with_rows(uris, eval_data, background)
+    analyses: list[Analysis] = []
+    with autologgers_muted():
+        for model in models:
+            groups = analyses[0].groups if analyses else settings.groups
+            values = dict(settings) | {"groups": groups}
+            analyses.append(analyze(model, X, y, background=background, **values))
+    return analyses
+
+
+def _load_with_rows(uris: Sequence[str], eval_data: Any, background: Any) -> tuple[list[Any], Rows]:
+    if not isinstance(eval_data, DataFiles):
+        if not isinstance(eval_data, tuple | list) or len(eval_data) != 2:
+            raise DataError(f"eval_data must be (X, y), but is a {type(eval_data).__name__}.")
+        rows = Rows(eval_data[0], eval_data[1], background)
+        return [load_model(uri, rows.X) for uri in uris], rows
+    models = [load_model(uri) for uri in uris]
+    rows = eval_data.rows_for(*models)
+    # Only with rows can a predictor be checked against the PythonModel that it was taken out of.
+    predictor = getattr(sys.modules.get("autogluon.tabular"), "TabularPredictor", ())
+    checked = [
+        load_model(uri, rows.X) if isinstance(model, predictor) else model
+        for uri, model in zip(uris, models, strict=True)
+    ]
+    if list(map(type, checked)) != list(map(type, models)):
+        rows = eval_data.rows_for(*checked)
+    return checked, rows

@@ -1,0 +1,66 @@
+"""List the models of a registry or an experiment, through every page of the replies."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import ViewType
+
+from mlflow_shapalign.errors import ShapAlignError
+
+PAGE_SIZE = 50  # the most that every store takes for logged models
+
+_MLFLOW_2_MODELS = "mlflow.log-model.history"
+
+
+def versions_named(name: str, client: MlflowClient) -> list[Any]:
+    """Every version of a registered model, oldest first."""
+    client.get_registered_model(name)  # a search would take an unknown name for an empty model
+    # MLflow's filters have no escapes, so a name with both quotes is looked for among all.
+    quote = next((mark for mark in "'\"" if mark not in name and "\\" not in name), None)
+    search = partial(client.search_model_versions, quote and f"name = {quote}{name}{quote}")
+    found = {int(one.version): one for one in _pages(search) if one.name == name}
+    return [found[number] for number in sorted(found)]
+
+
+def models_in(experiment: str, client: MlflowClient) -> list[str]:
+    """The URI of every model in an experiment, given by name or id, outside deleted runs."""
+    named = client.get_experiment_by_name(experiment)
+    if not named and not experiment.isdecimal():
+        raise ShapAlignError(f"There is no experiment {experiment!r}. Give its name or id.")
+    ids = [(named or client.get_experiment(experiment)).experiment_id]
+    runs = list(_pages(partial(client.search_runs, ids, run_view_type=ViewType.ALL)))
+    deleted = {run.info.run_id for run in runs if run.info.lifecycle_stage != "active"}
+    logged = [
+        model
+        for model in _pages(partial(client.search_logged_models, ids))
+        if model.status == "READY" and model.source_run_id not in deleted
+    ]
+    known = {(model.source_run_id, model.name) for model in logged}
+    older = [
+        f"runs:/{run.info.run_id}/{entry['artifact_path']}"
+        for run in runs
+        if run.info.run_id not in deleted
+        for entry in _mlflow_2_models(run)
+        if (run.info.run_id, entry["artifact_path"]) not in known
+    ]
+    logged.sort(key=lambda model: model.creation_timestamp)
+    return list(dict.fromkeys([*older, *(f"models:/{model.model_id}" for model in logged)]))
+
+
+def _mlflow_2_models(run: Any) -> list[dict[str, Any]]:
+    try:
+        return json.loads(run.data.tags.get(_MLFLOW_2_MODELS, "[]"))
+    except json.JSONDecodeError:  # the store cut a long list short
+        return [{"artifact_path": "model"}]
+
+
+def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+    token = None
+    while True:
+        page = search(max_results=PAGE_SIZE, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
