@@ -48,7 +48,9 @@ def read(source: Any, given: Given) -> Model:
     check_cells(rows.select([name for i, name in enumerate(rows.names) if i not in other]))
     own = _Own(source)
     member = members.member_of(own.margin, lambda: _trees(own, rows))
-    if member.trees is None and other == source.get_cat_feature_indices():
+    # On trees that are not symmetric, CatBoost's own values can miss its own predictions.
+    symmetric = source.get_all_params().get("grow_policy", "SymmetricTree") == "SymmetricTree"
+    if member.trees is None and symmetric and other == source.get_cat_feature_indices():
         member = replace(member, own_path_dependent=own.path_dependent)
     outputs = own.margin(rows.take(slice(1))).shape[1]
     loss = source.get_all_params().get("loss_function", "").partition(":")[0]
