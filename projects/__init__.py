@@ -1,0 +1,1 @@
+"""Runnable studies, built on the public names of mlflow_shapalign only."""

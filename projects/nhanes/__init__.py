@@ -1,0 +1,1 @@
+"""Section 4 of Liu (2020), "Cotenability and Causality": grouped SHAP on NHANES I."""

@@ -1,0 +1,24 @@
+"""The paper's figures 6b, 6d and A.3."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from projects.charts import BLUE, GREY, ORANGE, bars, estimate
+
+_LABEL = "Mean |interventional SHAP|, in signed years, with 95% intervals"
+_NAMES = {
+    "summed": "Summed SHAP",
+    "exact": "Exact group value",
+    "aggregated": "Aggregated before training",
+}
+
+
+def importance(individual: pd.DataFrame, grouped: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(13, 7), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    bars(left, {"SHAP": estimate(individual, "interventional")}, [BLUE], _LABEL)
+    series = {name: estimate(grouped, method) for method, name in _NAMES.items()}
+    bars(right, series, [BLUE, ORANGE, GREY], _LABEL)
+    left.set_title("Individual features")
+    right.set_title("Groups")
+    return figure
