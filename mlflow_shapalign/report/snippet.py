@@ -34,4 +34,6 @@ def snippet(analysis: Analysis) -> str:
 
 
 def _call(start: str, arguments: list[str]) -> str:
-    return f"{start}(\n    {', '.join(arguments)}\n)"
+    """On one line where that fits MLflow's narrow frame."""
+    inner = ", ".join(arguments)
+    return f"{start}({inner})" if len(start + inner) <= 70 else f"{start}(\n    {inner}\n)"

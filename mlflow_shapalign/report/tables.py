@@ -56,7 +56,7 @@ def _ranked_cells(table: pd.DataFrame, method: str) -> list[Ranked]:
 
 
 def _span(first: float, last: float) -> str:
-    return f"{first:.0f}\N{EN DASH}{last:.0f}" if round(first, 0) < round(last, 0) else ""
+    return f"({first:.0f}\N{EN DASH}{last:.0f})" if round(first, 0) < round(last, 0) else ""
 
 
 def _percent_of_peak(values: np.ndarray, axis: int | None = None) -> np.ndarray:
@@ -74,7 +74,7 @@ def leaders(analysis: Analysis) -> list[tuple[str, float, int]]:
 
 
 def by_output(analysis: Analysis, limit: int) -> tuple[list[str], list[tuple[str, list[Any]]]]:
-    """The outputs, and each feature's (importance, percent of the output's largest) in them."""
+    """The outputs, and each feature's importance in them: as a number, text and shade."""
     long = analysis.output_importance
     outputs = list(long["output"].unique()[:_MOST_OUTPUTS])
     names = analysis.importance.index.intersection(long["feature"], sort=False)[:limit]
@@ -82,8 +82,15 @@ def by_output(analysis: Analysis, limit: int) -> tuple[list[str], list[tuple[str
         index="feature", columns="output", values=analysis.recommendation.perturbation
     )
     values = wide.loc[names, outputs].to_numpy(float)
-    cells = map(zip, values.tolist(), _percent_of_peak(values, axis=0).tolist())
+    cells = map(zip, values.tolist(), _aligned(values), _percent_of_peak(values, axis=0).tolist())
     return outputs, list(zip(names, map(list, cells), strict=True))
+
+
+def _aligned(values: np.ndarray) -> list[list[str]]:
+    """The values with equally many decimals: enough for three digits of the largest."""
+    decimals = 2 - round(np.log10(values.max() or 1))
+    write = f"{{:,.{decimals}f}}".format if 0 <= decimals <= 5 else wording.number
+    return [list(map(write, row)) for row in values.tolist()]
 
 
 def facts(analysis: Analysis) -> dict[str, str]:
@@ -106,6 +113,7 @@ def facts(analysis: Analysis) -> dict[str, str]:
         f"up to the model's output to within {wording.number(scope.output_gap)}.",
         "Rows explained": f"{scope.rows_explained:,} of {scope.rows_available:,}; "
         + _STOPPED[scope.stopped],
+        "Fixed features": ", ".join(settings.pop("fixed", None) or ()),
         "Background": f"{scope.background_rows:,} {scope.background_source} rows",
         "PFI": f"{scope.metric}, on {wording.counted(scope.rows_scored, 'labelled row')}" * scored,
         "Agreement with PFI": agreements

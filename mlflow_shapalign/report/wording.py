@@ -74,7 +74,15 @@ def _with_values(table: pd.DataFrame, methods: Iterable[str]) -> list[str]:
 
 
 def has_groups(analysis: Analysis) -> bool:
-    return len(analysis.groups) < len(analysis.importance)
+    return any(len(members) > 1 for members in analysis.groups.values())
+
+
+def group_label(analysis: Analysis, name: str, most: int = 34) -> str:
+    """The group's name. A long one that lists the members keeps only the first."""
+    members, first = analysis.groups[name], name.split(" + ")[0]
+    if len(name) > most and len(members) > 1 and first in members:
+        return f"{first} + {len(members) - 1:,} more"
+    return name
 
 
 def output_noun(analysis: Analysis) -> str:
@@ -96,7 +104,7 @@ def subject(analysis: Analysis) -> str:
     parts = [
         scope.model,
         tasks.get(scope.task, scope.task),
-        scope.target and f"target {scope.target}",
+        scope.target and f"predicts {scope.target}",
         counted(len(analysis.importance), "feature"),
         f"{counted(scope.rows_explained, 'row')} explained",
     ]
@@ -114,7 +122,8 @@ def _against_pfi(analysis: Analysis) -> Check:
         return Check(False, "Not checked against PFI", "No labelled rows were scored.")
     if len(analysis.importance) == 1:
         return Check(True, "Only one feature", "There is no order to disagree about.")
-    if advice.verdict == "inconclusive" or shap is None or own is None:
+    stands_out = (analysis.importance["permutation_low"] > 0).any()
+    if advice.verdict == "inconclusive" or not stands_out or shap is None or own is None:
         return Check(False, "PFI cannot confirm it", "PFI could not rank the features.")
     detail = f"{shap:.0%} agreement over the top {agreement.top_k}; PFI with itself has {own:.0%}."
     if shap >= CONFIRMING_SHARE * own:
@@ -131,7 +140,7 @@ def _stability(analysis: Analysis) -> Check:
     if advice.sample_size:
         detail = f"A fresh sample of {rows_advice(analysis)} finds nearly the same top {top}."
         return Check(True, "Enough rows", detail)
-    return Check(False, "More rows needed", f"The top {top} was still moving at {explained}.")
+    return Check(False, "More rows needed", f"With {explained}, the top {top} has not settled.")
 
 
 def _exactness(analysis: Analysis) -> Check:

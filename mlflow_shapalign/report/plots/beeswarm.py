@@ -1,12 +1,14 @@
 """Beeswarms, rebuilt from the histograms that an analysis stores."""
 
+import math
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from mlflow_shapalign.alignment.results import Analysis
-from mlflow_shapalign.data import blocks
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import FAINT, LEVELS, MUTED
 from mlflow_shapalign.report.plots.importance import known_output, positive
@@ -22,10 +24,8 @@ from mlflow_shapalign.report.plots.sheet import (
 )
 
 _ROW = 26
-_ROWS = 15  # in all, where the outputs take several lines of panels
 _DOT = 4
 _DOTS_PER_PIXEL = 0.5  # of a row's width
-_ACROSS = 4
 
 
 def plot_beeswarm(
@@ -39,35 +39,46 @@ def plot_beeswarm(
     outputs = list(swarm["output"].unique())
     if output is not None:
         outputs = [known_output(output, outputs)]
-    lines = blocks(len(outputs), _ACROSS)
-    ranking = (analysis.group_importance if groups else analysis.importance).index
-    top = max(6, _ROWS // max(1, len(lines))) if top is None else positive(top)
-    names = list(ranking[ranking.isin(swarm["name"])][:top])
-    swarm = swarm[swarm["output"].isin(outputs) & swarm["name"].isin(names)]
+    bins = {name: swarm[swarm["output"] == name] for name in outputs}
+    across = min(2, len(outputs))
+    lines = math.ceil(len(outputs) / across)
+    top = max(4, 15 // lines) if top is None else positive(top)
+    names = {name: _leading(analysis, bins[name], groups)[:top] for name in outputs}
+    labels = {
+        name: wording.group_label(analysis, name, 34 // across) if groups else name
+        for name in chain(*names.values())
+    }
+    shown = pd.concat(bins[name][bins[name]["name"].isin(names[name])] for name in outputs)
 
-    several = len(analysis.scope.outputs) > 1
-    line_height = 24 * several + len(names) * _ROW + 28
-    sheet = Sheet(HEADER + len(lines) * line_height + 28)
-    _annotate(sheet, analysis, swarm, groups, HEADER + len(lines) * line_height + 10)
-    room = label_room(names, 170 if several else 220)
-    for position, line in enumerate(lines):
-        y = HEADER + position * line_height + 24 * several
-        for row, name in enumerate(names):
-            sheet.page.text(MARGIN, y + _ROW * (row + 0.5), name, room=room)
-        area = Box(MARGIN + room + 14, y, sheet.room - room - 20, len(names) * _ROW)
-        across = max(line.stop - line.start for line in lines)
-        for name, box in zip(outputs[line], area.columns(across, 18), strict=False):
-            if several:
-                sheet.page.text(
-                    box.left + box.width / 2,
-                    y - 14,
-                    name,
-                    bold=True,
-                    align="center",
-                    room=box.width / 1.15,
-                )
-            _draw_swarm(sheet, box, swarm[swarm["output"] == name], names, padded(swarm["value"]))
+    title_height = 24 * (len(analysis.scope.outputs) > 1)
+    rows_height = _ROW * len(names[outputs[0]])
+    line_height = title_height + rows_height + 32
+    sheet = Sheet(HEADER + lines * line_height + 24)
+    _annotate(sheet, analysis, shown, groups, HEADER + lines * line_height + 6)
+    room = label_room(labels.values(), 220 if across == 1 else 150)
+    for position, name in enumerate(outputs):
+        y = HEADER + position // across * line_height + title_height
+        box = Box(MARGIN, y, sheet.room - 6, rows_height).columns(across, 24)[position % across]
+        if title_height:
+            title = f"{wording.output_noun(analysis).title()}: {name}"
+            sheet.page.text(box.left, y - 12, title, bold=True, room=box.width / 1.15)
+        for row, player in enumerate(names[name]):
+            sheet.page.text(box.left, y + _ROW * (row + 0.5), labels[player], room=room)
+        own = shown[shown["output"] == name]
+        # Classes share a scale. Targets may each have their own unit.
+        limits = padded((shown if analysis.scope.task == "multiclass" else own)["value"])
+        _draw_swarm(sheet, box.after(room + 14), own, names[name], limits)
     return sheet
+
+
+def _leading(analysis: Analysis, bins: pd.DataFrame, groups: bool) -> list[str]:
+    """The names in one output's bins, the most important for that output first."""
+    ranking = (analysis.group_importance if groups else analysis.importance).index
+    names = list(ranking[ranking.isin(bins["name"])])
+    if len(analysis.scope.outputs) == 1:
+        return names
+    mass = (bins["value"].abs() * bins["count"]).groupby(bins["name"]).sum()
+    return sorted(names, key=lambda name: -mass[name])
 
 
 def _annotate(
@@ -84,7 +95,7 @@ def _annotate(
     if swarm["level"].notna().any():
         sheet.ramp(MARGIN + sheet.room, y, LEVELS, "Feature value: low", "high")
     if swarm["level"].isna().any():
-        sheet.key(MARGIN, y, [("No order (a category, or missing)", FAINT)])
+        sheet.key(MARGIN, y, [("Categories, or missing values", FAINT)])
 
 
 def _draw_swarm(
@@ -95,20 +106,19 @@ def _draw_swarm(
     rng, pixel = np.random.default_rng(0), (limits[1] - limits[0]) / box.width
     rows = pd.Index(names).get_indexer(bins["name"])
     columns = bins[["value", "count", "level"]].to_numpy(float)
+    # A bin's width, of which an output has one.
+    spread = np.diff(np.unique(bins["value"])).min(initial=3 * _DOT * pixel)
     dots = []
     for row in np.unique(rows):
         value, count, level = columns[rows == row].T
         # Every bin keeps a dot, so that rare and extreme values show.
         copies = np.ceil(count * min(1, _DOTS_PER_PIXEL * box.width / count.sum())).astype(int)
         picks = rng.permutation(np.repeat(np.arange(len(value)), copies))
-        steps = np.diff(np.unique(value))
-        spread = min(steps.min(), 3 * _DOT * pixel) if len(steps) else 0
         x = value[picks] + spread * rng.uniform(-0.5, 0.5, len(picks))
         dots.append((x, row + _stacked(x / pixel), level[picks]))
-    if dots:
-        x, y, level = np.concatenate(dots, axis=1)
-        colours = np.where(np.isnan(level)[:, None], to_rgba(FAINT), shade(level, LEVELS))
-        panel.dots(x, y, _DOT, colours)
+    x, y, level = np.concatenate(dots, axis=1)
+    colours = np.where(np.isnan(level)[:, None], to_rgba(FAINT), shade(level, LEVELS))
+    panel.dots(x, y, _DOT, colours)
 
 
 def _stacked(pixels: np.ndarray) -> np.ndarray:

@@ -19,11 +19,13 @@ def plot_comparison(comparison: Comparison, *, top: int = 15) -> Figure:
     table = wording.shifts_by_status(comparison).head(positive(top))
     room, status_room = label_room(table.index, 190), label_room(table["status"], size=SMALL)
     sheet = Sheet(HEADER + 26 + len(table) * ROW + 56)
+    counts = {"moved": comparison.movers, "added": comparison.added, "removed": comparison.removed}
     sheet.heading(
         wording.comparison_headline(comparison),
-        f"{wording.comparison_basis(comparison)}: "
-        f"{wording.part_of(len(table), len(comparison.shifts), 'feature')} shown, "
-        f"{len(comparison.movers):,} moved beyond noise.",
+        f"{wording.comparison_basis(comparison)}. Showing "
+        f"{wording.part_of(len(table), len(comparison.shifts), 'feature')}; "
+        + ", ".join(f"{len(some):,} {verb}" for verb, some in counts.items())
+        + ".",
     )
     area = Box(
         MARGIN + room + 18, HEADER + 26, sheet.room - room - status_room - 32, len(table) * ROW

@@ -30,7 +30,7 @@ def plot_correlation(analysis: Analysis) -> Figure:
         f"{wording.part_of(len(names), len(analysis.importance), 'feature')}. "
         "Each name labels its row and its column." + " Groups are outlined." * bool(runs),
     )
-    group_room = label_room([name for name, _, _ in runs], 160, SMALL)
+    group_room = label_room([name for name, _, _ in runs], 175, SMALL)
     name_room = label_room(names, 180, size)
     left = MARGIN + (group_room + 14) * bool(runs)
     width = min(1.4 * height, (MARGIN + sheet.room - left - name_room - 6) / count)
@@ -65,7 +65,11 @@ def _group_runs(analysis: Analysis, names: list[str]) -> list[tuple[str, int, in
     """Each group of several features, with the positions where it starts and stops."""
     group_of = list(analysis.importance["group"].loc[names])
     runs = [(group, list(run)) for group, run in groupby(range(len(names)), group_of.__getitem__)]
-    return [(group, run[0], run[-1] + 1) for group, run in runs if len(analysis.groups[group]) > 1]
+    return [
+        (wording.group_label(analysis, group, 24), run[0], run[-1] + 1)
+        for group, run in runs
+        if len(analysis.groups[group]) > 1
+    ]
 
 
 def _outline(start: int, stop: int) -> list[tuple[int, int]]:

@@ -82,6 +82,6 @@ def _draw_shares(
     y, x = np.nonzero(~np.isnan(grid))
     panel.boxes(x - half, y - 0.46, x + half, y + 0.46, shade(grid[y, x] / peak, SHADES))
     if with_numbers:
-        for column, row, share in zip(x, y, grid[y, x], strict=True):
+        for column, row, share in zip(x.tolist(), y.tolist(), grid[y, x], strict=True):
             colour = PAPER if share > 0.5 * peak else INK
             panel.text(column, row, f"{share:.0%}", SMALL, colour, align="center")

@@ -124,7 +124,7 @@ def _draw_bars(
     parts = table.reindex(columns=[method + part for part in ("", "_low", "_high", "_rank")])
     value, low, high, rank = parts.to_numpy(float).T
     gutter = 12 + 7 * len(f"{np.nanmax([0, *rank[~member]]):.0f}")
-    bars = box._replace(left=box.left + gutter, width=box.width - gutter)
+    bars = box.after(gutter)
     panel = row_panel(sheet, bars, len(table), [value, low, high], wording.number)
     y, half = np.arange(len(table)), np.where(member, 0.18, 0.29)
     colours = [to_rgba(METHOD_COLOURS[method], 0.45 if inside else 1) for inside in member]
@@ -144,8 +144,10 @@ def _groups_with_members(analysis: Analysis, top: int) -> pd.DataFrame:
     most = next(fitting, 2)
     for name, size in groups["size"].items():
         members = features[features["group"] == name].head(most)
-        label = f"{name} ({most} of {size:,.0f} shown)" if size > most else name
-        parts.append(groups.loc[[name]].set_axis([label]))
+        parts.append(groups.loc[[name]].set_axis([wording.group_label(analysis, name)]))
+        if size > most:
+            last = members.index[-1]
+            members = members.rename({last: f"{last}  ({size - most:,.0f} not shown)"})
         if list(members.index) != [name]:
             parts.append(members)
     return pd.concat([part.select_dtypes(["number", "bool"]) for part in parts])

@@ -42,7 +42,7 @@ def draw_curves(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Non
     """A titled chart of the column `overlap` or `stability`. Its x is log10 of the rows."""
     top = analysis.agreement.top_k
     title, subtitle = {
-        "overlap": ("Overlap with PFI", f"Share of PFI's top {top} found, with 90% bands"),
+        "overlap": ("Overlap with PFI", f"Share of PFI's top {top} found, with 90% ranges"),
         "stability": ("Stability", f"Share of its own top {top} that a fresh sample finds"),
     }[measure]
     sheet.page.text(box.left, box.top + 8, title, 14, bold=True)
@@ -63,8 +63,7 @@ def draw_curves(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Non
         if len(curve := analysis.overlap[analysis.overlap["perturbation"] == setting])
     }
     if measure == "overlap":
-        for setting, curve in curves.items():
-            _draw_band(panel, curve, METHOD_COLOURS[setting])
+        _draw_ranges(panel, curves)
         _draw_ceiling(panel, analysis)
     if size := analysis.recommendation.sample_size:
         _mark_size(panel, size)
@@ -75,19 +74,21 @@ def draw_curves(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Non
         panel.dots(x, curve[measure], 6 if second else 10, colour)
 
 
-def _draw_band(panel: Layer, curve: pd.DataFrame, colour: str) -> None:
-    x, low, high = np.log10(curve["sample_size"].to_numpy(float)), curve["low"], curve["high"]
-    if len(curve) == 1:
-        panel.segments(x, low, x, high, to_rgba(colour, 0.25), 14)
-    else:
-        outline = np.column_stack([[*x, *x[::-1]], [*low, *high.iloc[::-1]]])
-        panel.areas([outline], to_rgba(colour, 0.14))
+def _draw_ranges(panel: Layer, curves: dict[str, pd.DataFrame]) -> None:
+    """A band for the first curve and bars for the second: two bands would blend into grey."""
+    for second, (setting, curve) in enumerate(curves.items()):
+        x, low, high = np.log10(curve["sample_size"].to_numpy(float)), curve["low"], curve["high"]
+        colour = to_rgba(METHOD_COLOURS[setting], 0.4 if second else 0.2)
+        if second or len(curve) == 1:
+            panel.segments(x, low, x, high, colour, 3.5 if second else 16)
+        else:
+            panel.areas([np.column_stack([[*x, *x[::-1]], [*low, *high.iloc[::-1]]])], colour)
 
 
 def _grid(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Layer:
     sizes = sorted({int(size) for size in analysis.overlap["sample_size"]}) or [1]
     first, last = math.log10(sizes[0]), math.log10(sizes[-1])
-    pad = 0.07 * (last - first) or 1
+    pad = 0.08 * (last - first) or 1
     left, right = first - pad, last + pad
     drawn = [*analysis.overlap[measure], 0.85]
     if measure == "overlap":
@@ -115,9 +116,8 @@ def _draw_ceiling(panel: Layer, analysis: Analysis) -> None:
     agreement, colour = analysis.agreement, METHOD_COLOURS["permutation"]
     if agreement.ceiling is not None:
         left, right = panel.x_limits
-        panel.boxes(
-            left, agreement.ceiling_low, right, agreement.ceiling_high, to_rgba(colour, 0.1)
-        )
+        low, high = agreement.ceiling_low, agreement.ceiling_high
+        panel.segments(right, low, right, high, to_rgba(colour, 0.4), 3.5)
         panel.segments(left, agreement.ceiling, right, agreement.ceiling, colour, 2)
 
 

@@ -38,6 +38,10 @@ class Box(NamedTuple):
     def bottom(self) -> float:
         return self.top + self.height
 
+    def after(self, width: float) -> "Box":
+        """What is left once this much is taken from the left."""
+        return self._replace(left=self.left + width, width=self.width - width)
+
     def columns(self, count: int, gap: float) -> list["Box"]:
         step = (self.width + gap) / count
         return [self._replace(left=self.left + i * step, width=step - gap) for i in range(count)]
