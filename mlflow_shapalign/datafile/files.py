@@ -1,4 +1,7 @@
-"""A file's cells under its header: typed for Parquet, else text."""
+"""A file's cells under its header: typed for Parquet, else text.
+
+An error's first line can become a tag in MLflow, so a row is only ever quoted below it.
+"""
 
 import re
 import shutil
@@ -69,7 +72,7 @@ def read_cells(path: Path, wanted: Collection[Column], dialect: Dialect) -> Cell
         cells = readers[path.suffix.lower()](path, wanted, dialect)
     except (OSError, CalamineError, duckdb.Error, pa.ArrowException) as error:
         # DuckDB goes on to advise options that only its own callers have.
-        cause = " ".join(str(error).split("Possible fix")[0].split())
+        cause = str(error).split("Possible fix")[0].strip()
         raise DataError(f"The file cannot be read: {cause:.500}") from error
     if cells.table.empty:
         raise DataError("There are no rows of data. Export the file again.")
@@ -169,9 +172,9 @@ def _under_header(grid: pd.DataFrame) -> pd.DataFrame:
     if ragged.any():
         row = int(ragged.idxmax())
         raise DataError(
-            f"Data row {row:,} does not have the {named.sum()} cells of the header: "
-            f"{listed(grid.iloc[row].dropna().str[:60])}. Mend or remove the row, and put quotes "
-            "around text that holds the separator."
+            f"Data row {row:,} does not have the {named.sum()} cells of the header. Mend or remove "
+            "it, and put quotes around text that holds the separator.\n"
+            f"It has {listed(grid.iloc[row].dropna().str[:60])}."
         )
     header = grid.iloc[0][named].tolist()
     return grid.loc[1:, named].set_axis(header, axis=1).reset_index(drop=True)

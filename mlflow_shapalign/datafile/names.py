@@ -41,10 +41,10 @@ def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]
                     "Give each a column under its exact name."
                 )
             found[at] = replace(column, name=_as_trained(column, header[at].strip()))
-    if missing := [column.name for column in wanted if folded(column.name) not in spelt]:
+    if missing := [one.name for one in wanted if one.required and folded(one.name) not in spelt]:
         spare = [name for at, name in enumerate(header) if at not in found]
         raise DataError(
-            f"There is no column {listed(missing)}.{suggestion(missing[0], spare)} "
+            f"There is no column {listed(missing)}.{suggestion(missing[0], spare)}\n"
             f"The header has {listed((name[:60] for name in header), most=12)}."
         )
     return found

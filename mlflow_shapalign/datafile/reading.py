@@ -66,8 +66,9 @@ class DataFiles:
             unnamed = [] if all(inputs) else [_all_but(labels, self.data.header)]
             wanted = [*unnamed, *filter(None, inputs)]
             features = _features(wanted, self.data.header)
-            if leaked := [column.name for at, column in features if at in labels]:
+            if leaked := [one.name for at, one in features if at in labels and one.required]:
                 raise DataError(f"{leaked[0]!r} is an input of the model. Name what it predicts.")
+            features = [(at, column) for at, column in features if at not in labels]
             rows = typed(self.data, [*features, *labels.items()], self.decimal)
         names = [column.name for column in labels.values()]
         y = pd.DataFrame({name: np.asarray(rows.pop(name)) for name in names}).squeeze(axis=1)
@@ -87,8 +88,9 @@ def read_eval_data(path: FilePath, target: str | Sequence[str], model: Any) -> t
 
 
 def _target_columns(names: Sequence[str], model: Any) -> list[Column]:
+    """Classes that are words are spelt as the model does, and "None" may be one of them."""
     classes = getattr(model, "classes_", None)
-    if len(names) > 1 or not isinstance(classes, np.ndarray):
+    if len(names) > 1 or not isinstance(classes, np.ndarray) or not isinstance(classes[0], str):
         return list(map(Column, names))
     return [Column(names[0], "categorical", tuple(classes.tolist()))]
 
@@ -103,12 +105,13 @@ def _features(inputs: Sequence[Sequence[Column]], header: list[str]) -> list[tup
     merged: dict[str, tuple[int, Column]] = {}
     for at, column in chain.from_iterable(locate(columns, header).items() for columns in inputs):
         _, other = merged.get(column.name, (at, column))
+        required = column.required or other.required
         if other.categories and column.categories:
             both = dict.fromkeys([*other.categories, *column.categories])
             column = replace(column, categories=tuple(both))
         elif column.kind == "unknown" or (other.categories and column.kind == "categorical"):
             column = other
-        merged[column.name] = at, column
+        merged[column.name] = at, replace(column, required=required)
     return list(merged.values())
 
 

@@ -100,7 +100,7 @@ def _from_text(written: pd.Series, text: pd.Series, column: Column) -> pd.Series
         truth = _as_objects(text.str.lower()).map(_TRUTH)
         return truth.astype(float if text.hasnans else bool)
     known = text.dropna()
-    if column.kind == "unknown":
+    if column.kind == "unknown" and column.required:
         if known.str.fullmatch(f"(?:{_ISO_DATE}|{_OTHER_DATE})").all():
             return _as_dates(column.name, text)
         if 0.5 < (numbers := _any_notation(known)).mean() < 1:

@@ -1,5 +1,6 @@
 """Two training runs as a user would write them, with the hook on."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -31,6 +32,8 @@ def train_two_versions(folder: Path | None) -> tuple[str, str]:
         X, y.rename("benign"), test_size=0.5, stratify=y, random_state=0
     )
     broken = X_train.assign(**dict.fromkeys(X.filter(like="texture"), 0.0))
+    # It warns where pip is missing, as in any environment that uv has made.
+    logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
     with explained("log the demo"), _own_experiment(folder) if folder else _project_run():
         autolog(eval_data=(X_test, y_test), background=X_train)
         try:

@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 
 from mlflow_shapalign.alignment.compare import compare
 from mlflow_shapalign.alignment.results import Analysis, Comparison
-from mlflow_shapalign.errors import SettingsError
+from mlflow_shapalign.errors import SettingsError, listed
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking import places, store, tags
 from mlflow_shapalign.tracking.registry import versions_named
@@ -85,7 +85,12 @@ def compare_new_version(name: str, version: str, compare_to: str | None) -> None
     if baseline:
         comparison = compare_versions(baseline.uri, f"models:/{name}/{version}")
         if comparison.changed:
-            logger.warning("%s", comparison)
+            logger.warning(
+                "%s has changed from %s in %s.",
+                comparison.candidate_name,
+                baseline.uri,
+                listed(comparison.movers.index),
+            )
 
 
 def _baseline_of(name: str, version: int, alias: str | None, client: MlflowClient) -> Target | None:

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from mlflow_shapalign.datafile import DataFiles, Dialect, files, read_eval_data
 from mlflow_shapalign.errors import DataError, LimitError
@@ -176,6 +179,14 @@ def test_a_faulty_file_gets_a_message_that_names_the_cause(read, table, cause):
         read(REFUSED[cause](table))
 
 
+@pytest.mark.parametrize("line", ["1,SECRET", "1,SECRET" + ",1" * 9, '1,"SECRET,1'])
+def test_the_first_line_of_an_error_quotes_no_row(read, table, line):
+    for content in (with_line(table, 3, line), f"{line}\n{line}\n"):
+        with pytest.raises(DataError) as fault:
+            read(content)
+        assert "SECRET" not in str(fault.value).partition("\n")[0]
+
+
 @pytest.mark.parametrize("name", ["rows.parquet", "rows.xlsx", "rows.json"])
 def test_a_file_of_another_kind_than_its_name_is_refused(read, table, name):
     with pytest.raises(DataError, match=r"cannot be read|must end in"):
@@ -249,6 +260,15 @@ def test_two_models_get_the_columns_of_both_also_in_the_background(tmp_path, tab
     rows = DataFiles.open(tmp_path / "test.csv", "risk", tmp_path / "train.xlsx").rows_for(*models)
     assert_frame_equal(rows.X, table[["age", "zip", "city"]])
     assert_frame_equal(rows.background, rows.X)
+
+
+def test_a_pipeline_gets_its_categories_and_needs_no_column_that_it_drops(read, table):
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["zip", "city"]))
+    training = table.assign(seen="01/02/2024").astype({"zip": str, "city": str})
+    model = make_pipeline(encoder, LogisticRegression()).fit(training, table["risk"])
+    rows = read(text(training.astype({"zip": int}).drop(columns="age")), model=model)
+    assert list(rows.X) == [name for name in training if name not in ("age", "risk")]
+    assert (model.predict_proba(rows.X) == model.predict_proba(training)).all()
 
 
 def test_the_target_is_never_an_input(read, table):
