@@ -10,6 +10,7 @@ from scipy import sparse
 
 from mlflow_shapalign.data import Indices, Table
 from mlflow_shapalign.errors import DataError, listed, suggestion
+from mlflow_shapalign.models.encoding import check_cells, numbers
 
 Kind = Literal["numeric", "categorical", "unknown"]
 
@@ -110,7 +111,7 @@ def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) 
         if not data.columns.equals(rows.data.columns):
             data = data.set_axis(rows.data.columns, axis=1)
     elif sparse.issparse(rows.data):
-        data = other.data if sparse.issparse(other.data) else sparse.csr_matrix(_array(other))
+        data = other.data if sparse.issparse(other.data) else sparse.csr_matrix(numbers(other))
     else:
         data = _array(other)
     return Table(data, rows.names)
@@ -129,6 +130,15 @@ class Selection:
 
     def __call__(self, rows: Table) -> Table:
         return rows if self.is_everything else rows.select([rows.names[i] for i in self.order])
+
+
+def check_numbers(rows: Table, inputs: Inputs) -> None:
+    """Name a column with text that the model takes as numbers, before a library stumbles on it."""
+    numeric = {column.name for column in inputs.columns or () if column.kind == "numeric"}
+    if rows.is_frame:
+        dtypes = zip(rows.names, rows.data.dtypes, strict=True)
+        if suspect := [name for name, dtype in dtypes if name in numeric and dtype.kind in "OU"]:
+            check_cells(rows.select(suspect))
 
 
 def has_names(table: Table) -> bool:

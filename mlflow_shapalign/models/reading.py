@@ -8,7 +8,13 @@ import numpy as np
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import LimitError
 from mlflow_shapalign.models.calling import behind, library_call
-from mlflow_shapalign.models.columns import Column, Selection, match, match_background
+from mlflow_shapalign.models.columns import (
+    Column,
+    Selection,
+    check_numbers,
+    match,
+    match_background,
+)
 from mlflow_shapalign.models.dispatch import inputs_of, model_of
 from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.labels import Labels, label_frame, read_labels
@@ -36,6 +42,7 @@ def read_model(
         _check_limit(inputs.count or 0, MOST_FEATURES, "features")
         rows, order = match(Table.of(X), inputs)
         _check_limit(len(rows.names), MOST_FEATURES, "features")
+        check_numbers(rows, inputs)
         targets = None if y is None else label_frame(y, len(rows))
         if background is not None:
             background = match_background(Table.of(background, "background"), rows, order, inputs)

@@ -1,3 +1,4 @@
+import json
 from functools import partial
 
 import catboost
@@ -5,9 +6,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from mlflow_shapalign import explain
 from mlflow_shapalign.models.reading import read_model
 from tests.models import checks
 from tests.models.checks import assert_exact, classes_of, numeric, with_categories, with_gaps
+from tests.oracles import shapley_from
 
 SMALL = {"iterations": 8, "depth": 4, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
 CATEGORICAL = {"cat_features": ["b c", "e"]}
@@ -43,11 +46,29 @@ def test_gaps_bias_and_scale(grow_policy, nan_mode):
 
 
 @pytest.mark.parametrize("grow_policy", POLICIES[1:])
-def test_contributions_of_trees_that_are_not_symmetric(grow_policy):
+def test_path_dependent_values_of_trees_that_are_not_symmetric(grow_policy, tmp_path):
     X, y = numeric()
-    model = regressor(grow_policy=grow_policy, iterations=2).fit(X, y)
-    own = model.get_feature_importance(catboost.Pool(X[:30]), type="ShapValues")
-    checks.assert_contributions(model, X[:30], own)
+    model = regressor(grow_policy=grow_policy).fit(X, y)
+    model.save_model(str(tmp_path / "model.json"), format="json")
+    trees = json.loads((tmp_path / "model.json").read_text())["trees"]
+
+    def mean_and_weight(node, row, known):
+        if "split" not in node:
+            return node["value"], node["weight"]
+        sides = (mean_and_weight(node[side], row, known) for side in ("left", "right"))
+        means, weights = zip(*sides, strict=True)
+        column = node["split"]["float_feature_index"]
+        if known[column]:
+            return means[int(row[column] > node["split"]["border"])], sum(weights)
+        return np.average(means, weights=weights), sum(weights)
+
+    def worth(known):
+        return np.array(
+            [sum(mean_and_weight(t, row, known)[0] for t in trees) for row in X[:5].values]
+        )
+
+    found = explain(model, X[:5], perturbation="tree_path_dependent")
+    np.testing.assert_allclose(found.values, shapley_from(worth, 4), atol=1e-10)
 
 
 def test_empty_leaves():
@@ -78,6 +99,7 @@ def test_values_that_collapse_onto_a_border_in_float32_go_left():
 def test_classifiers(labels, loss, grow_policy):
     X, y = with_gaps()
     model = catboost.CatBoostClassifier(**SMALL, loss_function=loss, grow_policy=grow_policy)
+    model.set_params(learning_rate=0.5, score_function="L2")
     model.fit(X, classes_of(y, labels))
     assert_exact(model, X, margin(model))
     assert_contributions(model, X)

@@ -15,7 +15,8 @@ from mlflow_shapalign.models.columns import Column, Inputs
 from mlflow_shapalign.models.model import Member, Model
 
 NOT_TREES = "it is not a tree model"
-INDICATOR = "predicted class (0 or 1)"
+INDICATOR = {"scale": "predicted class (0 or 1)", "has_probabilities": False}
+DECISION_SCORE = {"scale": "decision score", "has_probabilities": False, "threshold": 0.0}
 _TAKE_NUMBERS = tuple(
     f"sklearn.{module}"
     for module in (
@@ -46,10 +47,9 @@ def read(source: Any, rows: Table, why: str = NOT_TREES) -> Model:
     pairwise = getattr(source, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
     if hasattr(source, "decision_function") and not pairwise:
         member = Member(Method.of(source, "decision_function"), why_black_box=why)
-        details = {"scale": "decision score", "has_probabilities": False, "threshold": 0.0}
-        return members.classifier(source, member, classes, **details)
+        return members.classifier(source, member, classes, **DECISION_SCORE)
     member = Member(Indicators(Method.of(source, "predict").raw, classes), why_black_box=why)
-    return members.classifier(source, member, classes, scale=INDICATOR, has_probabilities=False)
+    return members.classifier(source, member, classes, **INDICATOR)
 
 
 def target_classes(source: Any) -> list[Any] | None:

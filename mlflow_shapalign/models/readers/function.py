@@ -15,7 +15,7 @@ from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.models import members
 from mlflow_shapalign.models.given import Given
-from mlflow_shapalign.models.model import Member, Model
+from mlflow_shapalign.models.model import Member, Model, Predict
 from mlflow_shapalign.models.readers import estimator
 
 _PROBE_ROWS = 1_000
@@ -24,33 +24,35 @@ _MOST_GUESSED_CLASSES = 100
 
 def read(source: Any, given: Given, why: str = estimator.NOT_TREES, predict: Any = None) -> Model:
     """`predict` takes a table, and is by default the source's own method."""
-    method, rows, y = prediction_method(source), given.rows, given.y
+    method, y = prediction_method(source), given.y
     call = _Call(predict or estimator.Method(source, method).raw)
-    probe = call.frame(rows.sample(_PROBE_ROWS, np.random.default_rng(0)))
+    probe = call.frame(given.rows.sample(_PROBE_ROWS, np.random.default_rng(0)))
     seen = _distinct(y.iloc[:, 0]) if y is not None and y.shape[1] == 1 else None
     numeric = [label for label, dtype in probe.dtypes.items() if _holds_numbers(dtype)]
+
+    def classifier(predict: Predict, classes: list[Any], **details: Any) -> Model:
+        return members.classifier(source, Member(predict, why_black_box=why), classes, **details)
+
     if _are_probabilities(probe[numeric]) and (y is None or seen is not None):
-        classes = _class_order(numeric, seen)
-        numbers = _Numbers(call, numeric[1:] if len(numeric) == 2 else numeric)
-        return members.classifier(source, Member(numbers, why_black_box=why), [classes])
+        explained = numeric[1:] if len(numeric) == 2 else numeric
+        return classifier(_Numbers(call, explained), [_class_order(numeric, seen)])
     if probe.shape[1] == 1 and (classes := _predicted_classes(probe.iloc[:, 0], seen)):
-        member = Member(estimator.Indicators(call.frame, [classes]), why_black_box=why)
-        details = {"scale": estimator.INDICATOR, "has_probabilities": False}
-        return members.classifier(source, member, [classes], **details)
+        return classifier(
+            estimator.Indicators(call.frame, [classes]), [classes], **estimator.INDICATOR
+        )
     if not numeric:
         raise UnsupportedModelError(
             f"The model returns neither numbers nor classes, but {probe.iloc[0].tolist()!r:.80}."
         )
-    member = Member(_Numbers(call, numeric), why_black_box=why)
-    if len(numeric) == 1 and seen is not None and _is_two_classes(seen):
-        if probe[numeric[0]].between(0, 1).all():
-            return members.classifier(source, member, [seen])
-        if method == "decision_function" or not _all_numbers(seen):
-            details = {"scale": "decision score", "has_probabilities": False, "threshold": 0.0}
-            return members.classifier(source, member, [seen], **details)
+    output = _Numbers(call, numeric)
+    if seen and _can_be_classes(seen) and len(numeric) == (1 if len(seen) == 2 else len(seen)):
+        if len(seen) == 2 and probe[numeric[0]].between(0, 1).all():
+            return classifier(output, [seen])
+        if method == "decision_function" or len(seen) > 2 or not _all_numbers(seen):
+            return classifier(output, [seen], **estimator.DECISION_SCORE)
     if y is not None and y.shape[1] > 1 and method == "predict_proba":
-        return members.classifier(source, member, [(0, 1)] * len(numeric))
-    return members.regressor(source, member, len(numeric))
+        return classifier(output, [(0, 1)] * len(numeric))
+    return members.regressor(source, Member(output, why_black_box=why), len(numeric))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +102,8 @@ def _all_numbers(labels: list[Any]) -> bool:
     return all(isinstance(label, int | float) for label in labels)
 
 
-def _is_two_classes(labels: list[Any]) -> bool:
-    return len(labels) == 2 and not any(isinstance(label, float) and label % 1 for label in labels)
+def _can_be_classes(labels: list[Any]) -> bool:
+    return len(labels) > 1 and not any(isinstance(label, float) and label % 1 for label in labels)
 
 
 def _distinct(labels: pd.Series) -> list[Any] | None:

@@ -23,7 +23,7 @@ from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.links import Sigmoid
 from mlflow_shapalign.models.members import Objective
 from mlflow_shapalign.models.model import Model, Trees
-from mlflow_shapalign.models.readers.lightgbm_text import ZERO_BAND, Dump, read_ensemble
+from mlflow_shapalign.models.readers.lightgbm_text import ZERO_BAND, Dump, model_text, read_ensemble
 
 
 def inputs(source: Any) -> Inputs:
@@ -44,7 +44,7 @@ def inputs(source: Any) -> Inputs:
 
 def read(source: Any, given: Given) -> Model:
     booster, rows = _booster(source), given.rows
-    dump = Dump.of(booster.model_to_string())  # like predict, it stops at the best iteration
+    dump = Dump.of(model_text(booster))
     categories = _categories(booster.pandas_categorical or [], dump.declared_categorical, rows)
     check_cells(rows, categories)
     margin = _Margin(booster, categories, dump.divisor)

@@ -1,16 +1,21 @@
 """LightGBM's text format, parsed one field of all trees at a time."""
 
+import ctypes
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import lightgbm
 import numpy as np
+from pydantic_core import from_json
 
-from mlflow_shapalign.data import Indices
+from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, spans, starts
 from mlflow_shapalign.models.members import NotTrees, check_size
 
 ZERO_BAND = float(np.float32(1e-35))  # LightGBM reads anything up to this size as zero
+_TEXT_BYTES = 2**27
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of decision_type; the next two are the missing type
 _NO_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
 
@@ -20,16 +25,18 @@ class Dump:
     header: dict[str, str]
     trees: list[dict[str, str]]
     declared_categorical: list[int]
+    averages: bool
 
     @classmethod
     def of(cls, text: str) -> "Dump":
         body, _, footer = text.rpartition("\nend of trees")
-        header, *trees = map(_fields, body.split("\nTree="))
+        blocks = body.split("\nTree=")
+        header, *trees = map(_fields, blocks)
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
         columns = {int(column) for column in declared[1].split(",")} if declared else set()
         ranges = enumerate(header["feature_infos"].split(" "))
         columns |= {column for column, seen in ranges if seen != "none" and seen[0] != "["}
-        return cls(header, trees, sorted(columns))
+        return cls(header, trees, sorted(columns), "\naverage_output\n" in blocks[0])
 
     @property
     def outputs(self) -> int:
@@ -38,18 +45,43 @@ class Dump:
     @property
     def divisor(self) -> int:
         """A forest averages its trees, although its raw score is their sum."""
-        return len(self.trees) // self.outputs if "average_output" in self.header else 1
+        return len(self.trees) // self.outputs if self.averages else 1
 
-    def numbers(self, field: str, dtype: type = np.int64) -> Any:
-        text = " ".join([tree[field] for tree in self.trees if tree.get(field)])
-        return np.fromstring(text, dtype=dtype, sep=" ")
+    def integers(self, field: str) -> Indices:
+        return np.fromstring(self._joined(field), dtype=np.int64, sep=" ")
+
+    def floats(self, field: str) -> Floats:
+        """As JSON, whose parser is as exact as numpy's and four times as fast."""
+        listed = self._joined(field).replace(" ", ",").replace("inf", "Infinity")
+        return np.array(from_json(f"[{listed}]"), dtype=np.float64)
+
+    def _joined(self, field: str) -> str:
+        return " ".join([tree[field] for tree in self.trees if tree.get(field)])
+
+
+def model_text(booster: Any) -> str:
+    """`booster.model_to_string()`, but that writes a model over 1 MB twice to learn its size."""
+    buffer, needed = np.empty(_TEXT_BYTES, np.uint8), ctypes.c_int64()  # only used pages cost
+    with suppress(AttributeError):  # the C function is stable, but the two ways to it are private
+        failed = lightgbm.basic._LIB.LGBM_BoosterSaveModelToString(
+            booster._handle,
+            ctypes.c_int(0),
+            ctypes.c_int(booster.best_iteration),  # where predict stops too
+            ctypes.c_int(0),
+            ctypes.c_int64(len(buffer)),
+            ctypes.byref(needed),
+            ctypes.c_void_p(buffer.ctypes.data),
+        )
+        if not failed and needed.value <= len(buffer):
+            return str(buffer[: needed.value - 1].data, "utf-8")
+    return booster.model_to_string()
 
 
 def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
     """The ensemble, the columns in which zero means missing, and those that hold categories."""
-    if dump.numbers("is_linear").any():
+    if dump.integers("is_linear").any():
         raise NotTrees("its leaves hold linear models (linear_tree)")
-    leaves = dump.numbers("num_leaves")
+    leaves = dump.integers("num_leaves")
     splits, sizes = leaves - 1, 2 * leaves - 1
     check_size(sizes.sum())
     root = starts(sizes)
@@ -61,11 +93,11 @@ def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
         return nodes
 
     def children(field: str) -> Indices:
-        child = dump.numbers(field)
+        child = dump.integers(field)
         return by_node(np.where(child < 0, np.repeat(splits, splits) + ~child, child), 0)
 
-    column, threshold = dump.numbers("split_feature"), dump.numbers("threshold", np.float64)
-    decision = dump.numbers("decision_type")
+    column, threshold = dump.integers("split_feature"), dump.floats("threshold")
+    decision = dump.integers("decision_type")
     categorical = decision & _CATEGORICAL > 0
     missing = np.where(categorical, _NO_MISSING, decision >> 2 & 3)
     zero_is_missing = np.unique(column[missing == _ZERO_MISSING])
@@ -82,15 +114,15 @@ def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
         right=children("right_child"),
         threshold=by_node(np.where(abs(threshold) <= ZERO_BAND, beside_zero, threshold), 0),
         missing_left=by_node(missing_left & ~categorical, False),
-        cover=by_node(dump.numbers("internal_count"), _leaf_counts(dump)).astype(np.float64),
-        value=by_node(0, dump.numbers("leaf_value", np.float64) / dump.divisor)[:, None],
+        cover=by_node(dump.integers("internal_count"), _leaf_counts(dump)).astype(np.float64),
+        value=by_node(0, dump.floats("leaf_value") / dump.divisor)[:, None],
         **_category_sets(dump, sizes.sum(), at_split[categorical], threshold[categorical]),
     )
     return ensemble, zero_is_missing, np.unique(column[categorical])
 
 
 def _fields(block: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in block.split("\n"))
+    return dict([line.split("=", 1) for line in block.split("\n") if "=" in line])
 
 
 def _leaf_counts(dump: Dump) -> Indices:
@@ -103,14 +135,14 @@ def _category_sets(dump: Dump, nodes: int, at: Indices, set_in_tree: Any) -> dic
     """A categorical split's threshold is the number of its set among those of its tree."""
     if not len(at):
         return {}
-    sets = dump.numbers("num_cat")
+    sets = dump.integers("num_cat")
     sets = sets[sets > 0]
-    steps = np.diff(dump.numbers("cat_boundaries"))
+    steps = np.diff(dump.integers("cat_boundaries"))
     lengths = steps[steps > 0]  # the others step back to the zero that begins the next tree
     chosen = np.repeat(starts(sets), sets) + set_in_tree.astype(np.int64)
     sizes = np.zeros(nodes, np.int64)
     sizes[at] = lengths[chosen]
-    words = dump.numbers("cat_threshold")[spans(starts(lengths)[chosen], lengths[chosen])]
+    words = dump.integers("cat_threshold")[spans(starts(lengths)[chosen], lengths[chosen])]
     return {
         "category_bounds": np.append(0, np.cumsum(sizes)),
         "category_words": words.astype(np.uint32),

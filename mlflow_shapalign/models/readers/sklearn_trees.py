@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.models import members
 from mlflow_shapalign.models.columns import Inputs
 from mlflow_shapalign.models.encoding import Encoder, check_cells, numbers
@@ -18,6 +18,17 @@ from mlflow_shapalign.models.members import NotTrees
 from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.readers import estimator
 from mlflow_shapalign.models.wrappers import lineage, overridden
+
+_FIELDS: dict[str, tuple[str, type]] = {
+    "column": ("feature", np.int32),
+    "left": ("children_left", np.int32),
+    "right": ("children_right", np.int32),
+    "threshold": ("threshold", np.float64),
+    "missing_left": ("missing_go_to_left", np.bool_),
+    "cover": ("weighted_n_node_samples", np.float64),
+}
+_SCANNED_CELLS = 2**22
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def inputs(source: Any) -> Inputs:
@@ -32,6 +43,8 @@ def read(source: Any, given: Given) -> Model:
     if _is_bagging(source) and not _is_tree(source.estimators_[0]):
         return estimator.read(source, rows)
     check_cells(rows)
+    if len(doubtful := _not_finite(rows)):  # some of these models refuse gaps, and all infinity
+        estimator.Method.of(source, "predict").raw(_as_numbers(rows.take(doubtful)))
     if "sklearn.BaseGradientBoosting" in lineage(source):
         return _read_boosting(source, rows)
     classes = estimator.target_classes(source)
@@ -61,9 +74,22 @@ class _OnNumbers:
     method: estimator.Method
 
     def __call__(self, rows: Table) -> Floats:
-        return self.method(
-            rows if sparse.issparse(rows.data) else replace(rows, data=numbers(rows))
-        )
+        return self.method(_as_numbers(rows))
+
+
+def _as_numbers(rows: Table) -> Table:
+    return rows if sparse.issparse(rows.data) else replace(rows, data=numbers(rows))
+
+
+def _not_finite(rows: Table) -> list[int]:
+    """The first row with a gap and the first with a value past float32, where there are any."""
+    found: dict[str, int] = {}
+    for block in blocks(len(rows), _SCANNED_CELLS // len(rows.names)):
+        cells = _as_numbers(rows.take(block)).data
+        for kind, is_such in (("gap", cells != cells), ("large", abs(cells) > _LARGEST)):
+            if len(hits := is_such.nonzero()[0]):
+                found.setdefault(kind, block.start + hits[0])
+    return list(found.values())
 
 
 def _regression_outputs(source: Any) -> int:
@@ -133,22 +159,13 @@ def _boosted(source: Any, rows: Table) -> Trees:
 def _ensemble(
     trees: Sequence[Any], value: Floats, first_output: Indices, offset: Floats
 ) -> Ensemble:
-    def joined(field: str) -> Any:
-        return np.concatenate([getattr(tree.tree_, field) for tree in trees])
-
-    left = joined("children_left")
-    splits = np.flatnonzero(left >= 0)
-    threshold = joined("threshold")
-    threshold[splits] = float32_threshold(threshold[splits])
-    return Ensemble(
-        root=starts(np.array([tree.tree_.node_count for tree in trees])),
-        first_output=first_output,
-        offset=offset,
-        column=np.where(left < 0, LEAF, joined("feature")),
-        left=left,
-        right=joined("children_right"),
-        threshold=threshold,
-        missing_left=joined("missing_go_to_left").astype(bool),
-        cover=joined("weighted_n_node_samples"),
-        value=value,
-    )
+    sizes = np.array([tree.tree_.node_count for tree in trees])
+    root = starts(sizes)
+    nodes = {field: np.empty(sizes.sum(), dtype) for field, (_, dtype) in _FIELDS.items()}
+    for tree, first, size in zip(trees, root.tolist(), sizes.tolist(), strict=True):
+        for field, (own, _) in _FIELDS.items():  # tree by tree, while its nodes are in the cache
+            nodes[field][first : first + size] = getattr(tree.tree_, own)
+    np.maximum(nodes["column"], LEAF, out=nodes["column"])  # scikit-learn marks a leaf with -2
+    splits = np.flatnonzero(nodes["column"] != LEAF)
+    nodes["threshold"][splits] = float32_threshold(nodes["threshold"][splits])
+    return Ensemble(root=root, first_output=first_output, offset=offset, value=value, **nodes)
