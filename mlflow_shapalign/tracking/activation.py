@@ -36,4 +36,4 @@ class _OnceMlflowIsReady:
 
             switch_on()
         except Exception as error:
-            logging.getLogger("mlflow.shapalign").warning("shapalign stays off: %s", error)
+            logging.getLogger("mlflow.shapalign").warning("The hook stays off: %s", error)

@@ -29,18 +29,13 @@ def evaluate(pyfunc: Any, dataset: Any, run_id: str, options: dict[str, Any]) ->
     X, y = dataset.features_data, dataset.labels_data
     if dataset.targets_name:
         y = pd.Series(y, X.index, name=dataset.targets_name)
-    client = MlflowClient()
     with patience(BRIEF):
-        target = _target(pyfunc, run_id, client)
+        target = _target(pyfunc, run_id, MlflowClient())
         with warning_on_fault(target), store.faults_tagged(target):
-            analysis = store.analyze_and_log(
-                *(target, native_model(pyfunc, X), X, y, settings),
-                background=background,
-                sample_weight=sample_weight,
-            )
-            stored = JsonEvaluationArtifact(
-                store.place_of(target, client).uri, analysis.model_dump(mode="json")
-            )
+            model = native_model(pyfunc, X)
+            analysis = store.analyze_unseen(model, X, y, settings, background, sample_weight)
+            place = store.write(target, analysis)
+            stored = JsonEvaluationArtifact(place.uri, analysis.model_dump(mode="json"))
             return EvaluationResult(metrics.summary(analysis), {"shapalign_analysis": stored})
     return EvaluationResult({}, {})
 

@@ -104,7 +104,7 @@ def _tell(event: Callable[["Session"], None]) -> None:
         with patience(BRIEF):
             event(_current_session())
     except Exception as error:
-        logger.warning("shapalign could not do its part, and your script goes on: %r", error)
+        logger.warning("The hook failed, and your script goes on: %r", error)
         logger.debug("The fault in full:", exc_info=True)
     finally:
         _busy.reset(token)

@@ -18,12 +18,16 @@ _PROBE_ROWS = 200
 class PyFunc:
     """A pyfunc that takes the user's rows, and gives them the form that its signature asks for."""
 
-    def __init__(self, pyfunc: Any) -> None:
+    def __init__(self, pyfunc: Any, X: Any) -> None:
         self._pyfunc = pyfunc
         metadata = getattr(pyfunc, "metadata", None)
-        self._schema = metadata and metadata.get_input_schema()
+        self._schema: Any = metadata and metadata.get_input_schema()
         if self._schema and self._schema.has_input_names() and not self._takes_one_tensor:
-            self.feature_names_in_ = np.array(self._schema.input_names(), dtype=object)
+            names = self._schema.input_names()
+            if X is not None:
+                absent = set(self._schema.optional_input_names()) - set(Table.of(X).names)
+                names = [name for name in names if name not in absent]
+            self.feature_names_in_ = np.array(names, dtype=object)
 
     def predict(self, rows: Any) -> Any:
         try:
@@ -48,6 +52,8 @@ class PyFunc:
         if not isinstance(rows, pd.DataFrame) or self._schema.is_tensor_spec():
             return rows
         # MLflow refuses casts that lose nothing here, such as whole numbers to doubles.
+        if categorical := list(rows.select_dtypes("category")):
+            rows = rows.astype(dict.fromkeys(categorical, object)).infer_objects()
         types = {
             spec.name: spec.type.to_numpy()
             for spec in self._schema.inputs
@@ -64,7 +70,7 @@ def _castable(column: pd.Series, wanted: np.dtype[Any]) -> bool:
 
 def unwrap_pyfunc(pyfunc: Any, X: Any) -> Any:
     """The one AutoGluon predictor that the pyfunc passes its rows to, or else a black box."""
-    black_box = PyFunc(pyfunc)
+    black_box = PyFunc(pyfunc, X)
     predictors = _predictors(pyfunc)
     if len(predictors) == 1 and (X is None or _predict_alike(black_box, predictors[0], X)):
         return predictors[0]

@@ -109,7 +109,8 @@ class Session:
         if store.locate(status):
             from mlflow_shapalign.tracking.versions import compare_new_version
 
-            compare_new_version(version.name, target.version, self.request.settings.compare_to)
+            alias = self.request.settings.compare_to
+            compare_new_version(version.name, str(version.version), alias)
         for logged in list(self._waiting.get(target.run_id or "", ())):
             if logged.target.model_id == target.model_id:
                 logged.versions.append(version)
@@ -137,19 +138,19 @@ class Session:
     def _tell_how(self) -> None:
         if not self._told_how:
             self._told_how = True
-            logger.warning("shapalign skipped a model. %s", NO_HOLD_OUT)
+            logger.warning("A model was not analysed. %s", NO_HOLD_OUT)
 
     def _analyze(self, logged: _Logged, run: _Run, live: Any) -> None:
         if twin := run.analysed.get(logged.fingerprint or ""):
             store.share(logged.target, *twin)
         else:
             analysis = self._analyze_anew(logged, run, live)
+            store.write(logged.target, analysis)
             if logged.fingerprint:
                 run.analysed[logged.fingerprint] = logged.target, analysis
-            advice = analysis.recommendation
+            name, advice = logged.target.name, analysis.recommendation
             logger.info(
-                "shapalign: use %s SHAP for %r. %s",
-                *(advice.perturbation, logged.target.name, advice.reason),
+                "Use %s SHAP for the model %r. %s", advice.perturbation, name, advice.reason
             )
         for version in logged.versions:
             with warning_on_fault(logged.target, "compare the new version of"):
@@ -168,12 +169,10 @@ class Session:
         background = request.background
         if background is None and run.training is not None:
             background = holdout.background_of(run.training, X)
-        return store.analyze_and_log(
-            *(logged.target, model, X, y, request.settings),
-            background=background,
-            sample_weight=request.sample_weight,
-            findings=_findings(logged),
+        found = store.analyze_unseen(
+            model, X, y, request.settings, background, request.sample_weight
         )
+        return found.model_copy(update={"findings": _findings(logged) + found.findings})
 
 
 @contextmanager
@@ -182,10 +181,10 @@ def warning_on_fault(target: Target, action: str = "analyse") -> Iterator[None]:
     try:
         yield
     except UnsupportedModelError as error:
-        logger.debug("shapalign skipped the model %r. %s", target.name, error)
+        logger.debug("Skipped the model %r. %s", target.name, error)
     except Exception as error:
         reason = tags.reason_for(error)
-        logger.warning("shapalign could not %s the model %r. %s", action, target.name, reason)
+        logger.warning("Could not %s the model %r. %s", action, target.name, reason)
         logger.debug("The fault in full:", exc_info=True)
 
 

@@ -1,7 +1,7 @@
 """Write an analysis to MLflow, and read it back."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
@@ -66,20 +66,25 @@ def analyze_and_log(
     *,
     background: Any = None,
     sample_weight: Any = None,
-    findings: Sequence[str] = (),
 ) -> Analysis:
-    """Analyse a model and store the result with these findings. A fault is tagged and raised."""
+    """Analyse a model and store the result. A fault is tagged, and raised."""
+    with faults_tagged(target):
+        analysis = analyze_unseen(model, X, y, settings, background, sample_weight)
+        write(target, analysis)
+    return analysis
+
+
+def analyze_unseen(
+    model: Any, X: Any, y: Any, settings: Settings, background: Any, sample_weight: Any
+) -> Analysis:
+    """Analyse a model out of sight of MLflow's autologgers."""
     # Reading an analysis should not cost the import of numba.
     from mlflow_shapalign.alignment.analyze import analyze
 
-    with faults_tagged(target):
-        with autologgers_muted():
-            analysis = analyze(
-                model, X, y, background=background, sample_weight=sample_weight, **dict(settings)
-            )
-        analysis = analysis.model_copy(update={"findings": [*findings, *analysis.findings]})
-        write(target, analysis)
-    return analysis
+    with autologgers_muted():
+        return analyze(
+            model, X, y, background=background, sample_weight=sample_weight, **dict(settings)
+        )
 
 
 def write(target: Target, analysis: Analysis) -> Place:
