@@ -8,8 +8,9 @@ BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
 
 
 def estimate(importance: pd.DataFrame, method: str) -> pd.DataFrame:
-    """One method of an analysis's table, as the columns importance, low and high."""
-    columns = {method: "importance", f"{method}_low": "low", f"{method}_high": "high"}
+    """One method of an analysis's table, under column names that do not name the method."""
+    parts = ("low", "high", "rank", "rank_low", "rank_high")
+    columns = {method: "importance"} | {f"{method}_{part}": part for part in parts}
     return importance[list(columns)].rename(columns=columns)
 
 

@@ -26,6 +26,7 @@ def main(data: str, folds: int, background: int, seed: int) -> None:
         employees = Employees.read(data, seed)
         report_correlations(employees)
         predictor = employees.fit(folder, folds, seed)
+        record.table("ensemble", "The ensemble", tables.ensemble(predictor))
         risk = predictor.predict_proba(employees.X.loc[employees.test])[1]
         record.metrics(roc_auc=roc_auc_score(employees.left[employees.test], risk))
         analyses = {

@@ -1,5 +1,7 @@
 """The paper's tables."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -32,6 +34,14 @@ def role_correlations(raw: pd.DataFrame) -> pd.DataFrame:
     return ordered.rename_axis("role").reset_index(name="correlation")
 
 
+def ensemble(predictor: Any) -> pd.DataFrame:
+    """The bagged configurations that AutoGluon kept. It may give one all the weight."""
+    best = predictor.model_best
+    first_child = next(iter(predictor.model_info(best)["children_info"].values()))
+    weights = first_child.get("model_weights", {best: 1.0})
+    return pd.DataFrame(weights.items(), columns=["model", "weight"])
+
+
 def top_features(analyses: dict[str, Analysis]) -> pd.DataFrame:
     """Table 2, with one PFI column per metric. The SHAP values do not depend on the metric."""
     scores = {f"pfi_{name}": found.importance["permutation"] for name, found in analyses.items()}
@@ -52,6 +62,7 @@ def agreement(analyses: dict[str, Analysis]) -> pd.DataFrame:
             {
                 "case": case,
                 "setting": setting,
+                "pfi_above_zero": (analysis.importance["permutation_low"] > 0).sum(),
                 "top": depth,
                 "shared_with_pfi": in_top[setting] @ in_top["permutation"],
                 "spearman_with_pfi": spearman.loc[setting, "permutation"],

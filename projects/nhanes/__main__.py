@@ -8,11 +8,10 @@ from sklearn.ensemble import RandomForestRegressor
 
 import mlflow_shapalign as shapalign
 from projects import record
+from projects.charts import estimate
 from projects.nhanes import figures
 from projects.nhanes.cohort import Cohort
 from projects.nhanes.concordance import c_statistics
-
-_PARTS = ("", "_low", "_high", "_rank", "_rank_low", "_rank_high")
 
 
 @click.command(context_settings={"show_default": True})
@@ -46,9 +45,7 @@ def main(data: str, trees: int, background: int, seed: int) -> None:
         alone = {column: [column] for column in aggregate.X_test}
         before = analyze("aggregated", aggregate_forest, aggregate, groups=alone, **every_row)
         report(summed, before)
-        automatic = analyze(
-            "automatic groups", forest, cohort, background_size=background, random_state=seed
-        )
+        automatic = analyze("automatic groups", forest, cohort, **every_row)
         record.table("automatic_groups", "Groups found with no help", found_groups(automatic))
 
 
@@ -66,28 +63,26 @@ def analyze(name: str, model: Any, cohort: Cohort, **settings: Any) -> shapalign
 
 
 def report(summed: shapalign.Analysis, before: shapalign.Analysis) -> None:
-    individual = columns(summed.importance, "interventional", "interventional")
-    individual = individual.sort_values("interventional", ascending=False)
-    parts = [
-        columns(summed.group_importance, "interventional", "summed"),
-        columns(summed.group_importance, "group_shapley", "exact"),
-        columns(before.importance, "interventional", "aggregated"),
-    ]
-    grouped = pd.concat(parts, axis=1).sort_values("summed", ascending=False).rename_axis("group")
+    individual = ranked(summed.importance, "interventional")
+    groups = {
+        "summed": ranked(summed.group_importance, "interventional"),
+        "exact": ranked(summed.group_importance, "group_shapley"),
+        "aggregated": ranked(before.importance, "interventional"),
+    }
     record.table("individual", "Individual features", individual.reset_index())
-    record.table("groups", "Groups: summed, exact and aggregated beforehand", grouped.reset_index())
-    record.figure("importance", figures.importance(individual, grouped))
+    table = pd.concat(groups, names=["method", "group"]).reset_index()
+    record.table("groups", "Groups: summed, exact and aggregated beforehand", table)
+    record.figure("importance", figures.importance(individual, groups))
 
 
-def columns(importance: pd.DataFrame, method: str, name: str) -> pd.DataFrame:
-    """A method's value and rank, with their intervals, under another name."""
-    return pd.DataFrame({name + part: importance[method + part] for part in _PARTS})
+def ranked(importance: pd.DataFrame, method: str) -> pd.DataFrame:
+    return estimate(importance, method).sort_values("rank")
 
 
 def found_groups(analysis: shapalign.Analysis) -> pd.DataFrame:
     groups = analysis.group_importance.query("size > 1")
     members = [", ".join(analysis.groups[name]) for name in groups.index]
-    shown = ["members", "interventional", "outside_dependence", "outside_feature"]
+    shown = ["members", "outside_dependence", "outside_feature"]
     return groups.assign(members=members)[shown].reset_index()
 
 

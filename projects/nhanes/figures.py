@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from projects.charts import BLUE, GREY, ORANGE, bars, estimate
+from projects.charts import BLUE, GREY, ORANGE, bars
 
-_LABEL = "Mean |interventional SHAP|, in signed years, with 95% intervals"
+_LABEL = "Mean |SHAP| in years, with 95% intervals"
 _NAMES = {
     "summed": "Summed SHAP",
     "exact": "Exact group value",
@@ -13,11 +13,11 @@ _NAMES = {
 }
 
 
-def importance(individual: pd.DataFrame, grouped: pd.DataFrame) -> Figure:
+def importance(individual: pd.DataFrame, groups: dict[str, pd.DataFrame]) -> Figure:
     figure = Figure(figsize=(13, 7), layout="constrained")
     left, right = figure.subplots(1, 2)
-    bars(left, {"SHAP": estimate(individual, "interventional")}, [BLUE], _LABEL)
-    series = {name: estimate(grouped, method) for method, name in _NAMES.items()}
+    bars(left, {"SHAP": individual}, [BLUE], _LABEL)
+    series = {name: groups[method] for method, name in _NAMES.items()}
     bars(right, series, [BLUE, ORANGE, GREY], _LABEL)
     left.set_title("Individual features")
     right.set_title("Groups")
