@@ -18,6 +18,7 @@ from mlflow_shapalign.models.ensemble import LEAF
 from mlflow_shapalign.models.model import Member, Model, Trees
 
 Step = Callable[[Table], Table]
+ONE_AT_A_TIME = threading.RLock()  # for library calls that are not safe in threads
 _MIXING = "a step before its trees mixes columns, or could not be traced to one column"
 
 

@@ -27,6 +27,16 @@ class Column:
     respell: Callable[[str], str] = field(default=str, repr=False, compare=False)
 
 
+def with_underscores(name: str) -> str:
+    """How LightGBM spells a name, and so any estimator that takes its names from LightGBM."""
+    return name.replace(" ", "_")
+
+
+def are_placeholders(names: Sequence[str]) -> bool:
+    """The names that LightGBM makes up for an array's columns."""
+    return list(names) == [f"Column_{position}" for position in range(len(names))]
+
+
 @dataclass(frozen=True)
 class Inputs:
     """A model's input columns. Without names it reads them by position."""
@@ -68,7 +78,7 @@ def find(columns: Sequence[Column], names: Sequence[str], role: str = "X") -> li
 
 def positions(table: Table, inputs: Inputs, role: str = "X") -> Indices:
     """Where each column of the model is in the table."""
-    if inputs.columns and has_names(table):
+    if inputs.columns and _matches_by_name(table, inputs):
         present = set(table.names)
         wanted = [column for column in inputs.columns if column.required or column.name in present]
         return pd.Index(table.names).get_indexer(find(wanted, table.names, role))
@@ -84,7 +94,7 @@ def positions(table: Table, inputs: Inputs, role: str = "X") -> Indices:
 def match(table: Table, inputs: Inputs) -> tuple[Table, Indices]:
     """The model's features in the user's order, and where each column of the model is in them."""
     kept, order = np.unique(positions(table, inputs), return_inverse=True)
-    if inputs.columns and not has_names(table):
+    if inputs.columns and not _matches_by_name(table, inputs):
         return replace(table, names=tuple(column.name for column in inputs.columns)), order
     return Selection(kept, len(table.names))(table), order
 
@@ -92,7 +102,7 @@ def match(table: Table, inputs: Inputs) -> tuple[Table, Indices]:
 def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) -> Table:
     """The background with the columns of the matched rows, in the same kind of container."""
     width = len(other.names)
-    if has_names(other) and (has_names(rows) or inputs.columns):
+    if _matches_by_name(other, inputs) and (has_names(rows) or inputs.columns):
         respell = inputs.columns[0].respell if inputs.columns else str
         present = set(other.names)
         own = [name if name in present else respell(name) for name in rows.names]
@@ -144,6 +154,12 @@ def check_numbers(rows: Table, inputs: Inputs) -> None:
 def has_names(table: Table) -> bool:
     """False for arrays, and for a DataFrame that was made from one and only counts its columns."""
     return table.is_frame and not table.data.columns.equals(pd.RangeIndex(len(table.names)))
+
+
+def _matches_by_name(table: Table, inputs: Inputs) -> bool:
+    """A frame that only counts its columns has names if the model's are those very numbers."""
+    own = {column.name for column in inputs.columns or ()}
+    return has_names(table) or bool(table.is_frame and own and own <= set(table.names))
 
 
 def _array(table: Table) -> Any:

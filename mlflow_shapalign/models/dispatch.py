@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib import import_module
+from inspect import ismethod
 from types import ModuleType
 from typing import Any
 
@@ -40,6 +41,8 @@ _LIBRARIES = {"imblearn", *(name.partition(".")[0] for name in _READER_OF)}
 def inputs_of(source: Any) -> Inputs:
     source = unwrap(source)
     _check_predicts(source)
+    if ismethod(source):  # such as `booster.predict`, which takes its owner's columns
+        source = unwrap(source.__self__)
     try:
         return (_reader(source) or estimator).inputs(source)
     except ShapAlignError:
@@ -60,7 +63,7 @@ def model_of(source: Any, given: Given) -> Model:
         return reader.read(source, given)
     why = f"it has its own {method} method" if method else estimator.NOT_TREES
     if estimator.target_classes(source) or "sklearn.RegressorMixin" in lineage(source):
-        return estimator.read(source, given.rows, why)
+        return estimator.read(source, given, why)
     model = function.read(source, given, why)
     return replace(model, kind=getattr(source, "__name__", model.kind))
 

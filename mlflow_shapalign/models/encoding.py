@@ -132,9 +132,14 @@ def check_cells(rows: Table, categories: Categories | None = None) -> None:
 
 def check_categories(rows: Table, categories: Categories) -> None:
     for position, known in categories.items():
-        found = category_index(_column(rows, position).dropna().unique().tolist())
-        is_text = {infer_dtype(values) == "string" for values in (found, known) if len(values)}
-        if len(is_text) > 1 and not found.isin(known).any():
+        column = _column(rows, position)
+        values = (
+            column.dtype.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+        )
+        if (infer_dtype(values) == "string") == (infer_dtype(known) == "string"):
+            continue
+        found = category_index(column.dropna().unique().tolist())
+        if len(found) and len(known) and not found.isin(known).any():
             raise DataError(
                 f"The column {rows.names[position]!r} holds {listed(found, 3)}, but the model "
                 f"was trained on the categories {listed(known, 3)}. Pass it as it was in training."

@@ -44,7 +44,7 @@ def check_size(nodes: int, values_per_node: int = 1) -> None:
 
 def regressor(source: Any, member: Member, outputs: int, **details: Any) -> Model:
     names = ("prediction",) if outputs == 1 else tuple(f"output {i}" for i in range(outputs))
-    defaults = {"task": "regression", "scale": "prediction"}
+    defaults: dict[str, Any] = {"task": "regression", "scale": "prediction"}
     return Model(
         source, type(source).__name__, members=(member,), outputs=names, **defaults | details
     )
@@ -113,7 +113,7 @@ def booster(
         return regressor(source, member, outputs, one_target=objective.one_target, **details)
     respond = objective.respond
     if objective.task == "multilabel":
-        targets = [(0, 1)] * outputs
+        targets: list[Any] = [(0, 1)] * outputs
     else:
         targets = [range(max(outputs, 2)) if classes is None else classes]
         if outputs == 2:  # two classes trained as multiclass: explain the second

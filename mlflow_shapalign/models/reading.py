@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import LimitError
@@ -16,13 +17,14 @@ from mlflow_shapalign.models.columns import (
     match_background,
 )
 from mlflow_shapalign.models.dispatch import inputs_of, model_of
-from mlflow_shapalign.models.given import Given
+from mlflow_shapalign.models.given import Given, is_polars
 from mlflow_shapalign.models.labels import Labels, label_frame, read_labels
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.wrappers import unwrap
 
 MOST_FEATURES = 20_000
 MOST_OUTPUTS = 1_000
+_SHAP_CHECKED_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,12 @@ def read_model(
         if background is not None:
             background = match_background(Table.of(background, "background"), rows, order, inputs)
         to_model = Selection(order, len(order))
-        model = model_of(source, Given(rows, background, targets).through(to_model))
+        given = Given(rows, background, targets, is_polars(X)).through(to_model)
+        model = model_of(source, given)
     _check_limit(len(model.outputs), MOST_OUTPUTS, "outputs")
-    as_given = source is unwrap(source) and to_model.is_everything and _shap_takes(X, rows)
-    model = replace(
-        behind(model, to_model, order),
-        source=source,
-        shap_reads_it=model.shap_reads_it and as_given,
-    )
+    as_given = source is unwrap(source) and rows.data is X and to_model.is_everything
+    for_shap = model.shap_reads_it and as_given and _within_shaps_range(model, given)
+    model = replace(behind(model, to_model, order), source=source, shap_reads_it=for_shap)
     labels = None if targets is None else read_labels(targets, sample_weight, model)
     return Reading(model, rows, background, labels)
 
@@ -68,12 +68,22 @@ def expected_columns(source: Any) -> tuple[Column, ...] | None:
         return inputs_of(source).columns
 
 
-def _shap_takes(X: Any, rows: Table) -> bool:
-    """shap needs the model's columns and no others, as plain numbers."""
-    if X is not rows.data or not (rows.is_frame or isinstance(X, np.ndarray)):
+def _within_shaps_range(model: Model, given: Given) -> bool:
+    """shap needs plain numbers without gaps that float32 holds, and numbers nodes in 16 bits."""
+    trees = model.members[0].trees
+    if not trees or np.diff(trees.ensemble.root, append=len(trees.ensemble.column)).max() >= 2**15:
         return False
-    dtypes = X.dtypes if rows.is_frame else [X.dtype]
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+    return all(_is_plain(table) for table in (given.rows, given.background) if table is not None)
+
+
+def _is_plain(table: Table) -> bool:
+    dtypes = table.data.dtypes if table.is_frame else [table.data.dtype]
+    if sparse.issparse(table.data) or not all(
+        isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes
+    ):
+        return False
+    cells = np.asarray(table.sample(_SHAP_CHECKED_ROWS, np.random.default_rng(0)).data)
+    return bool(cells.min() > -(2**24) and cells.max() < 2**24)
 
 
 def _check_limit(count: int, most: int, things: str) -> None:

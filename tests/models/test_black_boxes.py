@@ -120,6 +120,31 @@ def test_probability_columns_are_matched_to_labels_by_name():
     np.testing.assert_array_equal(chosen, MULTINOMIAL.predict(X) == THREE)
 
 
+def test_a_class_that_the_labels_lack_keeps_its_place():
+    y = classes_of(Y, [1, 2, 3])
+    model, some = linear_model.LogisticRegression().fit(X, y), y > 1
+    for function in (
+        model.predict_proba,
+        lambda X: model.predict_proba(X),
+        lambda X: model.predict(X),
+    ):
+        reading = read_model(function, X[some], y[some])
+        assert reading.model.classes == ((1, 2, 3),)
+        np.testing.assert_array_equal(reading.labels.values[:, 0], y[some] - 1)
+
+
+def test_a_model_that_writes_text_is_asked_for_only_a_few_rows():
+    asked = []
+
+    def chat(rows):
+        asked.append(len(rows))
+        return [f"An answer to {value}" for value in rows["a"]]
+
+    with pytest.raises(UnsupportedModelError):
+        read_model(chat, X, TWO)
+    assert sum(asked) <= 8
+
+
 def test_a_function_that_changes_its_argument_leaves_the_rows_alone():
     def predict(rows):
         rows["a"] *= 2

@@ -3,6 +3,7 @@ from functools import partial
 
 import catboost
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -172,3 +173,12 @@ def test_the_probability_threshold_is_kept_and_the_rows_stay_writable():
     reading.model.output(reading.rows)
     assert reading.model.threshold == pytest.approx(0.3)
     assert X.flags.writeable
+
+
+def test_dates_an_unused_category_and_a_sum_of_models():
+    X, y = numeric()
+    X = X.assign(d=pd.Timestamp("2020") + pd.to_timedelta(X["d"] * 400, "D"), e="the same")
+    model = regressor(cat_features=["e"]).fit(X, y)
+    assert_exact(model, X, model.predict)
+    summed = catboost.sum_models([model, regressor(cat_features=["e"], depth=2).fit(X, y)])
+    assert_exact(summed, X, summed.predict)

@@ -37,13 +37,15 @@ X["d"], X["e"] = (X["d"] * 3).round().astype(int), X["e"] > 0
 SIGNAL = 3 * X["a"] + X["e"] + X["b c"] / 3
 Y = (SIGNAL + np.random.default_rng(1).normal(size=len(X)) > 0).astype(int)
 UNFITTED = {
-    "lightgbm": LGBMClassifier(n_estimators=5, verbose=-1),
+    "lightgbm": LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1),
     "xgboost": XGBClassifier(n_estimators=5, max_depth=3),
     "catboost": CatBoostClassifier(iterations=5, verbose=0, allow_writing_files=False),
     "forest": ensemble.RandomForestClassifier(5, max_depth=3, random_state=0, verbose=1, n_jobs=2),
     "boosting": ensemble.GradientBoostingClassifier(n_estimators=5),
     "hist": ensemble.HistGradientBoostingClassifier(max_iter=5),
-    "pipeline": make_pipeline(StandardScaler(), LGBMClassifier(n_estimators=5, verbose=-1)),
+    "pipeline": make_pipeline(
+        StandardScaler(), LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1)
+    ),
     "linear": LogisticRegression(),
 }
 FORMS = {
@@ -126,7 +128,7 @@ def test_wrong_rows_get_an_error_with_the_cause(kind):
 def test_a_value_that_the_model_refuses_is_refused_in_any_row(kind, value):
     rows = pd.concat([X] * 10, ignore_index=True)
     rows.loc[1234, "a"] = value
-    with pytest.raises(DataError, match="infinity|NaN"):
+    with pytest.raises(DataError, match=r"infinity|NaN"):
         read_model(fitted(kind), rows)
 
 
@@ -208,7 +210,7 @@ def test_trees_too_large_to_copy_are_a_black_box(kind, monkeypatch):
 
 def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(monkeypatch):
     model, honest = (
-        LGBMRegressor(n_estimators=5, verbose=-1).fit(X, SIGNAL),
+        LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(X, SIGNAL),
         lightgbm_reader.read_ensemble,
     )
 
@@ -226,7 +228,7 @@ def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(mo
 @pytest.mark.parametrize(
     "model",
     [
-        LGBMRegressor(n_estimators=5, verbose=-1),
+        LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1),
         ensemble.RandomForestRegressor(3, max_depth=4, random_state=0),
         ensemble.GradientBoostingRegressor(n_estimators=5, random_state=0),
     ],

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.compose import TransformedTargetRegressor
 
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.models.reading import read_model
@@ -18,7 +19,7 @@ from tests.models.checks import (
     with_gaps,
 )
 
-SMALL = {"n_estimators": 8, "num_leaves": 8, "verbose": -1, "min_data_per_group": 5}
+SMALL = {"n_estimators": 8, "num_leaves": 8, "verbose": -1, "n_jobs": 1, "min_data_per_group": 5}
 
 
 def regressor(**params):
@@ -224,3 +225,26 @@ def test_names_that_lightgbm_rewrote_are_reported_as_the_user_has_them():
     assert booster.feature_name()[1] == "b_c"
     given = pd.concat([X.iloc[:, ::-1], y.rename("extra")], axis=1)
     assert read_model(booster, given).rows.names == ("e", "d", "b c", "a")
+
+
+def test_an_array_of_integers_is_rounded_to_float32_as_lightgbm_rounds_it():
+    X, y = numeric()
+    X = 2**26 + 8 * (X * 2).to_numpy(int)
+    model = regressor().fit(X, y)
+    assert_exact(model, X + 4 * (np.arange(len(X)) % 2)[:, None], model.predict)
+
+
+def test_columns_named_by_numbers_are_matched_by_name():
+    X, y = numeric()
+    X.columns = [2, 0, 3, 1]
+    model = regressor().fit(X, y)
+    counted = X[[0, 1, 2, 3]].set_axis(pd.RangeIndex(4), axis=1)
+    assert_exact(model, counted, lambda rows: model.predict(rows[X.columns]))
+
+
+def test_wrappers_and_bound_methods_take_the_rewritten_names_too():
+    X, y = numeric()
+    wrapped = TransformedTargetRegressor(regressor(), func=np.arcsinh, inverse_func=np.sinh)
+    for model in (wrapped.fit(X, y), regressor().fit(X, y).predict):
+        predict = getattr(model, "predict", model)
+        assert_estimated(model, X.iloc[:, ::-1], lambda rows, f=predict: f(rows[X.columns]))

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import preprocessing as pre
@@ -8,6 +9,7 @@ from sklearn.compose import ColumnTransformer, make_column_selector, make_column
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -24,6 +26,10 @@ NUMBERS = ["age", "pay"]
 
 @pytest.fixture
 def people():
+    return make_people()
+
+
+def make_people():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {
@@ -93,6 +99,7 @@ STEPS = {
             (pre.PolynomialFeatures(3), ["pay"]),
         )
     ],
+    "frozen": lambda: [FrozenEstimator(by_type().fit(make_people()[0]))],
     "function": lambda: [by_type(pre.FunctionTransformer(np.tanh))],
     "dummies": lambda: [pre.FunctionTransformer(dummies)],
     "own class": lambda: [Derived(), make_pipeline(by_type())],
@@ -110,7 +117,7 @@ def test_values_are_exact_under_the_source_columns(people, steps):
 @pytest.mark.parametrize("steps", ["one-hot and dropped", "dummies", "own class"])
 def test_a_category_absent_from_the_rows_is_still_credited_to_its_column(people, steps):
     X, y = people
-    stumps = LGBMRegressor(n_estimators=9, num_leaves=2, min_child_samples=5, verbose=-1)
+    stumps = LGBMRegressor(n_estimators=9, num_leaves=2, min_child_samples=5, verbose=-1, n_jobs=1)
     model = make_pipeline(*STEPS[steps](), stumps)
     model.fit(X, y)
     own = model[-1].predict(model[:-1].transform(X[:40]), pred_contrib=True)
@@ -133,7 +140,7 @@ def test_a_search_over_a_nested_pipeline_with_native_categories(people):
     keep = ColumnTransformer([("kept", "passthrough", ["pay", "town"])]).set_output(
         transform="pandas"
     )
-    model = make_pipeline(keep, make_pipeline(LGBMClassifier(n_estimators=4, verbose=-1)))
+    model = make_pipeline(keep, make_pipeline(LGBMClassifier(n_estimators=4, verbose=-1, n_jobs=1)))
     search = GridSearchCV(model, {"pipeline__lgbmclassifier__num_leaves": [4, 8]}, cv=2).fit(
         typed, y > 1
     )
@@ -190,6 +197,15 @@ def test_steps_that_work_in_place_leave_the_rows_alone():
     rows = X.to_numpy() + 3
     assert_exact(model, rows, lambda X: model.predict(X.copy()))
     np.testing.assert_array_equal(rows, X + 3)
+
+
+def test_steps_get_polars_tables_if_they_were_written_for_them(people):
+    X, y = people
+    doubled = pre.FunctionTransformer(lambda X: X.with_columns(pl.col("pay") * 2))
+    model = make_pipeline(doubled, by_type(), tree()).fit(pl.from_pandas(X), y)
+    assert_exact(model, X, lambda X: model.predict(pl.from_pandas(X)), given=pl.from_pandas)
+    model = make_pipeline(Derived(), by_type(), tree()).fit(X, y)
+    assert_exact(model, X, model.predict, given=pl.from_pandas)
 
 
 def test_a_pipeline_says_what_its_columns_are(people):

@@ -159,7 +159,7 @@ def test_hist_boosting_keeps_categories_under_their_own_columns():
 def test_one_booster_per_target():
     X, y = with_categories()
     targets = pd.DataFrame({"first": y, "second": X["a"] * 2})
-    small = {"n_estimators": 4, "verbose": -1, "min_data_per_group": 5}
+    small = {"n_estimators": 4, "verbose": -1, "n_jobs": 1, "min_data_per_group": 5}
     model = MultiOutputRegressor(LGBMRegressor(**small)).fit(X, targets)
     assert_exact(model, X, model.predict)
     model = MultiOutputClassifier(LGBMClassifier(**small)).fit(X, targets > 1)

@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from scipy import sparse
@@ -210,3 +211,10 @@ def test_a_linear_booster_is_a_black_box():
     X, y = numeric()
     model = xgboost.XGBRegressor(booster="gblinear", n_estimators=3).fit(X, y)
     checks.assert_estimated(model, X, model.predict, "gblinear")
+
+
+def test_names_that_xgboost_joined_are_matched():
+    X, y = numeric()
+    X.columns = pd.MultiIndex.from_product([["min", "max"], ["p", "q"]])
+    model = regressor().fit(X, y)
+    assert_exact(model, X.iloc[:, ::-1], lambda rows: model.predict(rows[X.columns]))

@@ -9,16 +9,16 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, UnsupportedModelError
 from mlflow_shapalign.models import dispatch, members
-from mlflow_shapalign.models.calling import After, Remembered, behind, cause
+from mlflow_shapalign.models.calling import ONE_AT_A_TIME, Remembered, behind, cause
 from mlflow_shapalign.models.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.links import IDENTITY, Elementwise, Sigmoid, Softmax, Temperature
 from mlflow_shapalign.models.members import NotTrees
-from mlflow_shapalign.models.model import Member, Model
+from mlflow_shapalign.models.model import Member, Model, Predict
 from mlflow_shapalign.models.probing import MIXED, probed_sources
 from mlflow_shapalign.models.readers import autogluon_internals as internals
 
-_KINDS: dict[str, Kind] = {"int": "numeric", "float": "numeric", "category": "categorical"}
+_KINDS: dict[str, Kind] = {"int": "numeric", "float": "numeric"}
 _SAMPLE_ROWS = 32
 _CALIBRATED_TOLERANCE = 1e-3  # a temperature magnifies float32 rounding near 0 and 1
 _IMPOSSIBLE = -100.0  # the margin of a class that was too rare to be fitted
@@ -37,6 +37,7 @@ def inputs(source: Any) -> Inputs:
 def read(source: Any, given: Given) -> Model:
     whole = _as_black_box(source)
     try:
+        whole = _as_black_box(internals.in_memory(source))
         return _as_members(whole, given)
     except NotTrees as reason:
         why = str(reason)
@@ -52,9 +53,10 @@ class _Output:
     predictor: Any
 
     def __call__(self, rows: Table) -> Floats:
-        if not self.predictor.can_predict_proba:
-            return members.as_columns(self.predictor.predict(rows.frame()))
-        probabilities = members.as_columns(self.predictor.predict_proba(rows.frame()))
+        with ONE_AT_A_TIME:  # members set their own parameters while they predict
+            if not self.predictor.can_predict_proba:
+                return members.as_columns(self.predictor.predict(rows.frame()))
+            probabilities = members.as_columns(self.predictor.predict_proba(rows.frame()))
         return probabilities[:, 1:] if probabilities.shape[1] == 2 else probabilities
 
 
@@ -73,7 +75,8 @@ class _Prediction:
     model: Any
 
     def __call__(self, rows: Table) -> Floats:
-        return members.as_columns(self.model.predict_proba(rows.frame()))
+        with ONE_AT_A_TIME:
+            return members.as_columns(self.model.predict_proba(rows.frame()))
 
 
 def _as_black_box(predictor: Any) -> Model:
@@ -120,7 +123,7 @@ class _TermReader:
     sample: Table
     source: Indices
     steps: dict[str, tuple[Remembered, Indices]]
-    encoders: dict[tuple[int, str], After]
+    encoders: dict[tuple[int, str], Predict]
 
     def member(self, term: internals.Term) -> Member:
         if not term.is_tree_model:
@@ -133,7 +136,7 @@ class _TermReader:
             key = id(step), joblib.hash(inner.members[0].trees.encode)
             encode = self.encoders.setdefault(key, member.trees.encode)
             member = replace(member, trees=replace(member.trees, encode=encode))
-        link = inner.respond if hasattr(inner.respond, "carry") else Elementwise(inner.respond)
+        link: Any = inner.respond if hasattr(inner.respond, "carry") else Elementwise(inner.respond)
         return replace(member, link=link)
 
     def _preprocessing(self, model: Any) -> tuple[Remembered, Indices]:

@@ -35,6 +35,17 @@ def private(owner: Any, name: str) -> Any:
     return getattr(owner, name)
 
 
+def in_memory(predictor: Any) -> Any:
+    """A twin that holds its models. The predictor loads them from disk for every prediction."""
+    twin = copy.copy(predictor)
+    twin._trainer = trainer = copy.copy(private(predictor, "_trainer"))
+    twin._learner = copy.copy(private(predictor, "_learner"))
+    twin._learner.trainer = trainer
+    names = trainer.get_minimum_model_set(predictor.model_best)
+    trainer.models = {name: _with_children(trainer.load_model(name)) for name in names}
+    return twin
+
+
 def best_model(predictor: Any) -> Any:
     return private(predictor, "_trainer").load_model(predictor.model_best)
 
@@ -71,11 +82,10 @@ def _member_terms(predictor: Any, model: Any, weight: float) -> Iterator[Term]:
     elif "autogluon.WeightedEnsembleModel" in lineage(model):
         raise NotTrees("it stacks one weighted ensemble on another")
     else:
-        yield Term(_in_memory(model), weight, is_tree_model=False)
+        yield Term(model, weight, is_tree_model=False)
 
 
-def _in_memory(model: Any) -> Any:
-    """A bag would load its children from disk for every prediction."""
+def _with_children(model: Any) -> Any:
     if "autogluon.BaggedEnsembleModel" not in lineage(model):
         return model
     loaded = copy.copy(model)

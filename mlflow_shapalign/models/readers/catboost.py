@@ -11,6 +11,7 @@ from scipy import sparse
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.models import members
+from mlflow_shapalign.models.calling import behind
 from mlflow_shapalign.models.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.encoding import Encoder, check_cells, numbers
 from mlflow_shapalign.models.given import Given
@@ -44,16 +45,20 @@ def inputs(source: Any) -> Inputs:
 
 
 def read(source: Any, given: Given) -> Model:
+    if given.rows.is_frame and any(dtype.kind in "mM" for dtype in given.rows.data.dtypes):
+        model = read(source, given.through(_times_as_numbers))
+        return behind(model, _times_as_numbers, np.arange(len(given.rows.names)))
     rows, other = given.rows, _not_numbers(source)
     check_cells(rows.select([name for i, name in enumerate(rows.names) if i not in other]))
     own = _Own(source)
+    params = source.get_all_params() if "params" in source.get_metadata() else {}  # a sum has none
     member = members.member_of(own.margin, lambda: _trees(own, rows))
     # On trees that are not symmetric, CatBoost's own values can miss its own predictions.
-    symmetric = source.get_all_params().get("grow_policy", "SymmetricTree") == "SymmetricTree"
+    symmetric = params.get("grow_policy", "SymmetricTree") == "SymmetricTree"
     if member.trees is None and symmetric and other == source.get_cat_feature_indices():
         member = replace(member, own_path_dependent=own.path_dependent)
     outputs = own.margin(rows.take(slice(1))).shape[1]
-    loss = source.get_all_params().get("loss_function", "").partition(":")[0]
+    loss = params.get("loss_function", "").partition(":")[0]
     if loss == "RMSEWithUncertainty":  # the second output is the spread
         member, outputs = members.mapped(member, np.array([[1.0], [0.0]])), 1
     classes = source.classes_ if len(source.classes_) else None
@@ -95,8 +100,17 @@ class _WithOutcomes:
     stumps: Any
 
     def __call__(self, rows: Table) -> Floats:
+        cells = Encoder()(rows.select([rows.names[i] for i in self.numeric]))
+        if self.stumps is None:
+            return cells
         outcomes = self.stumps.calc_leaf_indexes(_pool(self.stumps, rows), thread_count=1)
-        return np.hstack([Encoder()(rows.select([rows.names[i] for i in self.numeric])), outcomes])
+        return np.hstack([cells, outcomes])
+
+
+def _times_as_numbers(rows: Table) -> Table:
+    """CatBoost alone takes dates and durations, as the integers that they are stored as."""
+    times = {label: "int64" for label, dtype in rows.data.dtypes.items() if dtype.kind in "mM"}
+    return replace(rows, data=rows.data.astype(times))
 
 
 def _not_numbers(model: Any) -> list[int]:

@@ -80,10 +80,9 @@ def _stumps(dump: dict[str, Any], splits: list[dict[str, Any]]) -> Any:
     """One stump per split lets CatBoost do its own hashing, also of categories it never saw."""
     trees = [{"leaf_values": [0, 1], "leaf_weights": [1, 1], "splits": [s]} for s in splits]
     kept = {key: dump[key] for key in ("features_info", "ctr_data") if key in dump}
-    info = {"params": dump["model_info"]["params"]}
     with TemporaryDirectory() as folder:
         path = Path(folder, "stumps.json")
-        path.write_text(json.dumps(kept | {"oblivious_trees": trees, "model_info": info}))
+        path.write_text(json.dumps(kept | {"oblivious_trees": trees, "model_info": {}}))
         return catboost.CatBoost().load_model(str(path), format="json")
 
 
@@ -142,7 +141,7 @@ def _nested(dump: dict[str, Any], splits: dict[int, Any]) -> Nodes:
     values: list[Any] = []
 
     def visit(node: dict[str, Any], root: int) -> float:
-        row = [_NO_SPLIT, 0, 0, node.get("weight")]
+        row: list[Any] = [_NO_SPLIT, 0, 0, node.get("weight")]
         nodes.append(row)
         if "split" not in node:
             values.append(node["value"])

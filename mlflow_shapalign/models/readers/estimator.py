@@ -11,8 +11,10 @@ from scipy import sparse
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.models import members
-from mlflow_shapalign.models.columns import Column, Inputs
-from mlflow_shapalign.models.model import Member, Model
+from mlflow_shapalign.models.columns import Column, Inputs, Kind, are_placeholders, with_underscores
+from mlflow_shapalign.models.given import Given, in_polars
+from mlflow_shapalign.models.model import Member, Model, Predict
+from mlflow_shapalign.models.wrappers import lineage
 
 NOT_TREES = "it is not a tree model"
 INDICATOR = {"scale": "predicted class (0 or 1)", "has_probabilities": False}
@@ -28,28 +30,33 @@ _TAKE_NUMBERS = tuple(
 
 def inputs(source: Any) -> Inputs:
     names = getattr(source, "feature_names_in_", None)
-    if names is None:
+    if names is None or are_placeholders(names):
         return Inputs(getattr(source, "n_features_in_", None) or None)
-    plain = type(source).__module__.startswith(_TAKE_NUMBERS)
-    return Inputs.named(Column(str(name), "numeric" if plain else "unknown") for name in names)
+    kind: Kind = "numeric" if type(source).__module__.startswith(_TAKE_NUMBERS) else "unknown"
+    return Inputs.named(Column(str(name), kind, respell=with_underscores) for name in names)
 
 
-def read(source: Any, rows: Table, why: str = NOT_TREES) -> Model:
+def read(source: Any, given: Given, why: str = NOT_TREES) -> Model:
     """The probability if there is one, else the decision score, else the prediction."""
+
+    def member(predict: Predict) -> Member:
+        return Member(predict, why_black_box=why)
+
     classes = target_classes(source)
     if classes is None:
-        predict = Method.of(source, "predict")
-        outputs = predict(rows.take(slice(2))).shape[1]
-        return members.regressor(source, Member(predict, why_black_box=why), outputs)
+        predict = Method.of(source, "predict", given)
+        outputs = predict(given.rows.take(slice(2))).shape[1]
+        return members.regressor(source, member(predict), outputs)
     if hasattr(source, "predict_proba"):
-        member = Member(Method.of(source, "predict_proba"), why_black_box=why)
-        return members.classifier(source, member, classes)
+        return members.classifier(
+            source, member(Method.of(source, "predict_proba", given)), classes
+        )
     pairwise = getattr(source, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
     if hasattr(source, "decision_function") and not pairwise:
-        member = Member(Method.of(source, "decision_function"), why_black_box=why)
-        return members.classifier(source, member, classes, **DECISION_SCORE)
-    member = Member(Indicators(Method.of(source, "predict").raw, classes), why_black_box=why)
-    return members.classifier(source, member, classes, **INDICATOR)
+        scores = Method.of(source, "decision_function", given)
+        return members.classifier(source, member(scores), classes, **DECISION_SCORE)
+    indicators = Indicators(Method.of(source, "predict", given).raw, classes)
+    return members.classifier(source, member(indicators), classes, **INDICATOR)
 
 
 def target_classes(source: Any) -> list[Any] | None:
@@ -71,17 +78,18 @@ class Method:
 
     estimator: Any
     name: str
+    polars: bool = False
 
     @classmethod
-    def of(cls, estimator: Any, name: str) -> "Method":
-        if getattr(estimator, "__dict__", {}).get("verbose"):  # forests print while they predict
+    def of(cls, estimator: Any, name: str, given: Given | None = None) -> "Method":
+        if next(lineage(estimator)).startswith("sklearn.") and getattr(estimator, "verbose", False):
             estimator = copy.copy(estimator)
-            estimator.verbose = 0
-        return cls(estimator, name)
+            estimator.verbose = 0  # forests print while they predict
+        polars = given is not None and given.works_in_polars(cls(estimator, name, True).raw)
+        return cls(estimator, name, polars)
 
     def raw(self, rows: Table) -> Any:
-        """On a copy of the rows, because some estimators work in place."""
-        return getattr(self.estimator, self.name)(as_trained(self.estimator, rows).copy())
+        return getattr(self.estimator, self.name)(own_input(self.estimator, rows, self.polars))
 
     def __call__(self, rows: Table) -> Floats:
         output = self.raw(rows)
@@ -120,6 +128,12 @@ def as_trained(estimator: Any, rows: Table) -> Any:
     if len(names) != frame.shape[1] or list(frame.columns) == list(names):
         return frame
     return frame.set_axis(pd.Index(names), axis=1)
+
+
+def own_input(estimator: Any, rows: Table, polars: bool) -> Any:
+    """A copy, because functions and steps such as `StandardScaler(copy=False)` work in place."""
+    data = as_trained(estimator, rows)
+    return in_polars(data) if polars else data.copy()
 
 
 def check_one_per_row(results: int, rows: Table) -> None:

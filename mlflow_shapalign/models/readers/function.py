@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import UnsupportedModelError
@@ -18,16 +18,20 @@ from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.model import Member, Model, Predict
 from mlflow_shapalign.models.readers import estimator
 
-_PROBE_ROWS = 1_000
+_FIRST_ROWS = 8
+_PROBE_ROWS = 256
+_FEW_CLASSES = 10
 _MOST_GUESSED_CLASSES = 100
 
 
 def read(source: Any, given: Given, why: str = estimator.NOT_TREES, predict: Any = None) -> Model:
     """`predict` takes a table, and is by default the source's own method."""
     method, y = prediction_method(source), given.y
-    call = _Call(predict or estimator.Method(source, method).raw)
-    probe = call.frame(given.rows.sample(_PROBE_ROWS, np.random.default_rng(0)))
+    call = _Call(predict or estimator.Method.of(source, method, given).raw)
     seen = _distinct(y.iloc[:, 0]) if y is not None and y.shape[1] == 1 else None
+    if known := estimator.target_classes(getattr(source, "__self__", None)):
+        seen = np.asarray(known[0]).tolist()
+    probe = _probe(call, given.rows, seen)
     numeric = [label for label, dtype in probe.dtypes.items() if _holds_numbers(dtype)]
 
     def classifier(predict: Predict, classes: list[Any], **details: Any) -> Model:
@@ -52,7 +56,8 @@ def read(source: Any, given: Given, why: str = estimator.NOT_TREES, predict: Any
             return classifier(output, [seen], **estimator.DECISION_SCORE)
     if y is not None and y.shape[1] > 1 and method == "predict_proba":
         return classifier(output, [(0, 1)] * len(numeric))
-    return members.regressor(source, Member(output, why_black_box=why), len(numeric))
+    scale = "decision score" if method == "decision_function" else "prediction"
+    return members.regressor(source, Member(output, why_black_box=why), len(numeric), scale=scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +87,17 @@ class _Numbers:
 
     def __call__(self, rows: Table) -> Floats:
         return self.call.frame(rows)[self.columns].to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _probe(call: _Call, rows: Table, seen: list[Any] | None) -> pd.DataFrame:
+    """Some predictions. A model that writes free text may be slow or paid, so it gets few rows."""
+    rng = np.random.default_rng(0)
+    first = call.frame(rows.sample(_FIRST_ROWS, rng))
+    texts = set(first.iloc[:, 0].map(str))
+    is_text = not any(map(is_numeric_dtype, first.dtypes)) and len(texts) == _FIRST_ROWS
+    if is_text and not texts & set(map(str, seen or ())):
+        return first
+    return call.frame(rows.sample(_PROBE_ROWS, rng))
 
 
 def prediction_method(source: Any) -> str:
@@ -128,7 +144,10 @@ def _class_order(columns: list[Any], seen: list[Any] | None) -> list[Any]:
     """The class of each probability column: its name if that is a label, else the sorted labels."""
     if seen is None or set(map(str, seen)) <= set(map(str, columns)):
         return columns
-    return seen if len(seen) == len(columns) else list(range(len(columns)))
+    if len(seen) == len(columns):
+        return seen
+    first = int(0 not in seen and len(columns) in seen)
+    return list(range(first, first + len(columns)))
 
 
 def _predicted_classes(predicted: pd.Series, seen: list[Any] | None) -> list[Any] | None:
@@ -139,8 +158,12 @@ def _predicted_classes(predicted: pd.Series, seen: list[Any] | None) -> list[Any
     if is_bool_dtype(predicted.dtype):
         return [False, True]
     if _holds_numbers(predicted.dtype):
-        whole = all(label % 1 == 0 for label in seen or ())
-        return seen if seen and len(seen) > 1 and whole and set(distinct) <= set(seen) else None
+        if not seen or not _all_numbers(seen) or not _can_be_classes(seen):
+            return None
+        # Integers may include a class that these rows lack, unless they look like counts.
+        both = sorted({*seen, *distinct})
+        few = is_integer_dtype(predicted.dtype) and len(both) <= _FEW_CLASSES
+        return both if few or both == seen else None
     if not all(isinstance(label, str) for label in distinct):
         return None
     if seen is None:

@@ -8,7 +8,7 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.models import members
 from mlflow_shapalign.models.columns import Column, Inputs
-from mlflow_shapalign.models.encoding import Encoder, check_cells
+from mlflow_shapalign.models.encoding import Encoder, category_index, check_cells
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, starts
 from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.model import Model, Trees
@@ -31,7 +31,7 @@ def inputs(source: Any) -> Inputs:
 
 def read(source: Any, given: Given) -> Model:
     rows, known = given.rows, _categories(source)
-    check_cells(rows.select([name for i, name in enumerate(rows.names) if i not in known]))
+    check_cells(rows, {i: category_index(values.tolist()) for i, values in known.items()})
     own = _Own(source, tuple(known))
     member = members.member_of(own.margin, lambda: _trees(own, rows))
     classes, outputs = getattr(source, "classes_", None), source.n_trees_per_iteration_

@@ -9,7 +9,8 @@ from scipy import sparse
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.models import members
-from mlflow_shapalign.models.columns import Column, Inputs
+from mlflow_shapalign.models.calling import behind
+from mlflow_shapalign.models.columns import Column, Inputs, are_placeholders, with_underscores
 from mlflow_shapalign.models.encoding import (
     Categories,
     Encoder,
@@ -29,15 +30,20 @@ from mlflow_shapalign.models.readers.lightgbm_text import ZERO_BAND, Dump, model
 def inputs(source: Any) -> Inputs:
     booster = _booster(source)
     names = booster.feature_name()
-    if names == [f"Column_{position}" for position in range(len(names))]:
+    if are_placeholders(names):
         return Inputs(len(names))
     known = booster.pandas_categorical or []
     declared = Dump.of(booster.model_to_string(1)).declared_categorical if known else []
     if len(declared) != len(known):  # ordered categories are split as numbers, and leave no trace
-        return Inputs.named(Column(name, respell=_respell) for name in names)
+        return Inputs.named(Column(name, respell=with_underscores) for name in names)
     categories = dict(zip(declared, map(tuple, known), strict=True))
     return Inputs.named(
-        Column(name, "categorical" if i in categories else "numeric", categories.get(i), _respell)
+        Column(
+            name,
+            "categorical" if i in categories else "numeric",
+            categories.get(i),
+            with_underscores,
+        )
         for i, name in enumerate(names)
     )
 
@@ -53,12 +59,11 @@ def read(source: Any, given: Given) -> Model:
     model = members.booster(
         source, member, objective, dump.outputs, getattr(source, "classes_", None)
     )
-    encoder = member.trees and member.trees.encode
-    plain = isinstance(encoder, Encoder) and not (
-        encoder.zero_is_missing or dump.declared_categorical
-    )
-    plain = plain and dump.divisor == 1 and len(model.outputs) == dump.outputs and not categories
-    return replace(model, shap_reads_it=plain)
+    if isinstance(rows.data, np.ndarray) and rows.data.dtype.kind in "iu":
+        model = behind(model, _in_float32, np.arange(len(rows.names)))
+    zeros = getattr(member.trees and member.trees.encode, "zero_is_missing", ())
+    special = zeros or categories or dump.declared_categorical or dump.averages
+    return replace(model, shap_reads_it=not special and len(model.outputs) == dump.outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +85,11 @@ def _booster(source: Any) -> Any:
     return source if hasattr(source, "model_to_string") else source.booster_
 
 
-def _respell(name: str) -> str:
-    return name.replace(" ", "_")
+def _in_float32(rows: Table) -> Table:
+    """LightGBM rounds an array of integers, but not a DataFrame of them."""
+    return (
+        replace(rows, data=rows.data.astype(np.float32)) if rows.data.dtype.kind in "iu" else rows
+    )
 
 
 def _trees(dump: Dump, categories: Categories, rows: Table) -> Trees:

@@ -83,12 +83,13 @@ def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
         raise NotTrees("its leaves hold linear models (linear_tree)")
     leaves = dump.integers("num_leaves")
     splits, sizes = leaves - 1, 2 * leaves - 1
-    check_size(sizes.sum())
+    count = int(sizes.sum())
+    check_size(count)
     root = starts(sizes)
     at_split, at_leaf = spans(root, splits), spans(root + splits, leaves)
 
     def by_node(of_splits: Any, of_leaves: Any) -> Any:
-        nodes = np.empty(sizes.sum(), dtype=np.result_type(of_splits, of_leaves))
+        nodes = np.empty(count, dtype=np.result_type(of_splits, of_leaves))
         nodes[at_split], nodes[at_leaf] = of_splits, of_leaves
         return nodes
 
@@ -116,7 +117,7 @@ def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
         missing_left=by_node(missing_left & ~categorical, False),
         cover=by_node(dump.integers("internal_count"), _leaf_counts(dump)).astype(np.float64),
         value=by_node(0, dump.floats("leaf_value") / dump.divisor)[:, None],
-        **_category_sets(dump, sizes.sum(), at_split[categorical], threshold[categorical]),
+        **_category_sets(dump, count, at_split[categorical], threshold[categorical]),
     )
     return ensemble, zero_is_missing, np.unique(column[categorical])
 

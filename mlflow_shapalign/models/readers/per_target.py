@@ -27,7 +27,7 @@ def read(source: Any, given: Given) -> Model:
     alike = all(len(model.outputs) == 1 and model.scale == first.scale for model in models)
     if not alike or len(trees) != len(models):
         reason = first.members[0].why_black_box or "a target has more than two classes"
-        return estimator.read(source, given.rows, reason)
+        return estimator.read(source, given, reason)
     member = Member(_Joined([model.members[0].predict for model in models]), _joined(trees))
     details = {"scale": first.scale, "respond": first.respond}
     if not first.classes:

@@ -35,7 +35,7 @@ def read(source: Any, given: Given) -> Model:
     if not steps:
         return dispatch.model_of(final, given)
     _check_category_types(source, given.rows)
-    transform = _Transform(steps)
+    transform = _Transform(steps, given.works_in_polars(_Transform(steps, True)))
     sample = given.examples(_SAMPLE_ROWS)
     inner = dispatch.matched_model(final, Given(transform(sample), y=given.y))
     model = behind(inner, transform, _sources(transform, inner, sample, given))
@@ -45,10 +45,10 @@ def read(source: Any, given: Given) -> Model:
 @dataclass(frozen=True, eq=False)
 class _Transform:
     steps: list[Any]
+    polars: bool
 
     def input(self, rows: Table) -> Any:
-        """A copy, because steps such as `StandardScaler(copy=False)` work in place."""
-        return estimator.as_trained(self.steps[0], rows).copy()
+        return estimator.own_input(self.steps[0], rows, self.polars)
 
     def __call__(self, rows: Table) -> Table:
         output = as_table(transformed(self.steps, self.input(rows)))

@@ -41,7 +41,7 @@ def inputs(source: Any) -> Inputs:
 def read(source: Any, given: Given) -> Model:
     rows = given.rows
     if _is_bagging(source) and not _is_tree(source.estimators_[0]):
-        return estimator.read(source, rows)
+        return estimator.read(source, given)
     check_cells(rows)
     if len(doubtful := _not_finite(rows)):  # some of these models refuse gaps, and all infinity
         estimator.Method.of(source, "predict").raw(_as_numbers(rows.take(doubtful)))
@@ -56,7 +56,7 @@ def read(source: Any, given: Given) -> Model:
         model = members.regressor(source, member, _regression_outputs(source))
     # shap gives both classes of a binary forest, and does not know bagging.
     plain = model.task in ("regression", "multiclass") and not _is_bagging(source)
-    return replace(model, shap_reads_it=plain and member.trees is not None)
+    return replace(model, shap_reads_it=plain)
 
 
 def _is_bagging(source: Any) -> bool:
@@ -81,7 +81,7 @@ def _as_numbers(rows: Table) -> Table:
     return rows if sparse.issparse(rows.data) else replace(rows, data=numbers(rows))
 
 
-def _not_finite(rows: Table) -> list[int]:
+def _not_finite(rows: Table) -> Indices:
     """The first row with a gap and the first with a value past float32, where there are any."""
     found: dict[str, int] = {}
     for block in blocks(len(rows), _SCANNED_CELLS // len(rows.names)):
@@ -89,7 +89,7 @@ def _not_finite(rows: Table) -> list[int]:
         for kind, is_such in (("gap", cells != cells), ("large", abs(cells) > _LARGEST)):
             if len(hits := is_such.nonzero()[0]):
                 found.setdefault(kind, block.start + hits[0])
-    return list(found.values())
+    return np.array(list(found.values()), np.intp)
 
 
 def _regression_outputs(source: Any) -> int:
@@ -137,7 +137,7 @@ def _read_boosting(source: Any, rows: Table) -> Model:
         objective = members.Objective("binary", Sigmoid(2.0), "half log-odds")
     model = members.booster(source, member, objective, outputs, classes)
     plain = outputs == 1 and source.init is None and source.loss != "exponential"
-    return replace(model, shap_reads_it=plain and member.trees is not None)
+    return replace(model, shap_reads_it=plain)
 
 
 def _boosted(source: Any, rows: Table) -> Trees:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mlflow_shapalign.models.columns import Column
-from mlflow_shapalign.models.wrappers import lineage
+from mlflow_shapalign.models.wrappers import lineage, unwrap
 
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
 SCALERS = (
@@ -58,7 +58,7 @@ def described(steps: Sequence[Any], columns: list[Column]) -> list[Column]:
     """The columns, with what the first of these steps that cares expects of each."""
     if not steps:
         return columns
-    step, *rest = steps
+    step, *rest = map(unwrap, steps)
     name = builtin_name(step)
     if is_passthrough(step):
         return described(rest, columns)

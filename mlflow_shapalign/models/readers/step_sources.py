@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.utils import _safe_indexing
 
 from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.models.given import in_polars, is_polars
 from mlflow_shapalign.models.probing import MIXED, probed_sources
 from mlflow_shapalign.models.readers.step_inputs import (
     ENCODERS,
@@ -20,6 +21,7 @@ from mlflow_shapalign.models.readers.step_inputs import (
     builtin_name,
     is_passthrough,
 )
+from mlflow_shapalign.models.wrappers import unwrap
 
 # Each output of these reads one input, and get_feature_names_out puts that input in its name.
 _NAME_THEIR_INPUT = (
@@ -37,6 +39,7 @@ class Tracer:
 
     def sources(self, step: Any, data: Any, source: Indices) -> Indices:
         """The source of each column of `step.transform(data)`, given those of `data`."""
+        step = unwrap(step)
         name = builtin_name(step)
         if is_passthrough(step) or name in SCALERS:
             return source
@@ -54,10 +57,8 @@ class Tracer:
         if name in _NAME_THEIR_INPUT and not callable(getattr(step, "feature_name_combiner", None)):
             return source[_named_inputs(step, len(source))]
         if self.probes and _only(source) == MIXED:
-            return probed_sources(
-                lambda rows: as_table(step.transform(rows.data)), as_table(data), source
-            )
-        return np.full(len(as_table(step.transform(data)).names), _only(source))
+            return _probed(step, data, source)
+        return np.full(len(as_table(step.transform(copy.deepcopy(data))).names), _only(source))
 
     def through(self, steps: list[Any], data: Any, source: Indices) -> Indices:
         for position, step in enumerate(steps):
@@ -93,6 +94,15 @@ def as_table(data: Any) -> Table:
     if isinstance(data, list) or getattr(data, "ndim", 2) == 1:
         data = pd.Series(data).to_frame()
     return Table.of(data, "The output of the pipeline's steps")
+
+
+def _probed(step: Any, data: Any, source: Indices) -> Indices:
+    def transform(rows: Table) -> Table:
+        return as_table(
+            step.transform(in_polars(rows.data) if is_polars(data) else rows.data.copy())
+        )
+
+    return probed_sources(transform, as_table(data), source)
 
 
 def _only(sources: Indices) -> int:

@@ -1,6 +1,8 @@
 """XGBoost's Booster and its scikit-learn wrappers."""
 
 import json
+from ast import literal_eval
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +14,7 @@ from scipy import sparse
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.models import members
+from mlflow_shapalign.models.calling import ONE_AT_A_TIME
 from mlflow_shapalign.models.columns import Column, Inputs
 from mlflow_shapalign.models.encoding import (
     Categories,
@@ -48,9 +51,9 @@ def inputs(source: Any) -> Inputs:
     coded = _categorical_columns(booster)
     known = Dump.of(booster[:1]).categories() if coded else {}
     return Inputs.named(
-        Column(name, "categorical", tuple(known[i]) if i in known else None)
+        Column(name, "categorical", tuple(known[i]) if i in known else None, _respell)
         if i in coded
-        else Column(name, "numeric")
+        else Column(name, "numeric", respell=_respell)
         for i, name in enumerate(booster.feature_names)
     )
 
@@ -94,7 +97,8 @@ class _Margin:
         with xgboost.config_context(verbosity=0):
             if self.linear:
                 matrix = xgboost.DMatrix(data, missing=self.missing)
-                raw = self.booster.predict(matrix, output_margin=True, validate_features=False)
+                with ONE_AT_A_TIME:
+                    raw = self.booster.predict(matrix, output_margin=True, validate_features=False)
             else:
                 raw = self.booster.inplace_predict(
                     data,
@@ -108,6 +112,14 @@ class _Margin:
 
 def _booster(source: Any) -> Any:
     return source if isinstance(source, xgboost.Booster) else source.get_booster()
+
+
+def _respell(name: str) -> str:
+    """XGBoost joins the levels of a MultiIndex with spaces."""
+    with suppress(ValueError, SyntaxError):
+        if name.startswith("(") and isinstance(levels := literal_eval(name), tuple):
+            return " ".join(map(str, levels))
+    return name
 
 
 def _categorical_columns(booster: Any) -> list[int]:
