@@ -1,6 +1,7 @@
 """Point a whole process at an MLflow store: a command, or a cluster's worker."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,9 +14,10 @@ from mlflow.exceptions import MlflowException
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.tracking.internals import Name
 from mlflow_shapalign.tracking.tags import reason_for
-from mlflow_shapalign.tracking.transport import BRIEF
+from mlflow_shapalign.tracking.transport import BRIEF, patience
 
 _SQLITE = "sqlite:///"
+_FIRST_REQUEST = BRIEF | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 1, "MLFLOW_HTTP_REQUEST_TIMEOUT": 5}
 # MLflow tries a database ten times, which takes 100 seconds.
 _DATABASE_TRIES = Name("mlflow.store.db.utils", "MAX_RETRY_COUNT")
 
@@ -37,19 +39,21 @@ class Addresses:
 
 def connect(tracking_uri: str | None, *, create: bool = False) -> None:
     """Check that the store answers. One that does not is given up on within seconds."""
+    own_limits = BRIEF.keys() & os.environ.keys()
     for name, value in BRIEF.items():
         os.environ.setdefault(name, str(value))
     if tracking_uri:
         mlflow.set_tracking_uri(tracking_uri)
     uri = mlflow.get_tracking_uri()
     advice = "Name the store with --tracking-uri or MLFLOW_TRACKING_URI."
-    if "+" in uri.partition(":")[0] or uri.startswith(("sqlite", "postgresql", "mysql", "mssql")):
+    if uri.startswith(("sqlite", "postgresql", "mysql", "mssql")):
         setattr(_DATABASE_TRIES.owner(), _DATABASE_TRIES.attribute, 3)
     # MLflow would make an empty store here, and then find no model in it.
     if uri.startswith(_SQLITE) and not create and not _database_file(uri).exists():
         raise ShapAlignError(f"There is no MLflow store at {_database_file(uri)}. {advice}")
     try:
-        MlflowClient().search_experiments(max_results=1)
+        with nullcontext() if own_limits else patience(_FIRST_REQUEST):
+            MlflowClient().search_experiments(max_results=1)
     except Exception as error:  # each database driver has errors of its own
         if isinstance(error, MlflowException) and error.error_code == "PERMISSION_DENIED":
             return  # it answers, and may allow the rest

@@ -20,7 +20,7 @@ from mlflow_shapalign.tracking.tags import Tagged
 from mlflow_shapalign.tracking.transport import explained
 from mlflow_shapalign.tracking.uris import Target, of_version, resolve, run_named_by
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("mlflow.shapalign")
 
 BASELINE = "shapalign_baseline"
 MOVERS = "shapalign_movers"

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 from mlflow_shapalign.tracking import metrics, registry
 from tests.cli.cases import X, Y, as_json, booster, data_options, log, shapalign
+from tests.tracking.fixtures import tracking_to
 
 
 def statuses(reply):
@@ -34,6 +35,19 @@ def test_backfill_goes_on_past_a_failure_and_resumes_after_an_interruption(store
     assert "no column 'other age'" in reply["models"][0]["reason"]
     versions = registry.versions_named("progress", store)
     assert [one.tags["shapalign_status"] for one in versions] == ["failed", *["complete"] * 3]
+
+
+def test_backfill_history_and_compare_work_through_a_server(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "PAGE_SIZE", 1)
+    with tracking_to(server, "backfill") as client:
+        for model in (booster(), booster("bmi")):
+            log(model, "served")
+        reply = as_json("backfill", "--experiment", "backfill", *data_options(tmp_path))
+        assert statuses(reply) == ["complete"] * 2
+        versions = as_json("history", "served", "--no-plot")["versions"]
+        assert [one["changed"] for one in versions] == [None, True]
+        assert as_json("compare", "models:/served/1", "models:/served/2")["changed"]
+        assert client.get_model_version("served", "2").tags["shapalign_changed"] == "true"
 
 
 def test_force_analyses_a_complete_model_again(store, tmp_path):

@@ -1,6 +1,7 @@
 """Comparing versions and listing their history, in one store with a small registry."""
 
 import json
+import logging
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -84,7 +85,10 @@ def test_a_new_version_is_compared_with_the_last_analysed_one_and_keeps_the_outc
     assert Comparison.model_validate_json((files / "comparison.json").read_text()).changed
 
 
-def test_an_alias_can_be_the_baseline_and_only_the_new_version_is_tagged(world, caplog):
+def test_an_alias_can_be_the_baseline_and_only_the_new_version_is_tagged(
+    world, caplog, monkeypatch
+):
+    monkeypatch.setattr(logging.getLogger("mlflow.shapalign"), "handlers", [caplog.handler])
     compare_new_version(NAME, "4", "champion")
     compare_new_version(NAME, "1", None)
     compare_new_version(NAME, "1", "champion")
