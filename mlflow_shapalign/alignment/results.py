@@ -74,6 +74,7 @@ class Recommendation(_Result):
     verdict: Verdict
     sample_size: int | None  # None where the rows were not enough
     reason: str
+    doubt: str | None = None  # why PFI could not serve as the benchmark, as a clause
     rows_needed: int | None = None  # an estimate, where `sample_size` is None and more rows help
 
 

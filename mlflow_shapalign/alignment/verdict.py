@@ -59,6 +59,7 @@ def recommend(evidence: Evidence, curves: pd.DataFrame, doubt: str | None) -> Re
         perturbation=perturbation,
         verdict=verdict,
         reason=reason,
+        doubt=doubt,
         sample_size=size,
         rows_needed=None if size else rows_needed(evidence, perturbation),
     )
