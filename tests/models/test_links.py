@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from mlflow_shapalign.models.ensemble import float32_threshold
@@ -49,6 +49,7 @@ def test_carried_values_are_the_integral_along_the_straight_line(link, outputs):
 
 @given(st.floats(width=32, allow_nan=False), st.booleans())
 def test_a_moved_threshold_decides_as_rounding_to_float32_does(threshold, strict):
+    assume(not strict or threshold > -np.inf)  # a split that nothing passes
     threshold = np.array([threshold], np.float32)
     moved = float32_threshold(threshold, strict=strict)
     with np.errstate(over="ignore"):

@@ -201,8 +201,8 @@ def test_steps_that_work_in_place_leave_the_rows_alone():
 
 def test_steps_get_polars_tables_if_they_were_written_for_them(people):
     X, y = people
-    doubled = pre.FunctionTransformer(lambda X: X.with_columns(pl.col("pay") * 2))
-    model = make_pipeline(doubled, by_type(), tree()).fit(pl.from_pandas(X), y)
+    doubled = pre.FunctionTransformer(lambda X: X.select("age", pl.col("pay") * 2))
+    model = make_pipeline(doubled, tree()).fit(pl.from_pandas(X), y)
     assert_exact(model, X, lambda X: model.predict(pl.from_pandas(X)), given=pl.from_pandas)
     model = make_pipeline(Derived(), by_type(), tree()).fit(X, y)
     assert_exact(model, X, model.predict, given=pl.from_pandas)

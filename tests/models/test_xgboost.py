@@ -37,7 +37,7 @@ def assert_contributions(model, X):
     "params",
     [
         {},
-        {"tree_method": "exact", "gamma": 20, "max_depth": 6},
+        {"tree_method": "exact", "gamma": 20, "max_depth": 6, "enable_categorical": False},
         {"tree_method": "approx"},
         {"grow_policy": "lossguide", "max_leaves": 9, "max_depth": 0},
         {"booster": "dart", "rate_drop": 0.5},
