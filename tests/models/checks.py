@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import shap  # noqa: F401  its own import may warn, and the checks turn warnings into errors
 
 from mlflow_shapalign import explain
 from tests.oracles import enumerated_shapley
