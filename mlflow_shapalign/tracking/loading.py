@@ -43,7 +43,7 @@ _PICKLE_SWITCH = "MLFLOW_ALLOW_PICKLE_DESERIALIZATION"
 
 
 def load_model(uri: str, X: Any = None) -> Any:
-    """Load a logged model: its library's own object, an AutoGluon predictor, or a black box.
+    """Load a logged model: its library's own object, an AutoGluon predictor, or a pyfunc.
 
     With the rows `X`, a predictor is only taken out of a `PythonModel` that predicts as it does.
     """

@@ -79,10 +79,9 @@ def files_of(run_id):
 
 def run_script(code, *options, **environment):
     """Run Python in a new process, on the test's store."""
-    search_path = {"PYTHONPATH": str(Path(__file__).parents[2])}
     return subprocess.run(
         [sys.executable, *options, "-c", code],
-        env=os.environ | search_path | environment,
+        env=os.environ | environment,
         capture_output=True,
         text=True,
         timeout=300,

@@ -163,10 +163,11 @@ def test_a_signature_takes_categories_for_strings_and_lacks_optional_columns(sto
 
 
 def test_rows_that_miss_the_signature_are_not_quoted_in_the_tag(store):
-    shapalign.autolog(eval_data=(X.assign(b="secret"), y), **QUICK)
+    shapalign.autolog(eval_data=(X.assign(b="text", c=0.4711), y), **QUICK)
     info = log_pyfunc(python_model(lambda given: given["a"]), signature=infer_signature(X))
     assert status(info) == "failed"
-    assert "secret" not in reason(info)
+    assert "'b'" in reason(info)
+    assert "4711" not in reason(info)
 
 
 @pytest.mark.parametrize(
@@ -221,7 +222,7 @@ def predictor(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("wrapper", ["keeps it", "loads it per call", "changes the rows"])
+@pytest.mark.parametrize("wrapper", ["keeps it", "signed", "loads it per call", "changes the rows"])
 def test_a_predictor_is_taken_out_of_a_wrapper_that_predicts_as_it_does(hook, predictor, wrapper):
     kind = type(predictor)
 
@@ -236,12 +237,12 @@ def test_a_predictor_is_taken_out_of_a_wrapper_that_predicts_as_it_does(hook, pr
             inner = getattr(self, "inner", None) or kind.load(context.artifacts["predictor"])
             return inner.predict(model_input)
 
-    info = log_pyfunc(Wrapper(), artifacts={"predictor": predictor.path})
+    signature = infer_signature(X[list("dcba")]) if wrapper == "signed" else None
+    info = log_pyfunc(Wrapper(), artifacts={"predictor": predictor.path}, signature=signature)
     analysis = load_analysis(info.model_uri)
     if wrapper == "changes the rows":
-        assert (analysis.recommendation.verdict, leader(info.model_uri)) == (
-            *("interventional_only", "d"),
-        )
+        assert analysis.recommendation.verdict == "interventional_only"
+        assert leader(info.model_uri) == "d"
     else:
         assert analysis.importance.tree_path_dependent.idxmax() == "a"
         assert load_model(info.model_uri).predict(X).equals(predictor.predict(X))
