@@ -1,5 +1,6 @@
 """The one validated, frozen settings object behind every interface."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -132,9 +133,12 @@ class Settings(BaseModel):
         if not isinstance(groups, str | os.PathLike):
             return groups
         try:
+            content = Path(groups).read_bytes()
+            if Path(groups).suffix.casefold() == ".json":
+                return json.loads(content)
             # BaseLoader keeps every name as text; others read a column called "no" as False.
-            return yaml.load(Path(groups).read_bytes(), yaml.BaseLoader)
-        except (OSError, yaml.YAMLError) as error:
+            return yaml.load(content, yaml.BaseLoader)
+        except (OSError, ValueError, yaml.YAMLError) as error:
             raise ValueError(f"Give a dict, or a readable YAML or JSON file ({error})") from None
 
     @field_validator("groups")

@@ -12,7 +12,7 @@ _MOST_PAIRS = 10_000
 _MOST_LEVELS = 12  # rarer categories are pooled
 _MOST_PARTS = 4000  # columns in all, once categories are spread over their levels
 _TELLING_GAPS = 0.05  # the share of rows from which being missing counts as a value
-_FEWEST_SHARED = 10  # rows in which both of two columns have a value
+_FEWEST_ROWS = 10  # behind a correlation or a pattern of gaps
 
 
 def correlated_pairs(sample: Sample) -> pd.DataFrame:
@@ -37,7 +37,7 @@ def correlations(values: Floats) -> Floats:
     else:
         present = known.astype("f8")
         rows, sums = np.maximum(present.T @ present, 1), centred.T @ present
-        products = (products - sums * sums.T / rows) * (rows >= min(_FEWEST_SHARED, len(values)))
+        products = (products - sums * sums.T / rows) * (rows >= min(_FEWEST_ROWS, len(values)))
         about_zero = np.square(centred).T @ present
         squares = about_zero - sums**2 / rows
         squares *= squares > 1e-12 * about_zero
@@ -56,7 +56,8 @@ def associations(sample: Sample) -> Floats:
     values, rows = sample.values, len(sample.values)
     numbers, categories = np.flatnonzero(~sample.categorical), np.flatnonzero(sample.categorical)
     gaps = np.isnan(values[:, numbers])
-    gappy = np.abs(gaps.mean(axis=0) - 0.5) <= 0.5 - _TELLING_GAPS
+    rarer = np.minimum(gaps.sum(axis=0), (~gaps).sum(axis=0))
+    gappy = rarer >= max(_TELLING_GAPS * rows, _FEWEST_ROWS)
     levels = int(np.clip(_MOST_PARTS // max(1, len(categories)), 2, _MOST_LEVELS))
     contrasts = [_contrasts(values[:, column], levels) for column in categories]
     parts = np.hstack([quantiles(values[:, numbers]), gaps[:, gappy], *contrasts])

@@ -16,6 +16,7 @@ from mlflow_shapalign.errors import DataError, listed
 # the change in the root of the share, on which that noise is about even: 0.15 is 0 to 2.3%,
 # 5% to 14%, or 40% to 61%.
 _LARGE = 0.15
+_NEAR_COPY = 0.9
 _FALSE_ALARM = 0.05  # over all features together
 
 
@@ -38,19 +39,22 @@ def compare(baseline: Analysis, candidate: Analysis) -> Comparison:
     before, after = _shares(baseline, features), _shares(candidate, features)
     shifts = _shifts(before, after).set_axis(features)
 
-    group, group_name = _common_groups(baseline, candidate, features)
-    summing = sparse.csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
-    group_shifts = _shifts(before @ summing, after @ summing).iloc[group].set_axis(features)
+    def of_groups(group: Indices) -> pd.DataFrame:
+        summing = sparse.csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
+        return _shifts(before @ summing, after @ summing).iloc[group].set_axis(features)
+
+    copies, group, group_name = _partners(baseline, candidate, features)
+    group_shifts = of_groups(group)
     moved, group_moved = _moved(shifts), _moved(group_shifts)
     # A group can move while none of its members does alone. The one that moved most speaks for it.
-    along = shifts["shift"] * np.sign(group_shifts["shift"])
-    speaks = (along == along.groupby(group).transform("max")) & ~moved.groupby(group).transform(
-        "any"
-    )
+    along = (shifts["shift"] * np.sign(group_shifts["shift"])).groupby(group).rank(ascending=False)
+    speaks = (along == 1) & ~moved.groupby(group).transform("any")
+    # A leak drains its correlated partners too. Only near copies may trade credit without bound.
+    jumped = moved & _moved(of_groups(copies), 2 * _LARGE)
     # With the training rows as background, a feature keeps its SHAP values when its input dies.
     dead = set(candidate.scope.constant_features) - set(baseline.scope.constant_features)
     died = features.isin(dead) & (np.sqrt(shifts["baseline"]) >= _LARGE)
-    movers = (group_moved & (moved | speaks)) | died
+    movers = (group_moved & (moved | speaks)) | jumped | died
     size = _size(shifts).where(~died, np.sqrt(shifts["baseline"]))
     by_size = size.sort_values(ascending=False, kind="stable").index
 
@@ -130,26 +134,39 @@ def _size(shifts: pd.DataFrame) -> pd.Series:
     return (np.sqrt(shifts["candidate"]) - np.sqrt(shifts["baseline"])).abs()
 
 
-def _moved(shifts: pd.DataFrame) -> pd.Series:
-    return ((shifts["low"] > 0) | (shifts["high"] < 0)) & (_size(shifts) >= _LARGE)
+def _moved(shifts: pd.DataFrame, large: float = _LARGE) -> pd.Series:
+    return ((shifts["low"] > 0) | (shifts["high"] < 0)) & (_size(shifts) >= large)
 
 
-def _common_groups(
+def _partners(
     baseline: Analysis, candidate: Analysis, features: pd.Index
-) -> tuple[Indices, list[str]]:
-    """Each feature's group and its name, where either analysis joins features.
+) -> tuple[Indices, Indices, list[str]]:
+    """Each feature's set of near copies, its group, and that group's name.
 
-    A feature that is constant on one side has lost its information, not lent it to a partner.
+    Groups are the baseline's, since a new leak correlates with whatever predicts the target. A
+    feature that is constant on one side has lost its information, not lent it to a partner.
     """
-    constant = {*baseline.scope.constant_features, *candidate.scope.constant_features}
-    position = {feature: number for number, feature in enumerate(features)}
-    links = sparse.dok_array((len(features), len(features)))
-    names = features.tolist()
-    for name, members in (*baseline.groups.items(), *candidate.groups.items()):
-        varying = [position[feature] for feature in members if feature not in constant]
-        for member in varying if len(varying) > 1 else ():
-            links[varying[0], member], names[member] = 1, name
-    return connected_components(links, directed=False)[1], names
+    constant = [*baseline.scope.constant_features, *candidate.scope.constant_features]
+    varies = ~features.isin(constant)
+    copy_pairs = [
+        features.get_indexer(table.index)[np.array(np.nonzero(table.to_numpy(float) >= _NEAR_COPY))]
+        for table in (baseline.association, candidate.association)
+    ]
+    names = baseline.importance["group"].combine_first(candidate.importance["group"])[features]
+    members = np.flatnonzero(varies & features.isin(baseline.importance.index))
+    leaders = pd.Series(members).groupby(names.to_numpy()[members]).transform("first")
+
+    def components(pairs: list[Indices]) -> Indices:
+        first, second = np.hstack(pairs)
+        kept = varies[first] & varies[second]
+        links = sparse.coo_array((kept[kept], (first[kept], second[kept])), (len(features),) * 2)
+        return connected_components(links, directed=False)[1]
+
+    return (
+        components(copy_pairs),
+        components([*copy_pairs, np.array([leaders, members])]),
+        names.tolist(),
+    )
 
 
 def _same_rows(old: Scope, new: Scope) -> bool:

@@ -12,11 +12,11 @@ from mlflow_shapalign.alignment.results import Agreement, Recommendation
 from mlflow_shapalign.alignment.sample import Sample
 from mlflow_shapalign.alignment.study import Study
 from mlflow_shapalign.errors import listed
-from mlflow_shapalign.importance.checked import CheckedModel
 
 _DOMINANT = 0.75  # of all importance
 _RELIED_ON = 0.02
 _MOST_DISPUTES = 3
+_TREES_READ = 300
 _FAR_BELOW = 0.15  # of agreement, under PFI's own
 _ID_WORD = re.compile(
     r"(^|[\W_])(?i:id|uuid|key|index|number|no|nr)$|[a-z](Id|ID|Key|Index|Number|No)$"
@@ -34,9 +34,9 @@ def findings(
         *_about_reliance(importance, study.sample),
         *_about_constants(importance, study.sample),
     ]
-    if advice.verdict != "inconclusive" and (importance["permutation_low"] > 0).any():
+    if not advice.doubt:
         found += _about_disputes(study, importance, advice.perturbation, features.top_k)
-        found += _about_agreement(features, groups, study.grouped)
+        found += _about_agreement(importance, features, groups if study.grouped else None)
     return found
 
 
@@ -79,18 +79,24 @@ def _about_disputes(
             importance[f"{setting}_rank_low"] > importance["permutation_rank_high"]
         )
         best, gap = np.minimum(by_shap, by_pfi), (by_shap - by_pfi).abs()
-        far = apart & (best <= top_k) & (gap >= np.maximum(best, 3))
+        # A high rank counts only where the value behind it is above zero.
+        real = (
+            importance["permutation_low"].where(by_pfi < by_shap, importance[f"{setting}_low"]) > 0
+        )
+        far = apart & real & (best <= top_k) & (gap >= np.maximum(best, 3))
         disputes += [
             (name, setting) for name in (gap / best)[far].sort_values(ascending=False).index
         ]
-    first_setting = dict(reversed(disputes))
+    if not disputes:
+        return
+    first_setting, levels = dict(reversed(disputes)), _first_splits(study)
     for name in list(dict(disputes))[:_MOST_DISPUTES]:
         setting = first_setting[name]
         yield (
             f"{name!r} ranks {importance.at[name, f'{setting}_rank']:.0f} by "
             f"{'interventional' if setting == 'interventional' else 'path-dependent'} SHAP but "
             f"{by_pfi[name]:.0f} by permutation importance. {_partners(name, study.dependence)}"
-            f"{_split_depth(study.hold_out.rows.names.index(name), study.checked)}"
+            f"{_how_early(name, levels)}"
         )
 
 
@@ -104,36 +110,46 @@ def _partners(name: str, dependence: Dependence) -> str:
     return f"It is correlated with {', '.join(f'{n!r} ({s:.2f})' for n, s in partners.items())}."
 
 
-def _split_depth(feature: int, checked: CheckedModel) -> str:
-    members = list(filter(None, checked.tree_members))
-    if not members:
+def _first_splits(study: Study) -> pd.Series:
+    """The level at which a tree first splits on each feature, as a mean over the trees that do."""
+    names, firsts = np.array(study.hold_out.rows.names), []
+    for member in filter(None, study.checked.tree_members):
+        forest = member.forest.part(slice(0, _TREES_READ))
+        splits = forest.splits[: forest.bounds[-1]]
+        feature = member.trees.source[forest.columns][splits["column"]]
+        tree = np.repeat(np.arange(len(forest.first_output)), np.diff(forest.bounds))
+        firsts.append(pd.Series(splits["depth"] + 1.0).groupby([feature, tree]).min())
+    if not firsts:
+        return pd.Series(dtype=float)
+    return pd.concat(firsts).groupby(level=0).mean().rename(lambda feature: names[feature])
+
+
+def _how_early(name: str, levels: pd.Series) -> str:
+    if name not in levels:
         return ""
-    depth = np.concatenate([m.forest.splits["depth"] for m in members]) + 1.0
-    own = (
-        np.concatenate(
-            [m.trees.source[m.forest.columns][m.forest.splits["column"]] for m in members]
-        )
-        == feature
-    )
-    if not own.any():
-        return ""
-    when = "earlier" if depth[own].mean() < depth.mean() else "later"
+    own, usual = levels[name], levels.median()
+    when = "early" if own < usual - 0.5 else "late" if own > usual + 0.5 else "at a usual depth"
     return (
-        f" The trees split on it {when} than on most features "
-        f"(mean depth {depth[own].mean():.1f} against {depth.mean():.1f})."
+        f" The trees split on it {when}: first at level {own:.1f} on average, "
+        f"against {usual:.1f} for the median feature."
     )
 
 
-def _about_agreement(features: Agreement, groups: Agreement, grouped: bool) -> Iterator[str]:
-    best, in_groups = (
-        max(a.interventional or 0, a.tree_path_dependent or 0) for a in (features, groups)
-    )
-    if features.permutation is not None and best < features.permutation - _FAR_BELOW:
-        advice = f" Look at the groups, where agreement is {in_groups:.0%}." if grouped else ""
+def _about_agreement(
+    importance: pd.DataFrame, features: Agreement, groups: Agreement | None
+) -> Iterator[str]:
+    def best(found: Agreement) -> float:
+        return max(found.interventional or 0, found.tree_path_dependent or 0)
+
+    # Swapped neighbours cost much agreement in a short list, so the top sets must differ too.
+    leading = (importance.filter(regex="_rank$") <= features.top_k).T
+    same_top = leading.eq(leading.loc["permutation_rank"]).all(axis=1).sum() > 1
+    if not same_top and best(features) < (features.permutation or 0) - _FAR_BELOW:
+        advice = f" Look at the groups, where agreement is {best(groups):.0%}." if groups else ""
         yield (
-            f"SHAP agrees with permutation importance by at most {best:.0%}, against "
-            f"{features.permutation:.0%} for permutation importance with itself. It is a "
-            f"benchmark, not the truth: it scores shuffled rows that cannot occur.{advice}"
+            f"SHAP agrees with permutation importance by at most {best(features):.0%}, against "
+            f"{features.permutation:.0%} for permutation importance with itself. That benchmark "
+            f"is not the truth: it also scores shuffled rows that cannot occur.{advice}"
         )
 
 

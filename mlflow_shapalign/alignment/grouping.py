@@ -25,16 +25,19 @@ class Dependence:
 
     names: pd.Index
     pairwise: Floats
-    linked: Floats  # the same, with 1 between columns that determine each other
-    rows: int
+    linked: Floats  # the same, but 0 where chance explains it and 1 within an exact dependency
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
         pairwise = associations(sample)
-        linked = pairwise.copy()
+        known = np.where(sample.categorical, 1, (~np.isnan(sample.values)).mean(axis=0))
+        shared_rows = np.maximum(len(sample.values) * np.outer(known, known) - 3, 1e-3)
+        # The largest Fisher z to expect among this many unrelated pairs, with a margin.
+        by_chance = np.tanh(np.sqrt((4 * np.log(len(known) + 1) + 8) / shared_rows))
+        linked = pairwise * (pairwise > by_chance)
         for columns in dependent_sets(sample):
             linked[np.ix_(columns, columns)] = 1
-        return cls(pd.Index(sample.names), pairwise, linked, len(sample.values))
+        return cls(pd.Index(sample.names), pairwise, linked)
 
     def positions(self, features: list[str]) -> Indices:
         found = self.names.get_indexer(features)
@@ -48,9 +51,7 @@ class Dependence:
         free = self.positions(sorted(self.names.difference(grouped)))
         if len(free) < 2:
             return groups
-        by_chance = np.sqrt(4 * np.log(len(free)) / self.rows)  # the largest among unrelated pairs
-        threshold = np.clip(by_chance, STRONG, 0.99)
-        cluster = hierarchy.fcluster(self._tree(free), 1 - threshold, "distance")
+        cluster = hierarchy.fcluster(self._tree(free), 1 - STRONG, "distance")
         taken = {*columns, *groups}
         for label in np.flatnonzero(np.bincount(cluster) > 1):
             members = self.names[free[cluster == label]].tolist()

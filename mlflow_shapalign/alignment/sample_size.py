@@ -12,7 +12,7 @@ from mlflow_shapalign.alignment.overlap import Ranking, overlap
 STABLE = 0.95  # of the top k that a fresh sample must find
 _STILL = 0.025  # the most that the overlap with PFI may still move
 _FEWEST_ROWS = 30  # below this, resamples say too little about fresh samples
-_FURTHEST = 100  # times the rows explained, for an estimate of the rows needed
+_FURTHEST = 10_000  # times the rows explained, for an estimate of the rows needed
 
 
 def usual_sizes() -> Iterator[int]:

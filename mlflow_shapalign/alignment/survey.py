@@ -17,9 +17,8 @@ from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley import Game, has_path_dependent
 from mlflow_shapalign.importance.tally import Tally
 
-# Stopping is first considered here. Trees get that far at once, and a block has a fixed cost.
-_FIRST_STOP_FOR_TREES = 2000
-_FIRST_STOP_FOR_BLACK_BOXES = 100
+# Stopping is first considered in this range: late for a cheap model, as blocks have a fixed cost.
+_FIRST_STOP = (100, 2000)
 _KEPT_ROWS = 2000  # for the beeswarm
 _EXPLAINING_SHARE = 0.95  # of the time left; the rest is for the statistics
 
@@ -53,9 +52,9 @@ class Survey:
         available = len(hold_out.order)
         wanted = settings.sample_sizes[-1] if settings.sample_sizes else available
         last = min(available, wanted, settings.row_limit or available)
-        first_stop = _FIRST_STOP_FOR_TREES if checked.exact else _FIRST_STOP_FOR_BLACK_BOXES
         sizes = [] if settings.sample_sizes else sizes_up_to(last, None)
         first = checked.first_block(settings.time_limit) if checked.exact else 1
+        first_stop = np.clip(first, *_FIRST_STOP)
         largest = min(game.largest_block(hold_out.rows) for game in self._games.values())
         deadline = self.study.stopwatch.deadline(_EXPLAINING_SHARE)
         with Pace("Explaining", last, first, largest, deadline) as pace:

@@ -7,6 +7,7 @@ from mlflow_shapalign.alignment.evidence import Evidence
 from mlflow_shapalign.alignment.results import Perturbation, Recommendation, Verdict
 from mlflow_shapalign.alignment.sample_size import rows_needed, sufficient_size
 from mlflow_shapalign.alignment.study import Study
+from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.metrics import choose_metric, default_metric, responses
 from mlflow_shapalign.importance.permutation import Permuted
 from mlflow_shapalign.importance.tally import interval
@@ -39,8 +40,14 @@ def _has_skill(permuted: Permuted, model: Model, labels: Labels) -> bool:
 
     Beating the best constant would ask too much: an overconfident model can still rank features.
     """
-    loss = choose_metric(model, labels, default_metric(model)).row_loss
-    assert loss
+    row_loss = choose_metric(model, labels, default_metric(model)).row_loss
+    assert row_loss
+
+    def loss(response: Floats, y: Floats) -> Floats:
+        # Bounded for classes, or one of a forest's zero probabilities would drown the rest.
+        found = row_loss(response, y)
+        return -np.expm1(-found) if model.classes else found
+
     y, weights = labels.values[permuted.scored], labels.weights[permuted.scored]
     response = responses(model, permuted.outputs)
     own = weights * loss(response, y)

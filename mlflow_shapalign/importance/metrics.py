@@ -47,7 +47,7 @@ def default_metric(model: Model) -> str:
 
 def responses(model: Model, outputs: Floats) -> Floats:
     # Sums in another order must not break a forest's ties, or turn its probability 0 into 1e-17.
-    return model.respond(outputs.round(12) if model.classes else outputs)
+    return model.respond(outputs if model.task == "regression" else outputs.round(12))
 
 
 def per_target(model: Model, response: Floats) -> Iterator[Floats]:

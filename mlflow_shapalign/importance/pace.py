@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from time import monotonic
 from typing import Self
 
+import numpy as np
 from tqdm.auto import tqdm
 
 NO_DEADLINE = math.inf
 _GROWTH = 4
+_MARGIN = 0.85  # of the time left that one block may take
 
 
 def deadline_in(seconds: float | None) -> float:
@@ -25,8 +27,7 @@ class Pace:
     def __init__(self, task: str, total: int, first: int, largest: int, deadline: float) -> None:
         self.done = 0
         self._size, self._largest, self._deadline = max(1, min(first, largest)), largest, deadline
-        self._seconds_per_row = 0.0
-        self._quickest = math.inf
+        self._timed: list[tuple[int, float]] = []  # each block's rows and seconds
         self._bar = tqdm(
             desc=task, total=total, unit=" rows", delay=2, leave=False, disable=None, miniters=1
         )
@@ -40,16 +41,25 @@ class Pace:
     def up_to(self, end: int) -> Iterator[slice]:
         """Blocks from `done` to `end`, or to where time ran out. The very first always runs."""
         while self.done < end:
-            started, size = monotonic(), min(self._size, end - self.done)
-            if self.done:
-                left = self._deadline - started
-                affordable = 0.8 * left / self._seconds_per_row
-                if left < self._quickest or affordable < 1:
-                    return
-                size = int(min(size, affordable))
+            started = monotonic()
+            size = int(min(self._size, end - self.done, self._affordable(self._deadline - started)))
+            if size < 1:
+                return
             yield slice(self.done, self.done + size)
-            seconds = max(monotonic() - started, 1e-6)
-            self._seconds_per_row, self._quickest = seconds / size, min(self._quickest, seconds)
+            self._timed.append((size, max(monotonic() - started, 1e-6)))
             self._size = max(1, min(self._size * _GROWTH, self._largest))
             self.done += size
             self._bar.update(size)
+
+    def _affordable(self, seconds: float) -> float:
+        """Rows that fit, taking a block to cost a fixed time plus a time per row."""
+        if not self._timed:
+            return math.inf
+        (few, short), (many, long) = min(self._timed), max(self._timed)
+        per_row = long / many
+        if many >= 2 * few:
+            per_row = float(np.clip((long - short) / (many - few), per_row / 2, per_row))
+        quickest = min(taken for _, taken in self._timed)
+        if seconds < quickest:
+            return 0
+        return (_MARGIN * seconds - (long - per_row * many)) / per_row

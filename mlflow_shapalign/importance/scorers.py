@@ -110,7 +110,7 @@ def tally_scores(
 ) -> Tally:
     """The fall in score per player, with the noise that comes from the choice of rows.
 
-    Shuffling only what one fold of rows gives or takes measures that fold's part in the fall. The
+    Undoing what one fold of rows gives and takes measures that fold's part in the fall. The
     spread between folds is then handed to the bootstrap as the spread between their rows.
     """
     repeats, players = shuffled.shape[1:3]
@@ -130,7 +130,8 @@ def tally_scores(
         whole.append(falls(repeat, True))
         if repeat < _FOLD_REPEATS:
             ends = np.column_stack([own_bucket, donor_bucket[:, repeat]]) % folds
-            by_fold.append([falls(repeat, (ends == f).any(1, keepdims=True)) for f in range(folds)])
+            kept = [(ends != fold).all(axis=1, keepdims=True) for fold in range(folds)]
+            by_fold.append([whole[-1] - falls(repeat, chosen) for chosen in kept])
         if 2 * monotonic() - started > deadline:
             break
 

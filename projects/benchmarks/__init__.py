@@ -1,0 +1,1 @@
+"""mlflow_shapalign and its open peers, timed side by side."""
