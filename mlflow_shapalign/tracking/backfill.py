@@ -6,7 +6,7 @@ The status tags are the only record of progress, so a second call does what the 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from joblib import Parallel, delayed, parallel_config
@@ -88,9 +88,9 @@ def _if_complete(uri: str) -> Outcome | None:
 
 def _analyze(files: DataFiles, settings: Settings, force: bool, uri: str) -> Outcome:
     try:
-        # Another version of the same model may have had its turn since the list was made.
+        # Another version of the model, or a worker that then died, may have done it by now.
         if not force and (done := _if_complete(uri)):
-            return done
+            return replace(done, status=done.status.removeprefix("already "))
         analysis, _ = analyze_logged(uri, files, settings)
     except Exception as error:  # a model's own code may raise anything
         return _of_error(uri, error)

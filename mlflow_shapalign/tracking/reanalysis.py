@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow_shapalign.alignment.analyze import analyze
 from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.datafile import DataFiles, Rows
-from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.errors import DataError, ShapAlignError
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking import store
 from mlflow_shapalign.tracking.internals import autologgers_muted
@@ -44,15 +44,27 @@ def _load_with_rows(uris: Sequence[str], eval_data: Any, background: Any) -> tup
         if not isinstance(eval_data, tuple | list) or len(eval_data) != 2:
             raise DataError(f"eval_data must be (X, y), but is a {type(eval_data).__name__}.")
         rows = Rows(eval_data[0], eval_data[1], background)
-        return [load_model(uri, rows.X) for uri in uris], rows
-    models = [load_model(uri) for uri in uris]
+        return [_load(uri, rows.X) for uri in uris], rows
+    models = [_load(uri) for uri in uris]
     rows = eval_data.rows_for(*models)
     # Only with rows can a predictor be checked against the PythonModel that it was taken out of.
     predictor = getattr(sys.modules.get("autogluon.tabular"), "TabularPredictor", ())
     checked = [
-        load_model(uri, rows.X) if isinstance(model, predictor) else model
+        _load(uri, rows.X) if isinstance(model, predictor) else model
         for uri, model in zip(uris, models, strict=True)
     ]
     if list(map(type, checked)) != list(map(type, models)):
         rows = eval_data.rows_for(*checked)
     return checked, rows
+
+
+def _load(uri: str, X: Any = None) -> Any:
+    try:
+        return load_model(uri, X)
+    except ShapAlignError:
+        raise
+    except Exception as error:  # a damaged file, an old pickle or the model's own code
+        raise ShapAlignError(
+            f"Could not load the model {uri} ({type(error).__name__}: {error}). Check that it "
+            "loads here, with the versions in its requirements.txt."
+        ) from error

@@ -51,9 +51,10 @@ def test_backfill_history_and_compare_work_through_a_server(server, tmp_path, mo
 
 
 def test_force_analyses_a_complete_model_again(store, tmp_path):
-    log(booster(trees=5))
+    mlflow.register_model(log(booster(trees=5), "twice").model_uri, "twice")
+    by_version = shapalign("backfill", "--model", "twice", *data_options(tmp_path))
     command = ["backfill", "--experiment", "test", *data_options(tmp_path)]
-    assert "1 complete, 0 already complete" in shapalign(*command).stdout
+    assert "2 complete, 0 already complete" in by_version.stdout
     assert statuses(as_json(*command, "--force")) == ["complete"]
 
 

@@ -80,6 +80,13 @@ def test_a_mistake_exits_with_2_and_names_its_cause(store, tmp_path, cause):
     assert not (tmp_path / "typo.db").exists()
 
 
+def test_a_damaged_model_is_named(store, tmp_path):
+    uri = log(booster()).model_uri
+    next(tmp_path.rglob("model.lgb")).write_text("damaged")
+    result = shapalign("analyze", uri, *data_options(tmp_path), exit_code=2)
+    assert f"Could not load the model {uri}" in result.stderr
+
+
 def test_a_server_that_is_down_is_named_without_its_password(store):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -93,11 +100,11 @@ def test_a_server_that_is_down_is_named_without_its_password(store):
 
 @pytest.mark.parametrize("fault", [ZeroDivisionError, KeyboardInterrupt])
 def test_a_crash_is_never_taken_for_a_change(store, tmp_path, monkeypatch, capsys, fault):
-    def load_model(*_):
+    def analyze(*_, **__):
         print("noise")
         raise fault
 
-    monkeypatch.setattr(reanalysis, "load_model", load_model)
+    monkeypatch.setattr(reanalysis, "analyze", analyze)
     uri = log(booster()).model_uri
     with pytest.raises(SystemExit) as stop:
         main(["compare", uri, uri, "--fail-on-change", *data_options(tmp_path)])
