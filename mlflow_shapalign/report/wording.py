@@ -21,8 +21,9 @@ VERDICT_NAMES = {
     "inconclusive": "Inconclusive",
     "interventional_only": "Interventional only",
 }
-# SHAP counts as confirmed when its agreement with PFI is this share of PFI's own, or more.
-CONFIRMING_SHARE = 0.8
+# PFI backs a ranking whose agreement is within this gap of PFI's own, and this share of it.
+_CONFIRMING_GAP = 0.15
+_CONFIRMING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -122,11 +123,13 @@ def _against_pfi(analysis: Analysis) -> Check:
         return Check(False, "Not checked against PFI", "No labelled rows were scored.")
     if len(analysis.importance) == 1:
         return Check(True, "Only one feature", "There is no order to disagree about.")
-    stands_out = (analysis.importance["permutation_low"] > 0).any()
-    if advice.verdict == "inconclusive" or not stands_out or shap is None or own is None:
+    if advice.doubt or shap is None or own is None:
         return Check(False, "PFI cannot confirm it", "PFI could not rank the features.")
-    detail = f"{shap:.0%} agreement over the top {agreement.top_k}; PFI with itself has {own:.0%}."
-    if shap >= CONFIRMING_SHARE * own:
+    detail = (
+        f"{shap:.0%} agreement, averaged over the top 1 to {agreement.top_k}. "
+        f"PFI with itself has {own:.0%}."
+    )
+    if shap >= max(own - _CONFIRMING_GAP, _CONFIRMING_SHARE * own):
         return Check(True, "PFI backs the ranking", detail)
     return Check(False, "PFI ranks differently", detail)
 

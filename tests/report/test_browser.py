@@ -45,8 +45,8 @@ def test_a_click_on_a_class_ranks_the_features_for_it(tab):
 def test_names_and_labels_stay_text_and_nothing_is_fetched(tab):
     events = []
     tab.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
-    tab.on("pageerror", events.append)
-    tab.on("console", events.append)
+    tab.on("pageerror", lambda error: events.append(error))
+    tab.on("console", lambda message: events.append(message))
     analysis = analysis_of("awkward")
     scope = analysis.scope.model_copy(update={"model": "</title><u>mine</u>"})
     tab.set_content(shapalign.render(analysis.model_copy(update={"scope": scope})).html)

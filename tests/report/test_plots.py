@@ -210,3 +210,10 @@ def test_the_quick_picture_looks_like_matplotlibs_own():
         for file in (BytesIO(figure._repr_png_()), own)
     )
     assert np.corrcoef(quick.ravel(), slow.ravel())[0, 1] > 0.95
+
+
+def test_the_summary_shows_the_first_findings_and_counts_the_rest():
+    findings = ["'id' looks like a row number.", "word " * 300, "Third.", "Fourth.", "Fifth."]
+    figure = plots.plot_summary(analysis_of("binary").model_copy(update={"findings": findings}))
+    assert {findings[0], "Third.", "The report has 2 more."} <= set(labels_of(figure))
+    assert_readable(figure)

@@ -15,10 +15,11 @@ _WIDTH, _MARGIN = 980, 26
 _ROOM = _WIDTH - 2 * _MARGIN
 _CURVES = 330
 _FEATURES = 10
+_FINDINGS = 3
 
 
 def plot_summary(analysis: Analysis) -> Figure:
-    """The recommendation, the reasons to trust it or not, the leading features and the curves.
+    """The recommendation, the reasons to trust it or not, the leading features, and findings.
 
     >>> plot_summary(analysis).savefig("summary.png")  # doctest: +SKIP
     """
@@ -26,7 +27,8 @@ def plot_summary(analysis: Analysis) -> Figure:
     reason = wrapped(advice.reason, 13, _ROOM, 3)
     checks = Box(_MARGIN, 90 + 19 * len(reason), _ROOM, 82)
     body = Box(_MARGIN, checks.bottom + 18, _ROOM, 44 + rankings_height(_FEATURES))
-    sheet = Sheet(body.bottom + 18, _WIDTH)
+    findings = _finding_lines(analysis.findings)
+    sheet = Sheet(body.bottom + 18 + (17 * len(findings) + 20) * bool(findings), _WIDTH)
     sheet.page.text(_MARGIN, 26, wording.subject(analysis), 12, MUTED, room=_ROOM)
     headline = f"Use {advice.perturbation} SHAP on {wording.rows_advice(analysis)}"
     sheet.page.text(_MARGIN, 56, headline, 23, bold=True)
@@ -37,7 +39,29 @@ def plot_summary(analysis: Analysis) -> Figure:
     curves = Box(body.right - _CURVES, body.top, _CURVES, body.height - 24)
     draw_curves(sheet, curves, analysis, curve_measures(analysis)[0])
     sheet.key(curves.left - 8, body.bottom - 8, curve_key(analysis))
+    _draw_findings(sheet, body.bottom + 14, findings)
     return sheet
+
+
+def _finding_lines(findings: list[str]) -> list[tuple[str, str]]:
+    """Each line of the first findings, with its bullet if it starts one."""
+    shown = findings[:_FINDINGS]
+    if rest := len(findings) - len(shown):
+        shown = [*shown, f"The report has {rest:,} more."]
+    return [
+        ("" if position else "•", line)
+        for finding in shown
+        for position, line in enumerate(wrapped(finding, 12, _ROOM - 94, 3))
+    ]
+
+
+def _draw_findings(sheet: Sheet, top: float, lines: list[tuple[str, str]]) -> None:
+    if lines:
+        sheet.page.segments(_MARGIN, top, _MARGIN + _ROOM, top, RULE)
+        sheet.page.text(_MARGIN, top + 20, "Findings", 14, bold=True)
+    for position, (bullet, line) in enumerate(lines):
+        sheet.page.text(_MARGIN + 82, top + 20 + 17 * position, bullet)
+        sheet.page.text(_MARGIN + 94, top + 20 + 17 * position, line)
 
 
 def _draw_checks(sheet: Sheet, box: Box, checks: list[wording.Check]) -> None:
