@@ -71,7 +71,7 @@ def compare(baseline: Analysis, candidate: Analysis) -> Comparison:
         added=new.difference(old, sort=False).tolist(),
         removed=old.difference(new, sort=False).tolist(),
         top_k=top_k,
-        top_k_overlap=overlap(Ranking.of(before[0]), Ranking.of(after[0]), top_k),
+        top_k_overlap=float(overlap(Ranking.of(before[0]), Ranking.of(after[0]), top_k)),
         ndcg=ndcg_score(before[:1], after[:1]) if len(features) > 1 else 1.0,
         rank_correlation=spearmanr(before[0], after[0]).statistic if varied else None,
         baseline_perturbation=settings[0],

@@ -77,7 +77,7 @@ def _one_hot_blocks(sample: Sample) -> Iterator[Indices]:
             yield block
 
     runs: list[list[int]] = []
-    for column in np.flatnonzero(is_indicator):
+    for column in np.flatnonzero(is_indicator).tolist():
         if runs and runs[-1][-1] == column - 1 and not on[on[:, column]][:, runs[-1]].any():
             runs[-1].append(column)
         else:

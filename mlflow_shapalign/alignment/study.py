@@ -8,9 +8,10 @@ from mlflow_shapalign.alignment.sample import Sample
 from mlflow_shapalign.alignment.stopwatch import Stopwatch
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.importance.checked import CheckedModel
+from mlflow_shapalign.importance.hold_out import HoldOut
 from mlflow_shapalign.importance.kernels.warm_up import warm_up
 from mlflow_shapalign.importance.metrics import Metric, choose_metric
-from mlflow_shapalign.importance.permutation import HoldOut, Permuted, permute
+from mlflow_shapalign.importance.permutation import Permutation, Permuted
 from mlflow_shapalign.importance.players import Players, check_columns
 from mlflow_shapalign.importance.shapley import choose_background
 from mlflow_shapalign.models.reading import read_model
@@ -73,11 +74,10 @@ class Study:
 
     def permute(self) -> Permuted | None:
         """Permutation importance of the features and the groups, where rows can be scored."""
-        if self.metric is None or len(self.hold_out.labelled_positions()) < 2:
+        labels = self.hold_out.labels
+        if not (labels and self.metric) or len(self.hold_out.labelled_positions()) < 2:
             return None
         players = [self.features, self.groups] if self.grouped else [self.features]
-        deadline = self.stopwatch.deadline(_PERMUTATION_SHARE)
+        permutation = Permutation(self.checked, self.hold_out, labels, players, self.settings)
         with self.stopwatch.timing("permutation"):
-            return permute(
-                self.checked, self.hold_out, players, self.metric, self.settings, deadline
-            )
+            return permutation.score(self.metric, self.stopwatch.deadline(_PERMUTATION_SHARE))

@@ -98,9 +98,7 @@ class Survey:
         rows, weights = Block(hold_out.rows.take(chosen)), hold_out.weights[chosen]
 
         def count(tally: Tally, sizes: Floats) -> None:
-            tally.add(
-                len(rows), *hold_out.bootstrap.deal(positions[None], sizes.mean(axis=2), weights)
-            )
+            tally.add(len(rows), positions[None], sizes.mean(axis=2), weights)
 
         for name, game in self._games.items():
             with study.stopwatch.timing(name):

@@ -9,9 +9,10 @@ import pandas as pd
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import DataError, SettingsError, suggestion
 from mlflow_shapalign.importance.checked import Block, CheckedModel
+from mlflow_shapalign.importance.hold_out import HoldOut
 from mlflow_shapalign.importance.metrics import choose_metric
 from mlflow_shapalign.importance.pace import NO_DEADLINE, Pace
-from mlflow_shapalign.importance.permutation import HoldOut, permute
+from mlflow_shapalign.importance.permutation import Permutation
 from mlflow_shapalign.importance.players import Groups, Players, check_columns
 from mlflow_shapalign.importance.shapley import Game, choose_background, has_path_dependent
 from mlflow_shapalign.importance.tally import interval
@@ -146,7 +147,8 @@ def permutation_importance(
     players = Players.of(reading.rows.names, settings.groups)
     chosen = choose_metric(reading.model, reading.labels, settings.metric)
     checked = CheckedModel.of(reading.model, reading.rows)
-    permuted = permute(checked, hold_out, [players], chosen, settings, NO_DEADLINE)
+    permutation = Permutation(checked, hold_out, reading.labels, [players], settings)
+    permuted = permutation.score(chosen, NO_DEADLINE)
     (tally,) = permuted.tallies
     low, high = interval(tally.replicates())
     table = pd.DataFrame(

@@ -69,7 +69,7 @@ class CheckedModel:
             checked = cls(
                 model,
                 tuple(
-                    m.trees and TreeMember(m.trees, Forest.of(m.trees.ensemble))
+                    TreeMember(m.trees, Forest.of(m.trees.ensemble)) if m.trees else None
                     for m in model.members
                 ),
             )

@@ -103,8 +103,8 @@ def tally_scores(
     score: Callable[[Floats], float],
     plain: Floats,
     shuffled: Floats,
-    own_bucket: Indices,
-    donor_bucket: Indices,
+    own: Indices,
+    donors: Indices,
     bootstrap: Bootstrap,
     deadline: float,
 ) -> Tally:
@@ -129,14 +129,15 @@ def tally_scores(
         started = monotonic()
         whole.append(falls(repeat, True))
         if repeat < _FOLD_REPEATS:
-            ends = np.column_stack([own_bucket, donor_bucket[:, repeat]]) % folds
+            ends = np.column_stack([own, donors[:, repeat]]) % bootstrap.buckets % folds
             kept = [(ends != fold).all(axis=1, keepdims=True) for fold in range(folds)]
             by_fold.append([whole[-1] - falls(repeat, chosen) for chosen in kept])
         if 2 * monotonic() - started > deadline:
             break
 
-    spread = np.mean(by_fold, axis=0)[np.arange(bootstrap.buckets) % folds]
+    buckets = np.arange(bootstrap.buckets)
+    spread = np.mean(by_fold, axis=0)[buckets % folds]
     spread = (spread - spread.mean(axis=0)) * folds * np.sqrt(bootstrap.buckets / max(1, folds - 1))
     tally = Tally(bootstrap, players)
-    tally.add(len(plain), np.mean(whole, axis=0) + spread, np.ones(bootstrap.buckets))
+    tally.add(len(plain), buckets[None], np.mean(whole, axis=0) + spread, np.ones(len(buckets)))
     return tally

@@ -39,7 +39,7 @@ class Attribution:
 def choose_background(checked: CheckedModel, rows: Table, settings: Settings) -> Table:
     """A seeded sample, smaller where the model's cost would leave no time to explain rows."""
     size = settings.background_size
-    if not checked.exact and size == Settings().background_size:
+    if not checked.exact and size == Settings.of().background_size:
         size = _BLACK_BOX_BACKGROUND
     size = min(size, max(_SMALLEST_BACKGROUND, 8 * checked.first_block(settings.time_limit)))
     return rows.sample(size, np.random.default_rng([settings.random_state, 1]))
@@ -64,16 +64,14 @@ class Game:
     ) -> None:
         self._checked, self._players, self._background = checked, players, background
         self._n_jobs, self._random_state = n_jobs, random_state
-        references = background and [
-            Block(background.take(part))
-            for part in blocks(
-                len(background), min(MAX_ROWS, 4 * BLOCK_CELLS // checked.width(background))
-            )
-        ]
+        references = []
+        if background:
+            size = min(MAX_ROWS, 4 * BLOCK_CELLS // checked.width(background))
+            references = [Block(background.take(part)) for part in blocks(len(background), size)]
         # Adding up a part costs one pass over the values, so a part must be worth far more.
         part_size = min(max(checked.splits / _PARTS, 8 * len(players)), _LARGEST_PART)
         self._tree_games = [
-            trees and TreeGame(trees, players, references, part_size)
+            TreeGame(trees, players, references, part_size) if trees else None
             for trees in checked.tree_members
         ]
 

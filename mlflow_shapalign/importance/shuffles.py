@@ -1,6 +1,6 @@
 """The shuffles, and a model's outputs under them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -51,7 +51,7 @@ def outputs_task(
     return partial(_combine, checked.model, len(players), tasks)
 
 
-def _combine(model: Model, players: int, tasks: list[Callable[[], Outputs]]) -> Outputs:
+def _combine(model: Model, players: int, tasks: Sequence[Callable[[], Outputs]]) -> Outputs:
     plain, shuffled = zip(*(task() for task in tasks), strict=True)
     return model.combine(plain), model.combine(outputs[:, :, :players] for outputs in shuffled)
 

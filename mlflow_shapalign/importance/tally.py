@@ -37,17 +37,6 @@ class Bootstrap:
             np.bincount(flat, minlength=REPLICATES * among).reshape(REPLICATES, among).astype("f8")
         )
 
-    def deal(self, positions: Indices, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """Each bucket's weighted sums and weight. Value i goes to the rows at `positions[:, i]`."""
-        roles, count = positions.shape
-        columns = (
-            np.repeat(weights, roles),
-            positions.T.ravel() % self.buckets,
-            roles * np.arange(count + 1),
-        )
-        dealing = sparse.csc_array(columns, shape=(self.buckets, count))
-        return dealing @ values, dealing.sum(axis=1)
-
 
 class Tally:
     """The weighted mean of one number per row and player."""
@@ -59,10 +48,14 @@ class Tally:
         self._sums = np.zeros((bootstrap.buckets, players))
         self._weights = np.zeros(bootstrap.buckets)
 
-    def add(self, rows: int, sums: Floats, weights: Floats) -> None:
+    def add(self, rows: int, positions: Indices, values: Floats, weights: Floats) -> None:
+        """Count more rows. `values[i]` belongs to the rows at `positions[:, i]`, one per role."""
+        buckets, count = self.bootstrap.buckets, len(values)
+        entries = np.repeat(weights, self._roles), positions.T.ravel() % buckets
+        dealing = sparse.csc_array((*entries, self._roles * np.arange(count + 1)), (buckets, count))
         self.rows += rows
-        self._sums += sums
-        self._weights += weights
+        self._sums += dealing @ values
+        self._weights += dealing.sum(axis=1)
 
     @property
     def mean(self) -> Floats:
@@ -87,6 +80,6 @@ class Tally:
         return self._roles * (counts @ centred) / np.where(weights > 0, weights, np.inf)[:, None]
 
 
-def interval(replicates: Floats, level: float = 0.95) -> Floats:
+def interval(replicates: Floats | Indices, level: float = 0.95) -> Floats:
     """The lower and upper percentile over the first axis."""
     return np.quantile(replicates, [(1 - level) / 2, (1 + level) / 2], axis=0)

@@ -18,12 +18,12 @@ Share = tuple[Floats, Floats]  # values and base values
 
 class TreeGame:
     def __init__(
-        self, member: TreeMember, players: Players, background: list[Block] | None, part_size: float
+        self, member: TreeMember, players: Players, background: list[Block], part_size: float
     ) -> None:
         forest = member.forest
         self._member, self._players = member, players
         self._seats = forest.seats(member.column_player(players))
-        self._background = background and [
+        self._background = [
             (lane_major(block.encoded_for(member)), len(block)) for block in background
         ]
         trees = len(forest.first_output)
@@ -59,8 +59,8 @@ def _play_trees(
     seats: Array,
     players: int,
     rows: Floats,
-    background: list[tuple[Floats, int]] | None,
+    background: list[tuple[Floats, int]],
 ) -> Share:
-    if background is None:
+    if not background:
         return path_dependent(forest, seats, players, rows), forest.mean
     return interventional(forest, seats, players, rows, background)

@@ -21,7 +21,7 @@ class Classes(NamedTuple):
     size: int  # rows without the padding
     keys: Array  # (depth + 1, rows)
     key_counts: Array  # (depth, keys); all 1 where they were not counted
-    count: Array  # (depth,) of classes
+    class_count: Array  # (depth,)
     masks: Array  # (depth, chunk, class): a bit per failed slot, in chunks of sixteen
     # Of the edge followed last: each key's class beyond it, and each class's number of rows.
     class_of_key: Array
@@ -36,7 +36,7 @@ def classes_of(rows: Floats, size: int, levels: int, chunks: int) -> Classes:
         size,
         keys=np.zeros((levels + 1, rows.shape[1]), "u2"),
         key_counts=np.zeros((levels, 2 * capacity), "u2"),
-        count=np.ones(levels, "i8"),
+        class_count=np.ones(levels, "i8"),
         masks=np.zeros((levels, chunks, capacity), "u2"),
         class_of_key=np.zeros(2 * capacity, "u2"),
         members=np.zeros(capacity, "u4"),
@@ -54,7 +54,7 @@ def reach_split(
     source = depth
     if depth:
         follow(classes, depth - 1, parent, went_left, all_fail)
-        if classes.count[depth] < 2 * classes.count[depth - 1]:
+        if classes.class_count[depth] < 2 * classes.class_count[depth - 1]:
             source = depth + 1
             old, new = keys[depth], keys[source]
             for row in range(len(old)):
@@ -63,7 +63,7 @@ def reach_split(
         left = lanes_going_left(split, words, classes.rows, split.column, start)
         append_bits(keys, (source, start), (depth + 1, start), left)
 
-    key_count, counts = 2 * classes.count[depth], classes.key_counts[depth]
+    key_count, counts = 2 * classes.class_count[depth], classes.key_counts[depth]
     counted = must_count or key_count * _ROWS_PER_KEY > classes.size
     for key in range(key_count):
         counts[key] = not counted
@@ -86,7 +86,7 @@ def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) 
     merging = (seat.earlier or all_fail) and chunks == 1
 
     count = np.uint32(0)
-    for old in range(classes.count[depth]):
+    for old in range(classes.class_count[depth]):
         inherited = before[old] & kept
         for side in range(2):
             key, mask = 2 * old + side, np.uint16(inherited | failing[side])
@@ -100,10 +100,10 @@ def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) 
                 classes.class_of_mask[mask] = target
             class_of_key[key] = target
             count = np.uint32(count + ((rows > 0) & (target == count)))
-    classes.count[depth + 1] = count
+    classes.class_count[depth + 1] = count
 
     for other in range(chunks):
         if other != chunk:
             before, after = classes.masks[depth, other], classes.masks[depth + 1, other]
-            for key in range(2 * classes.count[depth]):
+            for key in range(2 * classes.class_count[depth]):
                 after[class_of_key[key]] = before[key >> 1]

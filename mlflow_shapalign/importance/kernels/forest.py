@@ -76,10 +76,12 @@ class Forest:
         nodes, width = ensemble.value.shape
         bounds = ensemble.category_bounds
         bounds = np.zeros(nodes + 1) if bounds is None else bounds
-        words = _writable(() if ensemble.category_words is None else ensemble.category_words, "u4")
-        column = _writable(ensemble.column, "i4")
-        first_output = _writable(ensemble.first_output, "i8")
-        value, offset = _writable(ensemble.value, "f8"), np.array(ensemble.offset, "f8")
+        words = kernel_array(
+            () if ensemble.category_words is None else ensemble.category_words, "u4"
+        )
+        column = kernel_array(ensemble.column, "i4")
+        first_output = kernel_array(ensemble.first_output, "i8")
+        value, offset = kernel_array(ensemble.value, "f8"), np.array(ensemble.offset, "f8")
         root = np.append(ensemble.root, nodes).astype("i8")
         per_node = (column, ensemble.left, ensemble.right, ensemble.threshold, ensemble.cover)
         if (
@@ -99,9 +101,9 @@ class Forest:
         starts, mean = np.zeros(len(root), "i8"), offset.copy()
         depth = _arrange(
             root, first_output, column, np.cumsum(uses > 0) - 1,
-            _writable(ensemble.left, "i4"), _writable(ensemble.right, "i4"),
-            _writable(ensemble.threshold, "f8"), _writable(ensemble.missing_left, "?"),
-            _writable(ensemble.cover, "f8"), _writable(bounds, "i8"), value,
+            kernel_array(ensemble.left, "i4"), kernel_array(ensemble.right, "i4"),
+            kernel_array(ensemble.threshold, "f8"), kernel_array(ensemble.missing_left, "?"),
+            kernel_array(ensemble.cover, "f8"), kernel_array(bounds, "i8"), value,
             np.empty((MAX_DEPTH + 2, 3), "i8"), np.empty(MAX_DEPTH + 2),
             splits, starts, live, mean,
         )  # fmt: skip
@@ -125,7 +127,7 @@ class Forest:
     def seats(self, column_player: Indices) -> Array:
         """A `SEAT` for each split, given the player of each of `columns`."""
         seats = np.empty(len(self.splits), SEAT)
-        _seat(self.splits, _writable(column_player, "u4"), np.empty(self.depth + 1, "u4"), seats)
+        _seat(self.splits, kernel_array(column_player, "u4"), np.empty(self.depth + 1, "u4"), seats)
         return seats
 
 
@@ -137,9 +139,9 @@ def lane_major(rows: Floats) -> Floats:
     return padded
 
 
-def _writable(array: Any, dtype: str) -> Array:
+def kernel_array(array: Any, dtype: str) -> Array:
     # numba would compile once more for every other dtype, order or read-only flag.
-    return np.require(array, dtype, "CWAE")
+    return np.require(array, dtype, ["C", "W", "A", "E"])
 
 
 @kernel

@@ -100,7 +100,7 @@ def _walk(
             for above in range(depth + 1):
                 slot_player[seats[path[above]].slot] = seats[path[above]].player
                 fixed_slots |= seats[path[above]].player == fixed_player
-            chunks, keys = (slots + LANES - 1) // LANES, 2 * explained.count[depth]
+            chunks, keys = (slots + LANES - 1) // LANES, 2 * explained.class_count[depth]
             for side in range(2):
                 leaf = ~split.right if side else ~split.left
                 matters = False
@@ -148,7 +148,7 @@ def _credit_classes(
 
     Gives the number of background rows that reach the leaf by themselves.
     """
-    count, reached = reference.count[depth], 0.0
+    count, reached = reference.class_count[depth], 0.0
     for a in range(count):
         members, size = np.float64(reference.members[a]), -fixed_slots
         for chunk in range(chunks):
@@ -159,7 +159,7 @@ def _credit_classes(
         reached += members * (size == 0)
 
     last_word = (count - 1) >> 6
-    for b in range(explained.count[depth]):
+    for b in range(explained.class_count[depth]):
         size = 0
         for chunk in range(chunks):
             mask = explained.masks[depth, chunk, b]

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.kernels.compiling import kernel, step
-from mlflow_shapalign.importance.kernels.forest import Array, Forest, lanes_going_left
+from mlflow_shapalign.importance.kernels.forest import Array, Forest, kernel_array, lanes_going_left
 from mlflow_shapalign.importance.kernels.lanes import ALL_LANES, LANES, aligned, load, only, store
 
 _OWN = LANES - 1
@@ -32,8 +32,8 @@ def shuffled_outputs(
 
     `own` (rows,) and `donors` (rows, repeats) number rows of `pool`, which has `forest.columns`.
     """
-    pool, outputs = np.require(pool, "f8", "CW"), len(forest.offset)
-    column_player = np.array(column_player, "u4")
+    pool, outputs = kernel_array(pool, "f8"), len(forest.offset)
+    column_player = kernel_array(column_player, "u4")
     plain = np.empty((len(own), outputs))
     parts = []
     for first in range(0, max(donors.shape[1], 1), _OWN):
