@@ -14,6 +14,7 @@ from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.readers import estimator, function
 from mlflow_shapalign.models.wrappers import lineage, overridden, unwrap
 
+_TRIED_ROWS = 200
 _READER_OF = {
     "autogluon.TabularPredictor": "autogluon",
     "catboost.CatBoost": "catboost",
@@ -58,14 +59,18 @@ def model_of(source: Any, given: Given) -> Model:
     """The model as a function of rows that have its own columns in its own order."""
     source = unwrap(source)
     reader = _reader(source)
-    method = reader and overridden(source, *_LIBRARIES)
-    if reader and not method:
+    if reader is None:
+        return _black_box(source, given, estimator.NOT_TREES)
+    if method := overridden(source, *_LIBRARIES):
+        return _black_box(source, given, f"it has its own {method} method")
+    try:
         return reader.read(source, given)
-    why = f"it has its own {method} method" if method else estimator.NOT_TREES
-    if estimator.target_classes(source) or "sklearn.RegressorMixin" in lineage(source):
-        return estimator.read(source, given, why)
-    model = function.read(source, given, why)
-    return replace(model, kind=getattr(source, "__name__", model.kind))
+    except (ShapAlignError, MemoryError):
+        raise
+    except Exception as error:  # either the rows are wrong, or a later release has changed
+        model = _black_box(source, given, f"it could not be read ({cause(error)})")
+    model.output(given.examples(_TRIED_ROWS))  # raises in the first case
+    return model
 
 
 def matched_model(source: Any, given: Given) -> Model:
@@ -73,6 +78,13 @@ def matched_model(source: Any, given: Given) -> Model:
     inputs = inputs_of(source) if has_names(given.rows) else Inputs()
     selection = Selection(positions(given.rows, inputs), len(given.rows.names))
     return behind(model_of(source, given.through(selection)), selection, selection.order)
+
+
+def _black_box(source: Any, given: Given, why: str) -> Model:
+    if estimator.target_classes(source) or "sklearn.RegressorMixin" in lineage(source):
+        return estimator.read(source, given, why)
+    model = function.read(source, given, why)
+    return replace(model, kind=getattr(source, "__name__", model.kind))
 
 
 def _reader(source: Any) -> ModuleType | None:

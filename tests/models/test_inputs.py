@@ -223,6 +223,8 @@ def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(mo
     assert_estimated(model, X, model.predict, "miss its own predictions")
     monkeypatch.setattr(lightgbm_reader, "read_ensemble", lambda dump: dump.header["later format"])
     assert_estimated(model, X, model.predict, "could not be read (KeyError")
+    monkeypatch.setattr(lightgbm_reader, "model_text", lambda booster: "a later format")
+    assert_estimated(model, X, model.predict, "it could not be read")
 
 
 @pytest.mark.parametrize(

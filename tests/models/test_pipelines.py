@@ -228,3 +228,10 @@ def test_a_text_pipeline_is_not_tabular(people):
     model = make_pipeline(CountVectorizer(), tree()).fit(X["town"], y)
     with pytest.raises(UnsupportedModelError, match="row by row"):
         read_model(model, X[["town"]])
+
+
+def test_rows_that_a_step_refuses_get_its_reason(people):
+    X, y = people
+    model = make_pipeline(by_type(text=pre.OneHotEncoder()), tree()).fit(X, y)
+    with pytest.raises(DataError, match=r"unknown categories \['Bonn'\]"):
+        read_model(model, X.assign(town="Bonn"))

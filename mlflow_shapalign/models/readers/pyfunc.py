@@ -9,6 +9,7 @@ from pandas.api.types import is_numeric_dtype
 
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import DataError, UnsupportedModelError, listed
+from mlflow_shapalign.models.calling import library_call
 from mlflow_shapalign.models.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.model import Model
@@ -40,7 +41,8 @@ def inputs(source: Any) -> Inputs:
 
 
 def read(source: Any, given: Given) -> Model:
-    return function.read(source, given, predict=_Conforming(source))
+    with library_call():
+        return function.read(source, given, predict=_Conforming(source))
 
 
 @dataclass(frozen=True, eq=False)

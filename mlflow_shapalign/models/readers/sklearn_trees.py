@@ -9,6 +9,7 @@ from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.models import members
+from mlflow_shapalign.models.calling import library_call
 from mlflow_shapalign.models.columns import Inputs
 from mlflow_shapalign.models.encoding import Encoder, check_cells, numbers
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
@@ -44,7 +45,8 @@ def read(source: Any, given: Given) -> Model:
         return estimator.read(source, given)
     check_cells(rows)
     if len(doubtful := _not_finite(rows)):  # some of these models refuse gaps, and all infinity
-        estimator.Method.of(source, "predict").raw(_as_numbers(rows.take(doubtful)))
+        with library_call():
+            estimator.Method.of(source, "predict").raw(_as_numbers(rows.take(doubtful)))
     if "sklearn.BaseGradientBoosting" in lineage(source):
         return _read_boosting(source, rows)
     classes = estimator.target_classes(source)
