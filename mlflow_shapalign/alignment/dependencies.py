@@ -63,7 +63,7 @@ def _one_hot_blocks(sample: Sample) -> Iterator[Indices]:
     on = sample.values == 1
     is_indicator = (on | (sample.values == 0)).all(axis=0) & ~sample.categorical
     by_prefix = defaultdict(list)
-    for column in np.flatnonzero(is_indicator):
+    for column in np.flatnonzero(is_indicator).tolist():
         for match in SEPARATOR.finditer(sample.names[column]):
             by_prefix[sample.names[column][: match.start()]].append(column)
     for prefix in sorted(by_prefix, key=len):

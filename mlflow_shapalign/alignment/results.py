@@ -88,7 +88,7 @@ class Agreement(_Result):
     # Interventional minus path-dependent agreement: the 90% interval behind the verdict.
     difference_low: float | None
     difference_high: float | None
-    # PFI's overlap with itself at `top_k`: the most that an overlap curve can be expected to reach.
+    # PFI's overlap with itself at `top_k`: overlap beyond it is no better evidence.
     ceiling: float | None
     ceiling_low: float | None
     ceiling_high: float | None
