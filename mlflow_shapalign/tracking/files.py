@@ -40,10 +40,10 @@ def staged(analysis: Analysis) -> Iterator[Path]:
         yield stage
 
 
-def upload(client: MlflowClient, run: Any, stage: Path, place: Place, *, replacing: bool) -> None:
+def upload(client: MlflowClient, run: Any, stage: Path, place: Place) -> None:
     """Copy staged files to their place, `analysis.json` last."""
-    row_values = f"{place.folder}/shap_values.csv"
-    if replacing and any(file.path == row_values for file in _listing(run, place)):
+    row_values = f"{place.folder}/shap_values.csv"  # an earlier analysis may have left it
+    if any(file.path == row_values for file in _listing(run, place)):
         repository(run.info.artifact_uri).delete_artifacts(row_values)
     client.log_artifacts(place.run_id, str(stage / "bundle"), place.folder)
     if place.is_first:

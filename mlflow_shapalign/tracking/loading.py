@@ -6,18 +6,20 @@ import sys
 import weakref
 from importlib import import_module
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.models import Model
 from mlflow.types import DataType
 
-from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.errors import LimitError, ShapAlignError, UnsupportedModelError
 from mlflow_shapalign.tracking.internals import autologgers_muted
 from mlflow_shapalign.tracking.pyfuncs import unwrap_pyfunc
 from mlflow_shapalign.tracking.transport import download, explained
 from mlflow_shapalign.tracking.uris import resolve, run_named_by
+
+MAX_RELOAD_BYTES = 4 * 2**30
 
 # Flavors whose own object is read, with the keyword that `log_model` takes it by.
 NATIVE_FLAVORS = {
@@ -60,6 +62,17 @@ def load_model(uri: str, X: Any = None) -> Any:
     # Some models read their files only when they predict.
     weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
     return model
+
+
+def check_fits_in_job(location: str) -> None:
+    """Refuse to load a second copy of a huge model into the process that trains it."""
+    with TemporaryDirectory(prefix="shapalign-") as folder:
+        size = Model.load(str(download(location, "MLmodel", folder))).model_size_bytes or 0
+    if size > MAX_RELOAD_BYTES:
+        raise LimitError(
+            f"The model takes {size / 2**30:,.1f} GiB, and at most {MAX_RELOAD_BYTES // 2**30} GiB "
+            "are loaded into a training job. Analyse it with the command: shapalign analyze"
+        )
 
 
 def native_model(pyfunc: Any, X: Any) -> Any:

@@ -18,7 +18,12 @@ from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.models.wrappers import lineage, unwrap
 from mlflow_shapalign.tracking import holdout, store, tags
 from mlflow_shapalign.tracking.holdout import Request
-from mlflow_shapalign.tracking.loading import NATIVE_FLAVORS, check_tabular, load_model
+from mlflow_shapalign.tracking.loading import (
+    NATIVE_FLAVORS,
+    check_fits_in_job,
+    check_tabular,
+    load_model,
+)
 from mlflow_shapalign.tracking.uris import Target, of_version
 
 logger = logging.getLogger("mlflow.shapalign")
@@ -47,6 +52,9 @@ class _Run:
 
     hold_out: Any = None
     training: Any = None
+    # Once a hold-out has followed its model, the next model's own may follow too, as in a loop
+    # over folds. These models have had the earlier one, and are analysed again if another comes.
+    provisional: list[_Logged] | None = None
     has_search: bool = False
     analysed: dict[str, tuple[Target, Analysis]] = field(default_factory=dict)
 
@@ -76,6 +84,8 @@ class Session:
                 target, info.artifact_path, versions, _fingerprint(live, run), _missing(keywords)
             )
             if self.request.has_hold_out or run.hold_out is not None:
+                if run.provisional is not None:
+                    run.provisional.append(logged)
                 self._analyze(logged, run, live)
             else:
                 self._wait(logged)
@@ -89,6 +99,8 @@ class Session:
         elif context in holdout.HOLD_OUT_CONTEXTS and dataset.targets is not None:
             run.hold_out = dataset
             run.analysed.clear()
+            if waiting := self._waiting.get(active.info.run_id) or run.provisional:
+                self._waiting[active.info.run_id], run.provisional = deque(waiting), []
 
     def analyze_waiting(self, run_id: str) -> None:
         """Analyse the models that were logged before their run's hold-out."""
@@ -160,6 +172,7 @@ class Session:
         request = self.request
         rows = request.eval_data if request.has_hold_out else holdout.split(run.hold_out)
         if model is None:
+            check_fits_in_job(logged.location)
             model = load_model(logged.location, rows and rows[0])
             if logged.missing is not None:
                 model.missing = logged.missing

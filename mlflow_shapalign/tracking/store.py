@@ -94,13 +94,12 @@ def write(target: Target, analysis: Analysis) -> Place:
         model = _logged_model(target, client)
         holders = _holders(target, model, client)
         run = _run_for(target, model, holders, client)
-        replacing = places.place_of(run, target.key) is not None
         with places.claim(client, run, target.key, target.name) as place:
             if place.is_first:
                 holders.append(Tagged.run(client, run))
             for holder in holders:
                 holder.write(tags.UNFINISHED)
-            files.upload(client, run, stage, place, replacing=replacing)
+            files.upload(client, run, stage, place)
             metrics.log_metrics(client, run, analysis, place, target.model_id)
         for holder in holders:
             holder.write(_complete(analysis, place))

@@ -179,6 +179,13 @@ def test_a_model_that_is_not_tabular_is_skipped_quietly_and_never_called(hook, w
     assert "not tabular" in reason(info)
 
 
+def test_a_huge_model_is_not_loaded_into_the_job(hook, monkeypatch):
+    monkeypatch.setattr("mlflow_shapalign.tracking.loading.MAX_RELOAD_BYTES", 10)
+    info = log_pyfunc(python_model(lambda given: given["a"]))
+    assert status(info) == "failed"
+    assert "shapalign analyze" in reason(info)
+
+
 def test_a_skipped_model_leaves_the_run_to_the_first_analysed_one(hook, warned):
     scaler = StandardScaler().fit(X)
     with mlflow.start_run():

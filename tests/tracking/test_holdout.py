@@ -94,6 +94,17 @@ def test_the_hold_out_of_one_run_serves_no_other():
     ]
 
 
+@pytest.mark.parametrize("model_first", [False, True])
+def test_each_fold_in_one_run_gets_its_own_hold_out(model_first):
+    infos = []
+    with mlflow.start_run():
+        for size in (60, 70, 80):
+            info = log() if model_first else None
+            log_input(LABELLED[:size])
+            infos.append(info or log())
+    assert [load_analysis(info.model_uri).scope.rows_available for info in infos] == [60, 70, 80]
+
+
 def test_eval_data_wins_over_a_logged_dataset():
     shapalign.autolog(eval_data=(X[:80], y[:80]), **QUICK)
     with mlflow.start_run():

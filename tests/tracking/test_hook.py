@@ -159,10 +159,10 @@ def test_forked_workers_that_log_to_one_run_each_get_their_own_place(hook, monke
 def test_each_trial_of_a_search_gets_its_own_analysis(hook):
     with mlflow.start_run() as parent:
         trials = []
-        for feature in "abcd" * 2:
+        for feature in "abcda" * 10:
             with mlflow.start_run(nested=True):
                 trials.append(log(relying_on(feature)))
-    assert "".join(leader(info.run_id) for info in trials) == "abcd" * 2
+    assert "".join(leader(info.run_id) for info in trials) == "abcda" * 10
     assert not files_of(parent.info.run_id)
     assert "shapalign_status" not in hook.get_run(parent.info.run_id).data.tags
 
