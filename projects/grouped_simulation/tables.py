@@ -28,7 +28,7 @@ def lead(runs: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def _over_runs(values: pd.DataFrame, seed: int) -> pd.DataFrame:
-    columns = {}
+    columns: dict[str, pd.Series | np.ndarray] = {}
     for name, column in values.items():
         cells = column.unstack("run")
         runs = cells.shape[1]
