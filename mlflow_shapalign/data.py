@@ -95,14 +95,22 @@ class Table:
 
     def gather(self, source_rows: Indices) -> Self:
         """New rows of the same dtypes: row i has column j from row `source_rows[j, i]`."""
-        if self.is_frame:
+        if self.is_frame and not self._is_one_array:
             columns = {
                 label: column.array.take(rows)
                 for (label, column), rows in zip(self.data.items(), source_rows, strict=True)
             }
             return replace(self, data=pd.DataFrame(columns, copy=False))
-        mixed = np.take_along_axis(self._dense().T, source_rows, axis=1).T
+        starts = len(self) * np.arange(len(self.names))[:, None]
+        mixed = self._dense().ravel("F").take(source_rows + starts).T
+        if self.is_frame:
+            return replace(self, data=pd.DataFrame(mixed, columns=self.data.columns, copy=False))
         return replace(self, data=sparse.csr_matrix(mixed) if sparse.issparse(self.data) else mixed)
+
+    @property
+    def _is_one_array(self) -> bool:
+        first, *others = set(self.data.dtypes)
+        return not others and isinstance(first, np.dtype) and first.kind in "biuf"
 
     def _dense(self) -> NDArray[Any]:
         return self.data.toarray() if sparse.issparse(self.data) else np.asarray(self.data)

@@ -7,9 +7,8 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError
-from mlflow_shapalign.importance.kernels.forest import Forest
+from mlflow_shapalign.importance.kernels.forest import SEAT, Array, Forest
 from mlflow_shapalign.importance.kernels.shuffled import shuffled_outputs
-from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.model import Member, Model, Trees
 
@@ -23,13 +22,18 @@ BLOCK_CELLS = 2**21
 class TreeMember:
     trees: Trees
     forest: Forest
+    _seats: dict[bytes, Array] = field(default_factory=dict)
 
-    def column_player(self, players: Players) -> Indices:
-        return players.of_feature[self.trees.source[self.forest.columns]]
+    def seats(self, player_of_feature: Indices) -> Array:
+        key = player_of_feature.tobytes()
+        if key not in self._seats:
+            source = self.trees.source[self.forest.columns]
+            self._seats[key] = self.forest.seats(player_of_feature[source])
+        return self._seats[key]
 
     def output(self, encoded: Floats) -> Floats:
-        own, nobody = np.arange(len(encoded)), np.zeros(encoded.shape[1], int)
-        return shuffled_outputs(self.forest, nobody, 1, encoded, own, np.empty((len(own), 0), int))[
+        own, seats = np.arange(len(encoded)), np.zeros(len(self.forest.splits), SEAT)
+        return shuffled_outputs(self.forest, seats, 0, encoded, own, np.empty((len(own), 0), int))[
             0
         ]
 

@@ -41,19 +41,19 @@ def outputs_task(
     """A task that gives the outputs of the pool's rows `own`, plain and shuffled."""
     tasks = [
         partial(
-            shuffled_outputs, trees.forest, trees.column_player(players),
-            len(players) + players.any_fixed, pool.encoded_for(trees), own, donors,
+            shuffled_outputs, trees.forest, trees.seats(players.of_feature),
+            len(players), pool.encoded_for(trees), own, donors,
         )
         if trees
         else partial(_predict_shuffled, member.predict, players, pool.table, own, donors)
         for member, trees in checked.members
     ]  # fmt: skip
-    return partial(_combine, checked.model, len(players), tasks)
+    return partial(_combine, checked.model, tasks)
 
 
-def _combine(model: Model, players: int, tasks: Sequence[Callable[[], Outputs]]) -> Outputs:
+def _combine(model: Model, tasks: Sequence[Callable[[], Outputs]]) -> Outputs:
     plain, shuffled = zip(*(task() for task in tasks), strict=True)
-    return model.combine(plain), model.combine(outputs[:, :, :players] for outputs in shuffled)
+    return model.combine(plain), model.combine(shuffled)
 
 
 def _predict_shuffled(

@@ -22,7 +22,7 @@ class TreeGame:
     ) -> None:
         forest = member.forest
         self._member, self._players = member, players
-        self._seats = forest.seats(member.column_player(players))
+        self._seats = member.seats(players.of_feature)
         self._background = [
             (lane_major(block.encoded_for(member)), len(block)) for block in background
         ]

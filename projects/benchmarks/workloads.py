@@ -83,7 +83,9 @@ _BUILDERS: dict[str, Callable[[], Workload]] = {
     "pipeline": lambda: _fit(
         make_pipeline(StandardScaler(), LGBMRegressor(**_QUIET)), 10_000, 20, 1000
     ),
-    "black-box": lambda: _fit(MLPRegressor((32,), max_iter=30, random_state=0), 5000, 20, 200),
+    "black-box": lambda: _fit(
+        MLPRegressor(hidden_layer_sizes=32, max_iter=30, random_state=0), 5000, 20, 200
+    ),
 }
 NAMES = list(_BUILDERS)
 HEADLINE = NAMES[:4]

@@ -10,22 +10,27 @@ from mlflow_shapalign.importance.kernels.forest import Array, lanes_going_left
 from mlflow_shapalign.importance.kernels.lanes import ALL_LANES, LANES, append_bits
 
 MAX_ROWS = 8192  # keys and counts have sixteen bits
-# With this many rows per key, working on the empty classes too is cheaper than finding them.
+# With this many rows per key, working on the empty keys too is cheaper than finding them.
 _ROWS_PER_KEY = 16
 
 
 class Classes(NamedTuple):
-    """The classes at each depth of the path. At a split, a row's key is 2 * class + goes_left."""
+    """A mask has a bit per failed slot, in chunks of sixteen. A class is the rows of one mask.
+
+    At a split, a key is the rows of one class that go the same way. Keys are kept for every split
+    on the path, and classes for the edge followed last.
+    """
 
     rows: Array  # lane-major
     size: int  # rows without the padding
-    keys: Array  # (depth + 1, rows)
-    key_counts: Array  # (depth, keys); all 1 where they were not counted
-    class_count: Array  # (depth,)
-    masks: Array  # (depth, chunk, class): a bit per failed slot, in chunks of sixteen
-    # Of the edge followed last: each key's class beyond it, and each class's number of rows.
-    class_of_key: Array
-    members: Array
+    key_of_row: Array  # (depth + 1, rows)
+    key_count: Array  # (depth,)
+    key_masks: Array  # (depth, chunk, key)
+    key_left: Array  # (depth, key): all bits or none
+    key_rows: Array  # (depth, key): 1 where they were not counted
+    masks: Array  # (chunk, class)
+    members: Array  # (class,) rows
+    renumbered: Array  # each key's class
     class_of_mask: Array  # a guess, to be checked against `masks`
 
 
@@ -34,12 +39,14 @@ def classes_of(rows: Floats, size: int, levels: int, chunks: int) -> Classes:
     return Classes(
         rows,
         size,
-        keys=np.zeros((levels + 1, rows.shape[1]), "u2"),
-        key_counts=np.zeros((levels, 2 * capacity), "u2"),
-        class_count=np.ones(levels, "i8"),
-        masks=np.zeros((levels, chunks, capacity), "u2"),
-        class_of_key=np.zeros(2 * capacity, "u2"),
-        members=np.zeros(capacity, "u4"),
+        key_of_row=np.zeros((levels + 1, rows.shape[1]), "u2"),
+        key_count=np.zeros(levels, "i8"),
+        key_masks=np.zeros((levels, chunks, capacity), "u2"),
+        key_left=np.zeros((levels, capacity), "u2"),
+        key_rows=np.zeros((levels, capacity), "u2"),
+        masks=np.zeros((chunks, capacity), "u2"),
+        members=np.zeros(capacity, "u2"),
+        renumbered=np.zeros(2 * capacity, "u2"),
         class_of_mask=np.zeros(ALL_LANES + 1, "u2"),
     )
 
@@ -50,60 +57,74 @@ def reach_split(
     must_count: bool,
 ) -> None:  # fmt: skip
     """Follow the edge from the parent's seat to `split`, and give every row its key there."""
-    depth, keys = np.int64(split.depth), classes.keys
-    source = depth
+    depth, key_of_row, number = np.int64(split.depth), classes.key_of_row, classes.renumbered
+    keys, source, count, chunks = key_of_row[depth + 1], depth, 1, 0
     if depth:
-        follow(classes, depth - 1, parent, went_left, all_fail)
-        if classes.class_count[depth] < 2 * classes.class_count[depth - 1]:
+        count, chunks = follow(classes, depth - 1, parent, went_left, all_fail), chunks_of(parent)
+        if count < classes.key_count[depth - 1]:
             source = depth + 1
-            old, new = keys[depth], keys[source]
-            for row in range(len(old)):
-                new[row] = classes.class_of_key[old[row]]
-    for start in range(0, keys.shape[1], LANES):
+            _renumber(key_of_row[depth], number, keys)
+    for start in range(0, len(keys), LANES):
         left = lanes_going_left(split, words, classes.rows, split.column, start)
-        append_bits(keys, (source, start), (depth + 1, start), left)
+        append_bits(key_of_row, (source, start), (depth + 1, start), left)
 
-    key_count, counts = 2 * classes.class_count[depth], classes.key_counts[depth]
-    counted = must_count or key_count * _ROWS_PER_KEY > classes.size
-    for key in range(key_count):
-        counts[key] = not counted
-    if counted:
-        new = keys[depth + 1]
-        for row in range(classes.size):
-            counts[new[row]] += 1
+    counted = must_count or 2 * count * _ROWS_PER_KEY > classes.size
+    for pair in range(2 * count):
+        number[pair] = not counted
+    for row in range(classes.size * counted):
+        number[keys[row]] += 1
+    key_rows, pairs, found = classes.key_rows[depth], classes.key_left[depth], np.uint32(0)
+    for pair in range(2 * count):
+        rows = number[pair]
+        key_rows[found], pairs[found], number[pair] = rows, pair, found
+        found = np.uint32(found + (rows > 0))
+    if found < 2 * count:
+        _renumber(keys, number, keys)
+    for chunk in range(chunks):
+        for key in range(found):
+            classes.key_masks[depth, chunk, key] = classes.masks[chunk, pairs[key] >> 1]
+    for key in range(found):
+        pairs[key] = (pairs[key] & 1) * ALL_LANES
+    classes.key_count[depth] = found
 
 
 @step
-def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) -> None:
-    """Form the classes beyond one edge of the split at `depth`, dropping the empty ones."""
-    chunk, bit = np.int64(seat.slot) // LANES, 1 << (seat.slot & (LANES - 1))
-    chunks = (np.int64(seat.slots) + LANES - 1) // LANES
-    kept = 0 if bit == 1 and not seat.earlier else ALL_LANES  # a new chunk starts empty
-    failing = (bit if left or all_fail else 0, bit if not left or all_fail else 0)
-    before, after = classes.masks[depth, chunk], classes.masks[depth + 1, chunk]
-    counts, members, class_of_key = classes.key_counts[depth], classes.members, classes.class_of_key
-    # Only a player met before can make two classes equal. Leaving them apart is slower, not wrong.
-    merging = (seat.earlier or all_fail) and chunks == 1
+def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) -> int:
+    """Form the classes beyond one edge of the split at `depth`. Gives their number."""
+    keys, own_chunk = classes.key_count[depth], np.int64(seat.slot) // LANES
+    own_bit = np.uint16(1 << (seat.slot & (LANES - 1)))
+    passing, forced = np.uint16(ALL_LANES * left), np.uint16(ALL_LANES * all_fail)
+    goes, key_rows, members = classes.key_left[depth], classes.key_rows[depth], classes.members
+    for chunk in range(chunks_of(seat)):
+        bit = np.uint16(own_bit * (chunk == own_chunk))
+        kept = np.uint16(0 if bit == 1 and not seat.earlier else ALL_LANES)  # a new chunk is empty
+        before, after = classes.key_masks[depth, chunk], classes.masks[chunk]
+        for key in range(keys):
+            after[key] = before[key] & kept | (goes[key] ^ passing | forced) & bit
 
-    count = np.uint32(0)
-    for old in range(classes.class_count[depth]):
-        inherited = before[old] & kept
-        for side in range(2):
-            key, mask = 2 * old + side, np.uint16(inherited | failing[side])
-            rows, target = counts[key], count
-            after[count], members[count] = mask, rows
-            if merging:
-                guess = np.uint32(classes.class_of_mask[mask])
-                known = (guess < count) & (after[min(guess, count)] == mask)
-                target = guess if known else count
-                members[target] += rows * known
-                classes.class_of_mask[mask] = target
-            class_of_key[key] = target
-            count = np.uint32(count + ((rows > 0) & (target == count)))
-    classes.class_count[depth + 1] = count
+    # Only a player met before can make two masks equal. Leaving them apart is slower, not wrong.
+    if not (seat.earlier or all_fail) or seat.slots > LANES:
+        for key in range(keys):
+            members[key], classes.renumbered[key] = key_rows[key], key
+        return keys
+    masks, count = classes.masks[0], np.uint32(0)
+    for key in range(keys):
+        mask = masks[key]
+        guess = np.uint32(min(classes.class_of_mask[mask], count))
+        masks[count], members[count] = mask, 0
+        found = guess if masks[guess] == mask else count
+        members[found] += key_rows[key]
+        classes.class_of_mask[mask] = classes.renumbered[key] = found
+        count = np.uint32(count + (found == count))
+    return np.int64(count)
 
-    for other in range(chunks):
-        if other != chunk:
-            before, after = classes.masks[depth, other], classes.masks[depth + 1, other]
-            for key in range(2 * classes.class_count[depth]):
-                after[class_of_key[key]] = before[key >> 1]
+
+@step
+def chunks_of(seat: Any) -> int:
+    return (np.int64(seat.slots) + LANES - 1) // LANES
+
+
+@step
+def _renumber(old: Array, number: Array, new: Array) -> None:
+    for row in range(len(old)):
+        new[row] = number[old[row]]

@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.kernels.compiling import kernel, step
-from mlflow_shapalign.importance.kernels.lanes import ALL_LANES, LANES, aligned, at_most, load
+from mlflow_shapalign.importance.kernels.lanes import (
+    ALL_LANES,
+    LANES,
+    aligned,
+    at_most,
+    in_set,
+    load,
+)
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 
 Array = NDArray[Any]
@@ -41,19 +48,11 @@ class MalformedTreesError(Exception):
 def lanes_going_left(split: Any, words: Array, values: Array, row: int, start: int) -> int:
     """The split rule of `Ensemble`, for the sixteen values from `values[row, start]` on."""
     lanes = load(values, (row, start))
-    left = at_most(lanes, split.threshold)
     if split.words:
-        left = 0
-        for lane in range(LANES):
-            category = values[row, start + lane]
-            if 0.0 <= category < 32.0 * split.words:
-                code = np.uint32(category)
-                left |= (
-                    (np.int64(words[split.first_word + (code >> 5)]) >> (code & 31)) & 1
-                ) << lane
-    if split.missing_left:
-        left |= ALL_LANES ^ at_most(lanes, lanes)
-    return left
+        left = in_set(lanes, words, split.first_word, split.words)
+    else:
+        left = at_most(lanes, split.threshold)
+    return left | split.missing_left & ~at_most(lanes, lanes)
 
 
 @dataclass(frozen=True)
@@ -185,7 +184,7 @@ def _arrange(
                 depth,
             )
             split.first_word, split.words = category_bounds[node], words
-            split.missing_left = missing_left[node]
+            split.missing_left = ALL_LANES * missing_left[node]
             waiting[top, 0], waiting[top, 1], waiting[top, 2] = high, depth + 1, 2 * count + 1
             reach[top] = share * (1 - split.left_share)
             top += 1

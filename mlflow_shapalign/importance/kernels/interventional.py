@@ -18,7 +18,13 @@ from functools import lru_cache
 import numpy as np
 
 from mlflow_shapalign.data import Floats
-from mlflow_shapalign.importance.kernels.classes import Classes, classes_of, follow, reach_split
+from mlflow_shapalign.importance.kernels.classes import (
+    Classes,
+    chunks_of,
+    classes_of,
+    follow,
+    reach_split,
+)
 from mlflow_shapalign.importance.kernels.compiling import kernel, step
 from mlflow_shapalign.importance.kernels.forest import Array, Forest
 from mlflow_shapalign.importance.kernels.lanes import (
@@ -56,9 +62,9 @@ def interventional(
             forest.splits, seats, forest.bounds, forest.first_output, forest.words, forest.value,
             weights, explained, reference, values, total,
             np.zeros(levels, "i8"), np.zeros(chunks * LANES, "i8"),
-            np.zeros(reference_capacity, "u4"), np.zeros(reference_capacity // 64 + 1, "i8"),
+            np.zeros(reference_capacity, "u4"), np.zeros((capacity, reference_capacity // 64), "i8"),
             aligned((chunks, reference_capacity, LANES)), aligned((2, chunks, capacity, LANES)),
-            np.zeros((2, 2 * capacity), "u2"), aligned((chunks, 2 * capacity, LANES)),
+            np.zeros((2, capacity), "u2"), aligned((chunks, capacity, LANES)),
         )  # fmt: skip
     return values, total * share
 
@@ -100,7 +106,7 @@ def _walk(
             for above in range(depth + 1):
                 slot_player[seats[path[above]].slot] = seats[path[above]].player
                 fixed_slots |= seats[path[above]].player == fixed_player
-            chunks, keys = (slots + LANES - 1) // LANES, 2 * explained.class_count[depth]
+            chunks, keys = chunks_of(seat), explained.key_count[depth]
             for side in range(2):
                 leaf = ~split.right if side else ~split.left
                 matters = False
@@ -108,17 +114,14 @@ def _walk(
                     matters |= leaf >= 0 and value[leaf, output] != 0
                 if not matters:
                     continue
-                for classes, all_fail in (
-                    (explained, False),
-                    (reference, seat.player == fixed_player),
-                ):
-                    follow(classes, depth, seat, side == 0, all_fail)
+                count = follow(explained, depth, seat, side == 0, np.bool_(0))
+                others = follow(reference, depth, seat, side == 0, seat.player == fixed_player)
                 reached = _credit_classes(
-                    explained, reference, depth + 1, chunks, fixed_slots, weights,
-                    sizes, partners, spread, credit[side],
+                    explained.masks, count, reference.masks, reference.members, others, chunks,
+                    fixed_slots, weights, sizes, partners, spread, credit[side],
                 )  # fmt: skip
                 for key in range(keys):
-                    credit_of_key[side, key] = explained.class_of_key[key]
+                    credit_of_key[side, key] = explained.renumbered[key]
                 for output in range(value.shape[1]):
                     total[first_output[tree] + output] += reached * value[leaf, output]
 
@@ -135,50 +138,53 @@ def _walk(
                         store(table, (chunk, key, 0), both)
                 _add_to_rows(
                     values[first_output[tree] + output], slot_player, slots, table,
-                    explained.keys[depth + 1],
+                    explained.key_of_row[depth + 1],
                 )  # fmt: skip
 
 
 @step
 def _credit_classes(
-    explained: Classes, reference: Classes, depth: int, chunks: int, fixed_slots: int,
-    weights: Array, sizes: Array, partners: Array, spread: Array, credit: Array,
-) -> float:  # fmt: skip
-    """Fill each explained class's credit per slot, at a leaf of value 1.
+    masks: Array, count: int, other_masks: Array, members: Array, others: int, chunks: int,
+    fixed_slots: int, weights: Array, sizes: Array, partners: Array, spread: Array, credit: Array,
+) -> int:  # fmt: skip
+    """Fill each explained class's credit per slot, against the others, at a leaf of value 1.
 
     Gives the number of background rows that reach the leaf by themselves.
     """
-    count, reached = reference.class_count[depth], 0.0
-    for a in range(count):
-        members, size = np.float64(reference.members[a]), -fixed_slots
+    reached = 0
+    for a in range(others):
+        size = -fixed_slots
         for chunk in range(chunks):
-            mask = reference.masks[depth, chunk, a]
-            size += bit_count(mask)
-            store(spread, (chunk, a, 0), only(mask, members))
+            size += bit_count(other_masks[chunk, a])
+            store(spread, (chunk, a, 0), only(other_masks[chunk, a], members[a]))
         sizes[a] = size
-        reached += members * (size == 0)
+        reached += members[a] * (size == 0)
 
-    last_word = (count - 1) >> 6
-    for b in range(explained.class_count[depth]):
+    words = (others + 63) >> 6
+    real = ~(-2 << ((others - 1) & 63))  # of the last word
+    for chunk in range(chunks):
+        for b in range(count):
+            for word in range(words):
+                found = disjoint(other_masks, (chunk, 64 * word), masks[chunk, b])
+                partners[b, word] = found & (
+                    partners[b, word] if chunk else real | -(word < words - 1)
+                )
+
+    for b in range(count):
         size = 0
         for chunk in range(chunks):
-            mask = explained.masks[depth, chunk, b]
-            size += bit_count(mask)
-            for word in range(last_word + 1):
-                found = disjoint(reference.masks, (depth, chunk, 64 * word), mask)
-                partners[word] = partners[word] & found if chunk else found
-        partners[last_word] &= ~(-2 << ((count - 1) & 63))
+            size += bit_count(masks[chunk, b])
         weight = weights[np.uint64(size)]
         for chunk in range(chunks):
             gain, loss = filled(0.0), 0.0
-            for word in range(last_word + 1):
-                remaining = partners[word]
+            for word in range(words):
+                remaining = partners[b, word]
                 while remaining:
                     partner = np.uint64(64 * word + lowest_bit(remaining))
                     remaining &= remaining - 1
                     gain = gain + load(spread, (chunk, partner, 0)) * weight[sizes[partner], 0]
-                    loss += reference.members[partner] * weight[sizes[partner], 1]
-            store(credit, (chunk, b, 0), gain - only(explained.masks[depth, chunk, b], loss))
+                    loss += members[partner] * weight[sizes[partner], 1]
+            store(credit, (chunk, b, 0), gain - only(masks[chunk, b], loss))
     return reached
 
 

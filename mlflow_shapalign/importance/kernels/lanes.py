@@ -63,10 +63,13 @@ class _Emitter:
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
         return self.builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(order))(order))
 
+    def array(self, position: int) -> Any:
+        wrap = self.context.make_array(self.kinds[position])
+        return wrap(self.context, self.builder, self.values[position])
+
     def address(self, array: int, index: int, count: int) -> Any:
         """A pointer to `count` items of the argument at `array`, from the argument at `index`."""
-        kind = self.kinds[array]
-        view = self.context.make_array(kind)(self.context, self.builder, self.values[array])
+        kind, view = self.kinds[array], self.array(array)
         axes = cgutils.unpack_tuple(self.builder, self.values[index])
         axes = [
             self.context.cast(self.builder, axis, axis_kind, types.intp)
@@ -151,6 +154,26 @@ def at_most(_: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def in_set(_: Any, lanes: Any, words: Any, first: Any, count: Any) -> Any:
+    """The lanes whose whole part is a bit that is on, in `count` uint32 words from `first` on."""
+
+    def code(emit: _Emitter) -> Any:
+        build, x, zero = emit.builder, emit.doubles(0), _DOUBLES([0.0] * LANES)
+        end = build.fmul(emit.doubles(3), _DOUBLES([32.0] * LANES))
+        inside = build.and_(build.fcmp_ordered(">=", x, zero), build.fcmp_ordered("<", x, end))
+        codes = build.fptosi(build.select(inside, x, zero), ir.VectorType(_INDEX, LANES))
+        start = build.gep(emit.array(1).data, [emit.number(2, types.intp)])
+        found = word_of = build.lshr(codes, codes.type([5] * LANES))
+        for lane in map(_INDEX, range(LANES)):
+            word = build.load(build.gep(start, [build.extract_element(word_of, lane)]))
+            found = build.insert_element(found, word, lane)
+        shifted = build.lshr(found, build.and_(codes, codes.type([31] * LANES)))
+        return emit.to_bits(build.and_(build.trunc(shifted, inside.type), inside))
+
+    return _emit(types.int64, (lanes, words, first, count), code)
+
+
+@intrinsic
 def disjoint(_: Any, masks: Any, index: Any, mask: Any) -> Any:
     """Which of the next 64 uint16 masks share no bit with `mask`."""
 
@@ -183,9 +206,7 @@ def add_transposed(_: Any, target: Any, target_rows: Any, source: Any, source_ro
 
     def code(emit: _Emitter) -> None:
         def rows(array: int) -> list[Any]:
-            view = emit.context.make_array(emit.kinds[array])(
-                emit.context, emit.builder, emit.values[array]
-            )
+            view = emit.array(array)
             four = ir.VectorType(ir.DoubleType(), 4).as_pointer()
             offsets = cgutils.unpack_tuple(emit.builder, emit.values[array + 1])
             return [emit.builder.bitcast(emit.builder.gep(view.data, [at]), four) for at in offsets]

@@ -2,8 +2,8 @@
 
 A shuffle changes a tree's leaf only where the row's own path splits on the player. So each row is
 walked once. Lanes hold its donors, the last lane the row itself; the donors that turn the other way
-at a split leave the path together, and only those detours are walked. Detours advance one level at
-a time through a queue, which needs no branch and lets their memory reads overlap.
+at a split leave the path together, and only those detours are walked. A batch of trees advances one
+level at a time, which needs no branch and lets the memory reads overlap.
 """
 
 import numpy as np
@@ -14,129 +14,145 @@ from mlflow_shapalign.importance.kernels.forest import Array, Forest, kernel_arr
 from mlflow_shapalign.importance.kernels.lanes import ALL_LANES, LANES, aligned, load, only, store
 
 _OWN = LANES - 1
-_BATCH = 128  # detours that are collected before they are walked
-# Where a detour left the row's own path, and a group of its lanes on the way down.
-_DETOUR = np.dtype([("player", "u4"), ("own_leaf", "u4"), ("output", "u4")])
-_WALKER = np.dtype([("node", "i4"), ("lanes", "u2"), ("detour", "u2")])
+_BATCH_SPLITS = 512  # about this many on the row's own paths, so that the queues stay in cache
+_DETOUR = np.dtype([("player", "u4"), ("tree", "u4")])
 
 
 def shuffled_outputs(
-    forest: Forest,
-    column_player: Indices,
-    players: int,
-    pool: Floats,
-    own: Indices,
-    donors: Indices,
+    forest: Forest, seats: Array, players: int, pool: Floats, own: Indices, donors: Indices
 ) -> tuple[Floats, Floats]:
     """Outputs (rows, outputs) and shuffled outputs (rows, repeats, players, outputs).
 
     `own` (rows,) and `donors` (rows, repeats) number rows of `pool`, which has `forest.columns`.
     """
     pool, outputs = kernel_array(pool, "f8"), len(forest.offset)
-    column_player = kernel_array(column_player, "u4")
     plain = np.empty((len(own), outputs))
+    levels = forest.depth + 1
+    batch = -(-_BATCH_SPLITS // levels)
     parts = []
     for first in range(0, max(donors.shape[1], 1), _OWN):
         some = donors[:, first : first + _OWN]
         sources = np.repeat(np.asarray(own, "i8")[:, None], LANES, axis=1)
         sources[:, : some.shape[1]] = some
+        plain[:] = forest.offset
         parts.append(np.empty((len(own), some.shape[1], players, outputs)))
-        capacity = LANES * (_BATCH + forest.depth) + 2
         _walk(
-            forest.splits, forest.bounds, forest.first_output, forest.words, forest.value,
-            forest.offset, column_player, pool, sources, plain, parts[-1],
-            aligned((pool.shape[1], LANES)), aligned((players, outputs, LANES)),
-            np.full(players, ALL_LANES),
-            np.empty(capacity, _DETOUR), np.empty((3, capacity), _WALKER),
+            forest.splits, seats, forest.bounds, forest.first_output, forest.words, forest.value,
+            pool, sources, plain, parts[-1],
+            aligned((pool.shape[1], LANES)), aligned((players + 1, outputs, LANES)),
+            np.zeros((batch, levels), "u2"), np.empty((2, batch + 1), "i8"),
+            np.empty(batch * levels, _DETOUR), np.empty((3, 2 * LANES * batch * levels), "i8"),
         )  # fmt: skip
     return plain, parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
 @kernel
 def _walk(
-    splits: Array, bounds: Array, first_output: Array, words: Array, value: Array, offset: Array,
-    column_player: Array, pool: Array, sources: Array, plain: Array, shuffled: Array,
-    cells: Array, change: Array, on_path: Array, detours: Array, queues: Array,
+    splits: Array, seats: Array, bounds: Array, first_output: Array, words: Array, value: Array,
+    pool: Array, sources: Array, plain: Array, shuffled: Array,
+    cells: Array, change: Array, gone: Array, paths: Array, detours: Array, queues: Array,
 ) -> None:  # fmt: skip
-    trees, width, seeds, arrived = len(first_output), value.shape[1], queues[0], queues[2]
+    own_node, arrived = paths[0], queues[2]
     for row in range(len(sources)):
         for lane in range(LANES):
             source = pool[sources[row, lane]]
             for column in range(len(source)):
                 cells[column, lane] = source[column]
-        for output in range(len(offset)):
-            plain[row, output] = offset[output]
 
-        waiting = 0
-        for tree in range(trees):
-            node, first = bounds[tree], waiting
-            while node >= 0:
-                split = splits[np.uint64(node)]
-                player = column_player[split.column]
-                left = lanes_going_left(split, words, cells, split.column, 0)
-                own_left = left >> _OWN
-                leaving = on_path[player] & (left ^ -own_left)
-                on_path[player] ^= leaving
-                low, high = np.int64(split.left), np.int64(split.right)
-                node = low if own_left else high
-                _write(seeds, waiting, low + high - node, leaving, waiting)
-                detours[np.uint64(waiting)].player = player
-                waiting += leaving != 0
-            for index in range(first, waiting):
-                on_path[detours[index].player] = ALL_LANES
-                detours[index].own_leaf, detours[index].output = ~node, first_output[tree]
-            for output in range(width):
-                plain[row, first_output[tree] + output] += value[~node, output]
-
-            if waiting >= _BATCH or tree == trees - 1:
-                ended = _walk_detours(splits, words, column_player, cells, detours, queues, waiting)
+        for first in range(0, len(first_output), len(gone)):
+            trees, outputs = min(len(gone), len(first_output) - first), first_output[first:]
+            for tree in range(trees):
+                own_node[tree] = bounds[first + tree]
+            waiting = _walk_own_paths(
+                splits, seats, words, cells, trees, gone, paths, detours, queues[0]
+            )
+            ended = _walk_detours(splits, seats, words, cells, detours, queues, waiting)
+            for output in range(value.shape[1]):
+                for tree in range(trees):
+                    plain[row, outputs[tree] + output] += value[~own_node[tree], output]
                 for index in range(ended):
-                    walker, detour = arrived[index], detours[arrived[index].detour]
-                    for output in range(width):
-                        gap = (
-                            value[np.uint32(~walker.node), output] - value[detour.own_leaf, output]
-                        )
-                        at = (detour.player, detour.output + output, 0)
-                        store(change, at, load(change, at) + only(walker.lanes, gap))
-                waiting = 0
+                    leaf, lanes, number = _unpack(arrived[index])
+                    detour = detours[number]
+                    own_value = value[np.uint64(~own_node[detour.tree]), output]
+                    moved = only(lanes, value[np.uint64(~leaf), output] - own_value)
+                    at = (detour.player, outputs[detour.tree] + output, 0)
+                    store(change, at, load(change, at) + moved)
 
-        for player in range(len(change)):
-            for output in range(len(offset)):
+        for player in range(shuffled.shape[2]):
+            for output in range(plain.shape[1]):
                 for repeat in range(shuffled.shape[1]):
-                    moved = plain[row, output] + change[player, output, repeat]
-                    shuffled[row, repeat, player, output] = moved
+                    shuffled[row, repeat, player, output] = (
+                        plain[row, output] + change[player, output, repeat]
+                    )
                 store(change, (player, output, 0), 0.0)
 
 
 @step
+def _walk_own_paths(
+    splits: Array, seats: Array, words: Array, cells: Array, trees: int, gone: Array, paths: Array,
+    detours: Array, queue: Array,
+) -> int:  # fmt: skip
+    """Take `paths[0]` from roots to leaves, and queue a detour per split. Gives how many.
+
+    `gone[tree, depth + 1]` has the donors of that split's player that have left the path so far.
+    """
+    own_node, walking, count = paths[0], paths[1], np.uint64(0)
+    for index in range(trees):
+        walking[index] = index
+    while trees:
+        for index in range(trees):
+            tree = np.uint64(walking[index])
+            split, seat = splits[np.uint64(own_node[tree])], seats[np.uint64(own_node[tree])]
+            left = lanes_going_left(split, words, cells, split.column, 0)
+            own = -(left >> _OWN)
+            own_node[tree] = node = split.left & own | split.right & ~own
+            turning, before = left ^ own, gone[tree, seat.earlier]
+            gone[tree, np.uint32(split.depth + 1)] = before | turning
+            queue[count] = _walker(split.left ^ split.right ^ node, turning & ~before, count)
+            detours[count].player, detours[count].tree = seat.player, tree
+            count += np.uint64(1)
+        active = 0
+        for index in range(trees):
+            walking[np.uint64(active)] = tree = np.uint64(walking[index])
+            active += own_node[tree] >= 0
+        trees = active
+    return np.int64(count)
+
+
+@step
 def _walk_detours(
-    splits: Array, words: Array, column_player: Array, cells: Array, detours: Array, queues: Array,
+    splits: Array, seats: Array, words: Array, cells: Array, detours: Array, queues: Array,
     waiting: int,
 ) -> int:  # fmt: skip
     """Take the walkers in queue 0 down to their leaves, into queue 2. Gives how many arrive."""
     walking, leaving, arrived, ended = queues[1], queues[0], queues[2], 0
     while waiting:
+        # Sorting apart from stepping keeps store addresses from waiting for the steps' reads.
         active = 0
         for index in range(waiting):
             walker = leaving[index]
             walking[np.uint64(active)] = arrived[np.uint64(ended)] = walker
-            active += walker.node >= 0
-            ended += walker.node < 0
-        waiting = 0
+            occupied = walker & ALL_LANES != 0
+            active += occupied & (walker >= 0)
+            ended += occupied & (walker < 0)
         for index in range(active):
-            split, detour = splits[np.uint32(walking[index].node)], walking[index].detour
-            lanes = walking[index].lanes
+            node, lanes, detour = _unpack(walking[index])
+            split = splits[np.uint64(node)]
             left = lanes_going_left(split, words, cells, split.column, 0)
-            shuffled_here = -np.int64(column_player[split.column] == detours[detour].player)
-            left = lanes & (left & shuffled_here | -(left >> _OWN) & ~shuffled_here)
-            _write(leaving, waiting, split.left, left, detour)
-            waiting += left != 0
-            _write(leaving, waiting, split.right, lanes ^ left, detour)
-            waiting += left != lanes
+            shuffled_here = -np.int64(seats[np.uint64(node)].player == detours[detour].player)
+            left = left & shuffled_here | -(left >> _OWN) & ~shuffled_here
+            leaving[np.uint64(2 * index)] = _walker(split.left, lanes & left, detour)
+            leaving[np.uint64(2 * index + 1)] = _walker(split.right, lanes & ~left, detour)
+        waiting = 2 * active
     return ended
 
 
 @step
-def _write(queue: Array, index: int, node: int, lanes: int, detour: int) -> None:
-    walker = queue[np.uint64(index)]
-    walker.node, walker.lanes, walker.detour = node, lanes, detour
+def _walker(node: int, lanes: int, detour: int) -> int:
+    """Some lanes of a detour on their way down, as one number."""
+    return np.int64(node) << 32 | np.int64(detour) << LANES | lanes & ALL_LANES
+
+
+@step
+def _unpack(walker: int) -> tuple[int, int, int]:
+    return walker >> 32, walker & ALL_LANES, walker >> LANES & ALL_LANES

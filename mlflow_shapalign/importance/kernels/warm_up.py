@@ -22,6 +22,6 @@ def warm_up() -> None:
     )  # fmt: skip
     forest, row = Forest.of(stump), np.zeros((1, 1))
     seats, lanes = forest.seats(zero), lane_major(row)
-    shuffled_outputs(forest, zero, 1, row, zero, zero[:, None])
+    shuffled_outputs(forest, seats, 1, row, zero, zero[:, None])
     path_dependent(forest, seats, 1, lanes)
     interventional(forest, seats, 1, lanes, [(lanes, 1)])
