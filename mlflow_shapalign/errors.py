@@ -1,7 +1,10 @@
 """Errors that the user can mend, and the wording that they share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_QUOTED = re.compile(r"""(?P<column>(?:column|input) )?(?<!\w)(['"]).*?(?:\2(?!\w)|$)""")
 
 
 class ShapAlignError(Exception):
@@ -14,6 +17,14 @@ class SettingsError(ShapAlignError, ValueError):
 
 class DataError(ShapAlignError, ValueError):
     """The rows, labels or weights do not fit each other or the model."""
+
+
+class CellError(DataError):
+    """A `DataError` whose message may quote the user's values, and so must not be stored whole."""
+
+    def without_values(self, message: str) -> str:
+        """Blank all that is quoted, except the names of columns."""
+        return _QUOTED.sub(lambda found: found[0] if found["column"] else "[value]", message)
 
 
 class LimitError(ShapAlignError):

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from mlflow_shapalign.data import Floats, Table
 
 _ROWS = 5000
+_FEWEST_ROWS = 300
 _CELLS = 2**22
+_FULL_EFFORT = 10.0  # seconds; a shorter time limit gets a smaller sample
 _MOST_COLUMNS = 2500  # every pair of them is measured
 
 
@@ -22,9 +24,12 @@ class Sample:
     constant: list[str]
 
     @classmethod
-    def of(cls, rows: Table, order: NDArray[np.integer], features: list[str]) -> Self:
+    def of(
+        cls, rows: Table, order: NDArray[np.integer], features: list[str], seconds: float | None
+    ) -> Self:
         """The first rows of `order`. Of a very wide table, the columns that vary the most often."""
-        size = min(_ROWS, max(1000, _CELLS // len(rows.names)))
+        effort = min(1.0, (seconds or _FULL_EFFORT) / _FULL_EFFORT)
+        size = min(_ROWS, int(max(_FEWEST_ROWS, effort * _CELLS / len(rows.names))))
         frame = rows.take(order[:size]).select(features).frame()
         numeric = frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
         values = np.empty(frame.shape, order="F")
@@ -36,7 +41,7 @@ class Sample:
         values[np.isinf(values)] = np.nan
         missing = np.isnan(values)
         differing = ((values != values[0]) & ~(missing & missing[0])).sum(axis=0)
-        kept = np.sort(np.argsort(-differing, kind="stable")[:_MOST_COLUMNS])
+        kept = np.sort(np.argsort(-differing, kind="stable")[: int(_MOST_COLUMNS * effort**0.5)])
         kept = kept[differing[kept] > 0]
         constant = [features[position] for position in np.flatnonzero(differing == 0)]
         return cls(

@@ -19,9 +19,12 @@ class Stopwatch:
         yield
         self._seconds[name] += monotonic() - started
 
-    def deadline(self, share: float) -> float:
-        """When this share of the time left will have passed. Compiling does not count."""
-        end = self._started + self._seconds.get("compiling", 0) + self._time_limit
+    def deadline(self, share: float, reserve: float = 0) -> float:
+        """When this share of the time left, less a reserve, will have passed.
+
+        Compiling does not count.
+        """
+        end = self._started + self._seconds.get("compiling", 0) + self._time_limit - reserve
         return monotonic() + share * (end - monotonic())
 
     def seconds(self) -> dict[str, float]:

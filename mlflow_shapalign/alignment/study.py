@@ -18,6 +18,7 @@ from mlflow_shapalign.models.reading import read_model
 from mlflow_shapalign.settings import Settings
 
 _PERMUTATION_SHARE = 0.35  # of the time
+_STATISTICS_SECONDS = 5e-4  # per feature, kept back for the work after measuring
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Study:
         checked = CheckedModel.of(reading.model, rows, reading.background)
         hold_out = HoldOut.of(given, rows, labels, settings.random_state)
         with stopwatch.timing("groups"):
-            sample = Sample.of(rows, hold_out.order, features.names)
+            sample = Sample.of(rows, hold_out.order, features.names, settings.time_limit)
             dependence = Dependence.of(sample)
             groups = Players.of(
                 rows.names, dependence.groups(settings.groups, rows.names), settings.fixed
@@ -72,6 +73,10 @@ class Study:
     def grouped(self) -> bool:
         return len(self.groups) < len(self.features)
 
+    def deadline(self, share: float) -> float:
+        """When this share of the time for measuring will have passed."""
+        return self.stopwatch.deadline(share, _STATISTICS_SECONDS * (100 + len(self.features)))
+
     def permute(self) -> Permuted | None:
         """Permutation importance of the features and the groups, where rows can be scored."""
         labels = self.hold_out.labels
@@ -80,4 +85,4 @@ class Study:
         players = [self.features, self.groups] if self.grouped else [self.features]
         permutation = Permutation(self.checked, self.hold_out, labels, players, self.settings)
         with self.stopwatch.timing("permutation"):
-            return permutation.score(self.metric, self.stopwatch.deadline(_PERMUTATION_SHARE))
+            return permutation.score(self.metric, self.deadline(_PERMUTATION_SHARE))

@@ -20,7 +20,6 @@ from mlflow_shapalign.importance.tally import Tally
 # Stopping is first considered in this range: late for a cheap model, as blocks have a fixed cost.
 _FIRST_STOP = (100, 2000)
 _KEPT_ROWS = 2000  # for the beeswarm
-_EXPLAINING_SHARE = 0.95  # of the time left; the rest is for the statistics
 
 
 class Survey:
@@ -56,7 +55,7 @@ class Survey:
         first = checked.first_block(settings.time_limit) if checked.exact else 1
         first_stop = np.clip(first, *_FIRST_STOP)
         largest = min(game.largest_block(hold_out.rows) for game in self._games.values())
-        deadline = self.study.stopwatch.deadline(_EXPLAINING_SHARE)
+        deadline = self.study.deadline(1)
         with Pace("Explaining", last, first, largest, deadline) as pace:
             for stop in [*(size for size in sizes if first_stop <= size <= last / 2), last]:
                 for block in pace.up_to(stop):

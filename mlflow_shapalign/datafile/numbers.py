@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.errors import CellError
 
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 _SPACES = " \u00a0\u202f'\u2019"  # between thousands in either notation
@@ -61,7 +61,7 @@ def notation_of(columns: Mapping[str, pd.Series], *, comma_separated: bool) -> N
         if not in_doubt and len(either):
             in_doubt = cell_at(name, either)
     if in_doubt and not votes:
-        raise DataError(
+        raise CellError(
             f"{in_doubt}, whose mark may be a decimal mark or a thousands separator. Say which "
             "with --decimal . or --decimal , or save the numbers without thousands separators."
         )
@@ -71,7 +71,7 @@ def notation_of(columns: Mapping[str, pd.Series], *, comma_separated: bool) -> N
 def read_numbers(name: str, cells: pd.Series, notation: Notation) -> pd.Series:
     fits = notation.fits(cells)
     if not fits.all():
-        raise DataError(
+        raise CellError(
             f"{cell_at(name, cells[~fits])}, but the model needs a number there, such as "
             f"-1234{notation.decimal}5. Mend the cell, or leave it empty for a missing value."
         )

@@ -21,7 +21,7 @@ from mlflow_shapalign.datafile.numbers import (
     read_numbers,
     without_missing,
 )
-from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.errors import CellError, listed
 from mlflow_shapalign.models.columns import Column
 
 logger = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ def _as_dates(name: str, text: pd.Series) -> pd.Series:
     zoned = iso.str.contains(r":[0-9.]+ ?(?:Z|[-+][0-9:]+)$", na=False).any()
     dates = pd.to_datetime(_as_objects(iso), format="ISO8601", errors="coerce", utc=bool(zoned))
     if len(unread := text[text.notna() & dates.isna()]):
-        raise DataError(
+        raise CellError(
             f"{cell_at(name, unread)}. Write dates as 2024-01-31, so that day and month cannot be "
             "confused, or give a Parquet or Excel file."
         )
@@ -154,7 +154,7 @@ def _category_key(value: object) -> str:
 
 def _check_unseen(name: str, unseen: list[Any], known: Iterable[Any], *, any_seen: bool) -> None:
     if unseen and not any_seen:
-        raise DataError(
+        raise CellError(
             f"The column {name!r} holds {listed(unseen)}, but the model's categories are "
             f"{listed(known)}. Write the values as they were in training."
         )

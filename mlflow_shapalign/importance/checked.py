@@ -7,12 +7,14 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError
-from mlflow_shapalign.importance.kernels.forest import SEAT, Array, Forest
+from mlflow_shapalign.importance.kernels.forest import SEAT, Array, Forest, kernel_array
 from mlflow_shapalign.importance.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.model import Member, Model, Trees
 
 _PROBE_ROWS = 64
+_SPLITS_PER_FEATURE = 5  # what scoring and adding up a feature costs, as splits
+_MEMBERS_PER_BLOCK = 4  # more members, each with its own copy of the rows, get smaller blocks
 _SECONDS_PER_SPLIT = 5e-7  # per row: several times what all methods together take
 # The most numbers that one block of work holds in one array.
 BLOCK_CELLS = 2**21
@@ -52,26 +54,31 @@ class Block:
         """The columns that the member splits on."""
         encode, columns = member.trees.encode, member.forest.columns
         if id(encode) not in self._encoded:
-            self._encoded[id(encode)] = np.asarray(encode(self.table), "f8")
+            self._encoded[id(encode)] = kernel_array(encode(self.table), "f8")
         encoded = self._encoded[id(encode)]
-        return encoded if len(columns) == encoded.shape[1] else encoded[:, columns]
+        if id(member) not in self._encoded:
+            every = len(columns) == encoded.shape[1]
+            self._encoded[id(member)] = encoded if every else encoded.take(columns, axis=1)
+        return self._encoded[id(member)]
 
 
 @dataclass(frozen=True)
 class CheckedModel:
     model: Model
+    features: int
     tree_members: tuple[TreeMember | None, ...]  # None for a black box
 
     @classmethod
     def of(cls, model: Model, rows: Table, background: Table | None = None) -> Self:
         """Trust the trees only if they give the model's own output, on real and shuffled rows."""
         if len(model.members) == 1 and not model.members[0].trees and not model.own_output:
-            return cls(model, (None,))
+            return cls(model, len(rows.names), (None,))
         probe = _probe(rows, background)
         expected = model.output(probe)
         try:
             checked = cls(
                 model,
+                len(rows.names),
                 tuple(
                     TreeMember(m.trees, Forest.of(m.trees.ensemble)) if m.trees else None
                     for m in model.members
@@ -90,7 +97,7 @@ class CheckedModel:
         black_box = replace(
             model, members=(whole,), finish=IDENTITY, own_output=None, shap_reads_it=False
         )
-        return cls(black_box, (None,))
+        return cls(black_box, len(rows.names), (None,))
 
     @property
     def members(self) -> list[tuple[Member, TreeMember | None]]:
@@ -118,11 +125,13 @@ class CheckedModel:
 
     def first_block(self, seconds: float | None) -> int:
         """Rows that trees surely get through in a small part of the time."""
-        return int((seconds or 1e6) / (_SECONDS_PER_SPLIT * max(1, self.splits))) + 2
+        work = self.splits + _SPLITS_PER_FEATURE * self.features * len(self.model.outputs)
+        return int((seconds or 1e6) / (_SECONDS_PER_SPLIT * work)) + 2
 
     def width(self, rows: Table) -> int:
         """The most columns that a row has, as given or as encoded."""
-        return max([len(rows.names), *(len(m.trees.source) for m in self.tree_members if m)])
+        encoded = [len(m.trees.source) for m in self.tree_members if m]
+        return max([len(rows.names), *encoded, sum(encoded) // _MEMBERS_PER_BLOCK])
 
     def output(self, rows: Block) -> Floats:
         return self.model.combine(

@@ -1,6 +1,7 @@
 """Permutation importance under a metric that is no mean over rows, such as AUC or F1."""
 
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -83,6 +84,12 @@ def bind_scorer(
     scorer, labels = get_scorer(metric.scorer), _as_y(y, classes)
     weighted = {} if (weights == 1).all() else {"sample_weight": weights}
 
+    if metric.scorer == "roc_auc" and model.task == "binary" and np.ptp(y) > 0:
+        return partial(_area_under_curve, weights * y[:, 0], weights * (1 - y[:, 0]))
+    if metric.scorer == "neg_root_mean_squared_error" and not model.classes:
+        shares = weights / weights.sum()
+        return lambda outputs: -np.sqrt(shares @ np.square(responses(model, outputs) - y)).mean()
+
     def score(outputs: Floats) -> float:
         try:
             with config_context(skip_parameter_validation=True, enable_metadata_routing=False):
@@ -97,6 +104,13 @@ def bind_scorer(
         return found
 
     return score
+
+
+def _area_under_curve(positive: Floats, negative: Floats, outputs: Floats) -> float:
+    """As scikit-learn's, whose input checks would take ten times as long as the score."""
+    _, level = np.unique(outputs[:, 0].round(12), return_inverse=True)
+    tied = np.bincount(level, negative)
+    return positive @ (tied.cumsum() - tied / 2)[level] / positive.sum() / negative.sum()
 
 
 def tally_scores(

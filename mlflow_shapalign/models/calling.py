@@ -13,7 +13,7 @@ import numpy as np
 from joblib import parallel_config
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.errors import DataError, ShapAlignError
+from mlflow_shapalign.errors import CellError, ShapAlignError
 from mlflow_shapalign.models.ensemble import LEAF
 from mlflow_shapalign.models.model import Member, Model, Trees
 
@@ -57,7 +57,7 @@ def library_call() -> Iterator[None]:
     except (ShapAlignError, MemoryError):
         raise
     except Exception as error:
-        raise DataError(
+        raise CellError(
             f"The model cannot predict these rows ({cause(error)}). "
             "Pass them with the columns and dtypes that it was trained on."
         ) from error

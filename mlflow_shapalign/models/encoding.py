@@ -10,7 +10,7 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.errors import CellError, listed
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 from mlflow_shapalign.models.model import Trees
 
@@ -140,7 +140,7 @@ def check_categories(rows: Table, categories: Categories) -> None:
             continue
         found = category_index(column.dropna().unique().tolist())
         if len(found) and len(known) and not found.isin(known).any():
-            raise DataError(
+            raise CellError(
                 f"The column {rows.names[position]!r} holds {listed(found, 3)}, but the model "
                 f"was trained on the categories {listed(known, 3)}. Pass it as it was in training."
             )
@@ -160,7 +160,7 @@ def _floats(column: pd.Series, name: str) -> Floats:
             column = column.astype(object)
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise DataError(
+        raise CellError(
             f"The model takes numbers in the column {name!r}, but it holds something else "
             f"({error}). Prepare the column as it was for training."
         ) from None

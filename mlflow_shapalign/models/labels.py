@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats
-from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.errors import CellError, DataError, listed
 from mlflow_shapalign.models.model import Model
 
 
@@ -31,7 +31,9 @@ def label_frame(y: Any, rows: int, role: str = "y") -> pd.DataFrame:
         or not hasattr(y, "__len__")
         or getattr(y, "ndim", 1) not in (1, 2)
     ):
-        raise DataError(f"{role} must hold one value for each row of X, but is {y!r:.80}.")
+        raise DataError(
+            f"{role} must hold one value for each row of X, but is a {type(y).__name__}."
+        )
     frame = pd.DataFrame(y)
     if len(frame) != rows:
         raise DataError(f"{role} has {len(frame):,} rows, but X has {rows:,}. They must match.")
@@ -82,7 +84,7 @@ def _numbers(column: pd.Series, role: str) -> Floats:
     try:
         numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise DataError(f"{role} must hold numbers for this model ({error}).") from None
+        raise CellError(f"{role} must hold numbers for this model ({error}).") from None
     if np.isinf(numbers).any():
         position = np.isinf(numbers).argmax()
         raise DataError(f"{role} is infinite at position {position:,}. Mend or drop that row.")

@@ -12,14 +12,12 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.errors import ShapAlignError
-from mlflow_shapalign.tracking.internals import Name
+from mlflow_shapalign.tracking.internals import DATABASE_TRIES
 from mlflow_shapalign.tracking.tags import reason_for
 from mlflow_shapalign.tracking.transport import BRIEF, patience
 
 _SQLITE = "sqlite:///"
 _FIRST_REQUEST = BRIEF | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 1, "MLFLOW_HTTP_REQUEST_TIMEOUT": 5}
-# MLflow tries a database ten times, which takes 100 seconds.
-_DATABASE_TRIES = Name("mlflow.store.db.utils", "MAX_RETRY_COUNT")
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def connect(tracking_uri: str | None, *, create: bool = False) -> None:
     uri = mlflow.get_tracking_uri()
     advice = "Name the store with --tracking-uri or MLFLOW_TRACKING_URI."
     if uri.startswith(("sqlite", "postgresql", "mysql", "mssql")):
-        setattr(_DATABASE_TRIES.owner(), _DATABASE_TRIES.attribute, 3)
+        setattr(DATABASE_TRIES.owner(), DATABASE_TRIES.attribute, 3)
     # MLflow would make an empty store here, and then find no model in it.
     if uri.startswith(_SQLITE) and not create and not _database_file(uri).exists():
         raise ShapAlignError(f"There is no MLflow store at {_database_file(uri)}. {advice}")

@@ -49,6 +49,8 @@ ARTIFACT_REPOSITORY = Name(
     "mlflow.store.artifact.artifact_repository_registry", "get_artifact_repository"
 )
 PYFUNC_IMPLEMENTATION = Name("mlflow.pyfunc", "PyFuncModel._model_impl")
+# MLflow tries a database ten times, which takes 100 seconds.
+DATABASE_TRIES = Name("mlflow.store.db.utils", "MAX_RETRY_COUNT")
 RUN_EVALUATORS = Name("mlflow.models.evaluation.base", "_evaluate")
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.data import Table
-from mlflow_shapalign.models.readers.pyfunc import _Conforming
+from mlflow_shapalign.models.readers.pyfunc import Conforming
 from mlflow_shapalign.models.reading import expected_columns
 from mlflow_shapalign.tracking.internals import python_model_artifacts
 
@@ -54,7 +54,7 @@ def _predict_alike(pyfunc: Any, predictor: Any, X: Any) -> bool:
         return False
     if columns := expected_columns(pyfunc):
         sample = sample.select([column.name for column in columns if column.name in rows])
-    given = _Conforming(pyfunc)(sample)
+    given = Conforming(pyfunc)(sample)
     own = [predictor.predict(rows)]
     if predictor.can_predict_proba:
         own += [column for _, column in predictor.predict_proba(rows).items()]

@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 from mlflow.entities import RunTag
 from mlflow.exceptions import MlflowException
 
-from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.errors import CellError, ShapAlignError, UnsupportedModelError
 from mlflow_shapalign.tracking.uris import Target
 
 PERTURBATION = "shapalign_perturbation"
@@ -111,7 +111,10 @@ def versions_of(target: Target, client: MlflowClient) -> list[Tagged]:
 def of_error(error: BaseException) -> dict[str, str]:
     """The tags of an analysis that this error ended."""
     status = "skipped" if isinstance(error, UnsupportedModelError) else "failed"
-    return {REASON: reason_for(error), STATUS: status}
+    reason = reason_for(error)
+    if isinstance(error, CellError):
+        reason = error.without_values(reason)
+    return {REASON: reason, STATUS: status}
 
 
 def reason_for(error: BaseException) -> str:

@@ -35,17 +35,21 @@ def timed(call: Callable[[], Any], repeats: int = 3) -> Timing:
 def timed_peer(call: Callable[[int], Any], sizes: list[int], limit: float) -> Timing | str:
     """Time `call(sizes[-1])`, working up to it. Gives the reason where there is no time."""
     before: tuple[int, float] | None = None
+    fixed_cost = False
     for size in sizes:
+        if fixed_cost and size != sizes[-1]:
+            continue
         found = _in_a_child(
             lambda size=size: timed(lambda: call(size), 3 if size == sizes[-1] else 1), limit
         )
         if isinstance(found, str) or size == sizes[-1]:
             break
-        if before and found.seconds - before[1] > _CLEAR_STEP:
+        if before and found.seconds - before[1] > max(_CLEAR_STEP, 0.3 * before[1]):
             slope = (found.seconds - before[1]) / (size - before[0])
             whole = found.seconds + slope * (sizes[-1] - size)
             if whole > min(_WHOLE_BELOW, 1.5 * limit):
                 return Timing(whole, found.result, scaled=True)
+        fixed_cost = before is not None and _CLEAR_STEP < found.seconds < 1.3 * before[1]
         before = size, found.seconds
     return found
 

@@ -68,7 +68,9 @@ def test_classifier_importance_equals_shuffle_and_predict(model, count, metric):
     depth=st.integers(1, 20),
     outputs=st.integers(1, 2),
     n_repeats=st.sampled_from([1, 3, 17]),
-    metric=st.sampled_from(["neg_mean_squared_error", "neg_mean_absolute_error", "r2"]),
+    metric=st.sampled_from(
+        ["neg_mean_squared_error", "neg_mean_absolute_error", "r2", "neg_root_mean_squared_error"]
+    ),
 )
 def test_group_importance_on_random_trees_equals_shuffle_and_predict(
     seed, depth, outputs, n_repeats, metric

@@ -168,6 +168,7 @@ def test_rows_that_miss_the_signature_are_not_quoted_in_the_tag(store):
     assert status(info) == "failed"
     assert "'b'" in reason(info)
     assert "4711" not in reason(info)
+    assert "text" not in reason(info)
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,8 @@ def interventional(
             forest.splits, seats, forest.bounds, forest.first_output, forest.words, forest.value,
             weights, explained, reference, values, total,
             np.zeros(levels, "i8"), np.zeros(chunks * LANES, "i8"),
-            np.zeros(reference_capacity, "u4"), np.zeros((capacity, reference_capacity // 64), "i8"),
+            np.zeros(reference_capacity, "u4"),
+            np.zeros((capacity, reference_capacity // 64), "i8"),
             aligned((chunks, reference_capacity, LANES)), aligned((2, chunks, capacity, LANES)),
             np.zeros((2, capacity), "u2"), aligned((chunks, capacity, LANES)),
         )  # fmt: skip

@@ -31,7 +31,7 @@ from mlflow_shapalign.importance.kernels.lanes import (
     store,
 )
 
-_TILE = 8  # sets of lanes walked together; the lowest levels' products then stay in the L1 cache
+_TILE = 16  # sets of lanes walked together; the lowest levels' products then stay in the L1 cache
 
 
 def path_dependent(forest: Forest, seats: Array, players: int, rows: Floats) -> Floats:
@@ -74,10 +74,11 @@ def _walk(
         tile = min(passing.shape[1], (rows.shape[1] - start) // LANES)
         for game in range(len(points) * width):
             tree, output = game // width, game % width
-            count = points[tree]
+            count = np.uint32(points[tree])
             depth = path[0, 1] = 0
             path[0, 0] = bounds[tree]
             while depth >= 0:
+                depth &= 0xFFFF  # tells the compiler that indices need no check for a sign
                 split, seat, visit = splits[path[depth, 0]], seats[path[depth, 0]], path[depth, 1]
                 path[depth, 1] += 1
                 fixed = seat.player == fixed_player
@@ -95,8 +96,12 @@ def _walk(
                             split, words, rows, split.column, start + part * LANES
                         )
                         going_left[depth, part] = left
-                        u = only(passing[earlier, part], only(left, 1.0) - s)
-                        store(lean, (depth, part, 0), u)
+                        u = only(left, 1.0) - s
+                        store(
+                            lean,
+                            (depth, part, 0),
+                            only(passing[earlier, part], u) if earlier else u,
+                        )
 
                 if visit < 2:
                     child = split.right if visit else split.left

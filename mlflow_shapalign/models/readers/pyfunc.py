@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from mlflow_shapalign.data import Table
-from mlflow_shapalign.errors import DataError, UnsupportedModelError, listed
+from mlflow_shapalign.errors import CellError, UnsupportedModelError, listed
 from mlflow_shapalign.models.calling import library_call
 from mlflow_shapalign.models.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.given import Given
@@ -42,11 +42,11 @@ def inputs(source: Any) -> Inputs:
 
 def read(source: Any, given: Given) -> Model:
     with library_call():
-        return function.read(source, given, predict=_Conforming(source))
+        return function.read(source, given, predict=Conforming(source))
 
 
 @dataclass(frozen=True, eq=False)
-class _Conforming:
+class Conforming:
     """MLflow refuses casts that lose nothing here, such as whole numbers to doubles."""
 
     pyfunc: Any
@@ -58,7 +58,7 @@ class _Conforming:
             if "enforce schema" not in str(error):
                 raise
             reason = str(error).rpartition("Error: ")[2]  # before that it quotes the rows
-            raise DataError(f"The rows do not fit the model's signature. {reason}") from None
+            raise CellError(f"The rows do not fit the model's signature. {reason}") from None
 
     def _input(self, rows: Table) -> Any:
         schema = self.pyfunc.metadata.get_input_schema()

@@ -12,7 +12,7 @@ import xgboost
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Table
-from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.errors import CellError, DataError, listed
 from mlflow_shapalign.models import members
 from mlflow_shapalign.models.calling import ONE_AT_A_TIME
 from mlflow_shapalign.models.columns import Column, Inputs
@@ -159,7 +159,8 @@ def _refuse_unseen(columns: list[pd.Series], known: pd.Index) -> None:
     for column in columns:
         found = category_index(column.dropna().unique().tolist())
         if len(unseen := found[~found.isin(known)]):
-            raise DataError(
-                f"XGBoost cannot predict categories that it never saw, and {column.name!r} has "
-                f"{listed(unseen)}. It knows {listed(known)}. Drop those rows, or set them missing."
+            raise CellError(
+                f"XGBoost cannot predict categories that it never saw, and the column "
+                f"{column.name!r} has {listed(unseen)}. It knows {listed(known)}. "
+                "Drop those rows, or set them missing."
             )
