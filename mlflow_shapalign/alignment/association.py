@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlflow_shapalign.alignment.sample import Sample, quantiles
+from mlflow_shapalign.alignment.sample import Sample
 from mlflow_shapalign.data import Floats
 
 STRONG = 0.5
@@ -60,7 +60,7 @@ def associations(sample: Sample) -> Floats:
     gappy = rarer >= max(_TELLING_GAPS * rows, _FEWEST_ROWS)
     levels = int(np.clip(_MOST_PARTS // max(1, len(categories)), 2, _MOST_LEVELS))
     contrasts = [_contrasts(values[:, column], levels) for column in categories]
-    parts = np.hstack([quantiles(values[:, numbers]), gaps[:, gappy], *contrasts])
+    parts = np.hstack([sample.quantiles[:, numbers], gaps[:, gappy], *contrasts])
 
     column_of_view = np.concatenate([numbers, numbers[gappy], categories])
     freedom = np.ones(len(column_of_view), int)

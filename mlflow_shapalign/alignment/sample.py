@@ -1,6 +1,7 @@
 """A sample of the rows as plain numbers, for the statistics of the features themselves."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -48,6 +49,14 @@ class Sample:
             [features[position] for position in kept], values[:, kept], categorical[kept], constant
         )
 
+    @cached_property
+    def quantiles(self) -> Floats:
+        """Each value's place in its column, from 0 to 1. Ties share theirs, and NaN stays NaN."""
+        known = (~np.isnan(self.values)).sum(axis=0)
+        return (pd.DataFrame(self.values, copy=False).rank().to_numpy() - 0.5) / np.maximum(
+            known, 1
+        )
+
 
 def _as_numbers(column: pd.Series) -> tuple[Floats, bool]:
     """The values, and whether they are only codes of categories."""
@@ -59,9 +68,3 @@ def _as_numbers(column: pd.Series) -> tuple[Floats, bool]:
         return column.rank().to_numpy("f8", na_value=np.nan), False
     codes, _ = pd.factorize(column.astype(str).where(column.notna()), sort=True)
     return np.where(codes < 0, np.nan, codes), True
-
-
-def quantiles(values: Floats) -> Floats:
-    """Each value's place within its column, from 0 to 1. Ties share theirs, and NaN stays NaN."""
-    known = (~np.isnan(values)).sum(axis=0)
-    return (pd.DataFrame(values, copy=False).rank().to_numpy() - 0.5) / np.maximum(known, 1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign.alignment.sample import Sample, quantiles
+from mlflow_shapalign.alignment.sample import Sample
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.players import Players
 
@@ -52,12 +52,12 @@ def swarm(
 
 def _level(sample: Sample, columns: Indices, rows: int) -> Floats:
     """How high a row's values are, on average over the columns. Categories have no height."""
-    values = sample.values[:rows, columns[~sample.categorical[columns]]]
+    numbers = columns[~sample.categorical[columns]]
+    values, places = sample.values[:rows, numbers], sample.quantiles[:rows, numbers]
     one_hot = values.shape[1] > 1 and (
         np.isin(values, (0, 1)).all() and values.sum(axis=1).max() <= 1
     )
     if one_hot or not values.size:
         return np.full(rows, np.nan)
-    places = quantiles(values)
     known = (~np.isnan(places)).sum(axis=1)
     return np.nansum(places, axis=1) / np.where(known > 0, known, np.nan)

@@ -75,7 +75,7 @@ def explain(
     game = Game(checked, players, reference, n_jobs)
     outputs = checked.model.outputs
     values, base = (
-        np.empty((len(rows), len(players), len(outputs))),
+        np.empty((len(rows), len(players), len(outputs)), order="F"),  # as the kernels write it
         np.empty((len(rows), len(outputs))),
     )
     largest = game.largest_block(rows)

@@ -1,7 +1,5 @@
 """Running means over rows, and their bootstrap, in memory that does not grow with the rows."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import sparse
 
@@ -22,20 +20,19 @@ class Bootstrap:
     def __init__(self, rows: int, features: int, random_state: int) -> None:
         self.buckets = min(rows, _BUCKETS if features <= _BUCKETS else _BUCKETS_IF_WIDE)
         self._random_state = random_state
-
-    @cached_property
-    def counts(self) -> Floats:
-        return self.draw(self.buckets, among=self.buckets)
+        self._draws: dict[tuple[int, int], Floats] = {}
 
     def draw(self, size: int, among: int) -> Floats:
         """How often each of the first `among` buckets is in each resample of `size`."""
-        drawn = np.random.default_rng([self._random_state, size]).integers(
-            among, size=(REPLICATES, size)
-        )
-        flat = (drawn + among * np.arange(REPLICATES)[:, None]).ravel()
-        return (
-            np.bincount(flat, minlength=REPLICATES * among).reshape(REPLICATES, among).astype("f8")
-        )
+        if (size, among) not in self._draws:
+            rng = np.random.default_rng([self._random_state, size])
+            drawn = (
+                rng.integers(among, size=(REPLICATES, size))
+                + among * np.arange(REPLICATES)[:, None]
+            )
+            counts = np.bincount(drawn.ravel(), minlength=REPLICATES * among)
+            self._draws[size, among] = counts.reshape(REPLICATES, among).astype("f8")
+        return self._draws[size, among]
 
 
 class Tally:
@@ -63,7 +60,8 @@ class Tally:
 
     def replicates(self) -> Floats:
         """(replicates, players): the mean under the shared draw."""
-        return self.mean + self._deviations(self.bootstrap.counts)
+        buckets = self.bootstrap.buckets
+        return self.mean + self._deviations(self.bootstrap.draw(buckets, among=buckets))
 
     def fresh_samples(self, size: int) -> Floats:
         """(replicates, players): the mean over `size` rows, drawn with replacement."""

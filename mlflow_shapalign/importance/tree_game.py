@@ -1,7 +1,8 @@
 """One tree member's Shapley values, as tasks for the kernels."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 
 import numpy as np
 
@@ -41,10 +42,9 @@ class TreeGame:
     def add_up(self, shares: list[Share], rows: Block) -> Share:
         """The tasks' results as values (rows, players, outputs) and base values (rows, outputs)."""
         forest, count = self._member.forest, len(self._players)
-        summed = np.zeros((len(forest.offset), count, len(rows)))
-        for share, _ in shares:
-            summed += share[:, :count, : len(rows)]
-        values = summed.transpose(2, 1, 0)
+        sums = [share for share, _ in shares] or [np.zeros((len(forest.offset), count, len(rows)))]
+        sums[0] = np.require(sums[0], requirements=["W"])  # a cluster may send it read-only
+        values = reduce(iadd, sums)[:, :count, : len(rows)].transpose(2, 1, 0)
         if self._players.any_fixed:
             base = self._member.output(rows.encoded_for(self._member)) - values.sum(axis=1)
         elif self._background:

@@ -1,0 +1,29 @@
+"""An analysis stored by any release opens whole. The files here are never rewritten.
+
+version_1.json is of a LightGBM model of Fisher's iris data, as scikit-learn ships it.
+"""
+
+import json
+from pathlib import Path
+
+import mlflow_shapalign as shapalign
+
+VERSION_1 = Path(__file__).with_name("version_1.json")
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(name in whole and holds(whole[name], value) for name, value in part.items())
+    return whole == part
+
+
+def test_format_1_opens_with_every_value():
+    analysis = shapalign.load_analysis(VERSION_1)
+    assert holds(json.loads(analysis.model_dump_json()), json.loads(VERSION_1.read_bytes()))
+    assert analysis.importance.index[0].startswith("petal")
+
+
+def test_format_1_renders_and_compares():
+    analysis = shapalign.load_analysis(VERSION_1)
+    assert "virginica" in shapalign.render(analysis).html
+    assert not shapalign.compare(analysis, analysis).changed
