@@ -110,7 +110,7 @@ def _area_under_curve(positive: Floats, negative: Floats, outputs: Floats) -> fl
     """As scikit-learn's, whose input checks would take ten times as long as the score."""
     _, level = np.unique(outputs[:, 0].round(12), return_inverse=True)
     tied = np.bincount(level, negative)
-    return positive @ (tied.cumsum() - tied / 2)[level] / positive.sum() / negative.sum()
+    return float(positive @ (tied.cumsum() - tied / 2)[level] / positive.sum() / negative.sum())
 
 
 def tally_scores(

@@ -89,7 +89,7 @@ def reach_split(
 
 
 @step
-def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) -> int:
+def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) -> np.int64:
     """Form the classes beyond one edge of the split at `depth`. Gives their number."""
     keys, own_chunk = classes.key_count[depth], np.int64(seat.slot) // LANES
     own_bit = np.uint16(1 << (seat.slot & (LANES - 1)))
@@ -120,7 +120,7 @@ def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) 
 
 
 @step
-def chunks_of(seat: Any) -> int:
+def chunks_of(seat: Any) -> np.int64:
     return (np.int64(seat.slots) + LANES - 1) // LANES
 
 

@@ -91,7 +91,7 @@ def _walk(
 def _walk_own_paths(
     splits: Array, seats: Array, words: Array, cells: Array, trees: int, gone: Array, paths: Array,
     detours: Array, queue: Array,
-) -> int:  # fmt: skip
+) -> np.int64:  # fmt: skip
     """Take `paths[0]` from roots to leaves, and queue a detour per split. Gives how many.
 
     `gone[tree, depth + 1]` has the donors of that split's player that have left the path so far.
@@ -148,7 +148,7 @@ def _walk_detours(
 
 
 @step
-def _walker(node: int, lanes: int, detour: int) -> int:
+def _walker(node: int, lanes: int, detour: int) -> np.int64:
     """Some lanes of a detour on their way down, as one number."""
     return np.int64(node) << 32 | np.int64(detour) << LANES | lanes & ALL_LANES
 
