@@ -1,20 +1,24 @@
 """Blocks of rows that fit the time left, with a progress bar on long work."""
 
 import math
+import threading
 from collections.abc import Iterator
 from time import monotonic
 from typing import Self
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 NO_DEADLINE = math.inf
 _GROWTH = 4
 _MARGIN = 0.85  # of the time left that one block may take
 
 
-def deadline_in(seconds: float | None) -> float:
-    return NO_DEADLINE if seconds is None else monotonic() + seconds
+class ProgressBar(tqdm):
+    """tqdm's own would leave a thread running, and fix the process's multiprocessing method."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
 
 
 def halfway_to(deadline: float) -> float:
@@ -28,8 +32,8 @@ class Pace:
         self.done = 0
         self._size, self._largest, self._deadline = max(1, min(first, largest)), largest, deadline
         self._timed: list[tuple[int, float]] = []  # each block's rows and seconds
-        self._bar = tqdm(
-            desc=task, total=total, unit=" rows", delay=2, leave=False, disable=None, miniters=1
+        self._bar = ProgressBar(
+            desc=task, total=total, unit=" rows", delay=2, leave=False, miniters=1
         )
 
     def __enter__(self) -> Self:
