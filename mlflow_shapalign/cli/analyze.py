@@ -29,9 +29,8 @@ def analyze(
     settings, files = options.settings_of(chosen), options.open_files(chosen)
     folder = options.output_folder(output)
     progress(f"Analysing {model_uri}")
-    from mlflow_shapalign.report.bundle import write_bundle
     from mlflow_shapalign.tracking.connection import connect
-    from mlflow_shapalign.tracking.places import ANALYSIS_FILE
+    from mlflow_shapalign.tracking.files import save
     from mlflow_shapalign.tracking.reanalysis import analyze_alike, analyze_logged
 
     connect(tracking_uri)
@@ -41,6 +40,5 @@ def analyze(
         analysis, stored = analyze_logged(model_uri, files, settings)
         progress(f"Stored as {stored}, beside report.html")
     if folder:
-        write_bundle(analysis, folder)
-        (folder / ANALYSIS_FILE).write_text(analysis.model_dump_json(), encoding="utf-8")
+        save(analysis, folder)
     return Reply(str(analysis), analysis)

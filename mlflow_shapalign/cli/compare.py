@@ -40,7 +40,8 @@ def compare(
     folder = options.output_folder(output)
     progress(f"Comparing {candidate_uri} with {baseline_uri}")
     from mlflow_shapalign.tracking.connection import connect
-    from mlflow_shapalign.tracking.versions import compare_versions, save
+    from mlflow_shapalign.tracking.files import save
+    from mlflow_shapalign.tracking.versions import compare_versions
 
     connect(tracking_uri)
     comparison = compare_versions(baseline_uri, candidate_uri, log=not no_log, **afresh)

@@ -28,11 +28,12 @@ def demo(folder: str | None) -> Reply:
     """
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     in_project = os.environ.get("MLFLOW_RUN_ID") and not folder
-    home = None if in_project else Path(folder or _default_folder()).absolute()
+    home = None if in_project else Path(folder or _default_folder()).resolve()
     progress("Training two LightGBM models on scikit-learn's breast cancer data")
-    from mlflow_shapalign.tracking.connection import Addresses, without_password
+    from mlflow_shapalign.tracking.connection import Addresses
     from mlflow_shapalign.tracking.demo import STORY, train_two_versions
     from mlflow_shapalign.tracking.store import load_analysis
+    from mlflow_shapalign.tracking.tags import without_password
     from mlflow_shapalign.tracking.versions import compare_versions
 
     first, second = train_two_versions(home)

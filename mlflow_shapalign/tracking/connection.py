@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.tracking.internals import DATABASE_TRIES
-from mlflow_shapalign.tracking.tags import reason_for
+from mlflow_shapalign.tracking.tags import reason_for, without_password
 from mlflow_shapalign.tracking.transport import BRIEF, patience
 
 _SQLITE = "sqlite:///"
@@ -59,10 +59,6 @@ def connect(tracking_uri: str | None, *, create: bool = False) -> None:
             f"Could not reach the MLflow store at {without_password(uri)}. {advice} "
             f"The cause: {reason_for(error)}"
         ) from error
-
-
-def without_password(uri: str) -> str:
-    return reason_for(ShapAlignError(uri))
 
 
 def _database_file(uri: str) -> Path:

@@ -31,13 +31,10 @@ def evaluate(pyfunc: Any, dataset: Any, run_id: str, options: dict[str, Any]) ->
         y = pd.Series(y, X.index, name=dataset.targets_name)
     with patience(BRIEF):
         target = _target(pyfunc, run_id, MlflowClient())
-        with warning_on_fault(target):
-            with store.faults_tagged(target):
-                model = native_model(pyfunc, X)
-            analysis = store.analyze_and_log(
-                target, model, X, y, settings, background=background, sample_weight=sample_weight
-            )
-            place = store.place_of(target, MlflowClient())
+        with warning_on_fault(target), store.faults_tagged(target):
+            model = native_model(pyfunc, X)
+            analysis = store.analyze_unseen(model, X, y, settings, background, sample_weight)
+            place = store.write(target, analysis)
             stored = JsonEvaluationArtifact(place.uri, analysis.model_dump(mode="json"))
             return EvaluationResult(metrics.summary(analysis), {"shapalign_analysis": stored})
     return EvaluationResult({}, {})

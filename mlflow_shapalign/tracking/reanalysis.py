@@ -6,13 +6,11 @@ from typing import Any
 
 from mlflow import MlflowClient
 
-from mlflow_shapalign.alignment.analyze import analyze
 from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.datafile import DataFiles, Rows
 from mlflow_shapalign.errors import DataError, ShapAlignError
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking import store
-from mlflow_shapalign.tracking.internals import autologgers_muted
 from mlflow_shapalign.tracking.loading import load_model
 from mlflow_shapalign.tracking.uris import resolve
 
@@ -30,12 +28,10 @@ def analyze_alike(
 ) -> list[Analysis]:
     """Analyse models on the same rows and background, and with the groups of the first."""
     models, (X, y, background) = _load_with_rows(uris, eval_data, background)
-    analyses: list[Analysis] = []
-    with autologgers_muted():
-        for model in models:
-            groups = analyses[0].groups if analyses else settings.groups
-            values = dict(settings) | {"groups": groups}
-            analyses.append(analyze(model, X, y, background=background, **values))
+    analyses = []
+    for model in models:
+        analyses.append(store.analyze_unseen(model, X, y, settings, background))
+        settings = settings.model_copy(update={"groups": analyses[0].groups})
     return analyses
 
 

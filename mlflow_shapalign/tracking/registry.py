@@ -21,7 +21,7 @@ def versions_named(name: str, client: MlflowClient) -> list[Any]:
     # MLflow's filters have no escapes, so a name with both quotes is looked for among all.
     quote = next((mark for mark in "'\"" if mark not in name and "\\" not in name), None)
     search = partial(client.search_model_versions, quote and f"name = {quote}{name}{quote}")
-    found = {int(one.version): one for one in _pages(search) if one.name == name}
+    found = {int(one.version): one for one in paged(search) if one.name == name}
     return [found[number] for number in sorted(found)]
 
 
@@ -31,11 +31,11 @@ def models_in(experiment: str, client: MlflowClient) -> list[str]:
     if not named and not experiment.isdecimal():
         raise ShapAlignError(f"There is no experiment {experiment!r}. Give its name or id.")
     ids = [(named or client.get_experiment(experiment)).experiment_id]
-    runs = list(_pages(partial(client.search_runs, ids, run_view_type=ViewType.ALL)))
+    runs = list(paged(partial(client.search_runs, ids, run_view_type=ViewType.ALL)))
     deleted = {run.info.run_id for run in runs if run.info.lifecycle_stage != "active"}
     logged = [
         model
-        for model in _pages(partial(client.search_logged_models, ids))
+        for model in paged(partial(client.search_logged_models, ids))
         if model.status == "READY" and model.source_run_id not in deleted
     ]
     known = {(model.source_run_id, model.name) for model in logged}
@@ -57,7 +57,8 @@ def _mlflow_2_models(run: Any) -> list[dict[str, Any]]:
         return [{"artifact_path": "model"}]
 
 
-def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+def paged(search: Callable[..., Any]) -> Iterator[Any]:
+    """All that one of MLflow's searches finds."""
     token = None
     while True:
         page = search(max_results=PAGE_SIZE, page_token=token)

@@ -57,25 +57,8 @@ def load_analysis(uri: str | os.PathLike[str]) -> Analysis:
         return files.fetch(client, Place.parse(name) or _place_behind(name, client))
 
 
-def analyze_and_log(
-    target: Target,
-    model: Any,
-    X: Any,
-    y: Any,
-    settings: Settings,
-    *,
-    background: Any = None,
-    sample_weight: Any = None,
-) -> Analysis:
-    """Analyse a model and store the result. A fault is tagged, and raised."""
-    with faults_tagged(target):
-        analysis = analyze_unseen(model, X, y, settings, background, sample_weight)
-        write(target, analysis)
-    return analysis
-
-
 def analyze_unseen(
-    model: Any, X: Any, y: Any, settings: Settings, background: Any, sample_weight: Any
+    model: Any, X: Any, y: Any, settings: Settings, background: Any, sample_weight: Any = None
 ) -> Analysis:
     """Analyse a model out of sight of MLflow's autologgers."""
     # Reading an analysis should not cost the import of numba.
@@ -109,7 +92,7 @@ def write(target: Target, analysis: Analysis) -> Place:
 def share(target: Target, twin: Target, analysis: Analysis) -> None:
     """Give a model the stored analysis of an identical one."""
     client = MlflowClient()
-    place = place_of(twin, client)
+    place = _complete_place(twin.uri, status_of(twin, client))
     if target.model_id:
         metrics.log_summary(client, analysis, place, target.model_id)
     for holder in _holders(target, _logged_model(target, client), client):
@@ -158,11 +141,6 @@ def locate(status: Mapping[str, str]) -> Place | None:
     """Where the analysis with these status tags is, if it is complete."""
     complete = status.get(tags.STATUS) == "complete"
     return Place.parse(status.get(tags.ANALYSIS, "")) if complete else None
-
-
-def place_of(target: Target, client: MlflowClient) -> Place:
-    """Where a model's analysis is. Raises, with the reason, if it has none."""
-    return _complete_place(target.uri, status_of(target, client))
 
 
 def _place_behind(uri: str, client: MlflowClient) -> Place:

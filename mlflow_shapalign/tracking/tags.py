@@ -122,4 +122,8 @@ def reason_for(error: BaseException) -> str:
     line = str(error).strip().partition("\n")[0]
     if not isinstance(error, ShapAlignError):
         line = f"{type(error).__name__}: {line}".removesuffix(": ")
-    return re.sub(r"://[^/\s]*@", "://", line)[:_REASON_LENGTH]
+    return without_password(line)[:_REASON_LENGTH]
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)

@@ -1,8 +1,8 @@
 """From the many ways to name a logged model to one `Target`."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 
 from mlflow_shapalign.errors import ShapAlignError, listed
 from mlflow_shapalign.tracking.places import first_key
+from mlflow_shapalign.tracking.registry import paged
 from mlflow_shapalign.tracking.transport import explained
 
 _MODEL_ID = re.compile(r"\bm-[0-9a-f]{32}\b")
@@ -106,13 +107,13 @@ def _first_of_run(run_id: str, client: MlflowClient) -> Target:
     run = client.get_run(run_id)
     if _MODEL_ID.fullmatch(key := first_key(run) or ""):
         return replace(of_logged_model(client.get_logged_model(key)), run_id=run_id)
-    if models := list(_models_of(run, client)):
+    if models := _models_of(run, client):
         return of_logged_model(min(models, key=lambda model: model.creation_timestamp))
     return Target(f"runs:/{run_id}/model", "model", run_id=run_id)
 
 
 def _named_in_run(run_id: str, name: str, client: MlflowClient) -> Target:
-    models = list(_models_of(client.get_run(run_id), client))
+    models = _models_of(client.get_run(run_id), client)
     if namesakes := [model for model in models if model.name == name]:
         return of_logged_model(max(namesakes, key=lambda model: model.creation_timestamp))
     if any(file.path == f"{name}/MLmodel" for file in client.list_artifacts(run_id, name)):
@@ -121,12 +122,7 @@ def _named_in_run(run_id: str, name: str, client: MlflowClient) -> Target:
     raise ShapAlignError(f"The run {run_id} has no model named {name!r}. Its models: {known}.")
 
 
-def _models_of(run: Any, client: MlflowClient) -> Iterator[Any]:
-    token = None
-    while True:
-        page = client.search_logged_models(
-            [run.info.experiment_id], f"source_run_id = '{run.info.run_id}'", page_token=token
-        )
-        yield from (model for model in page if model.status != "FAILED")
-        if not (token := page.token):
-            return
+def _models_of(run: Any, client: MlflowClient) -> list[Any]:
+    of_run = f"source_run_id = '{run.info.run_id}'"
+    search = partial(client.search_logged_models, [run.info.experiment_id], of_run)
+    return [model for model in paged(search) if model.status != "FAILED"]

@@ -14,7 +14,7 @@ from mlflow_shapalign.alignment.compare import compare
 from mlflow_shapalign.alignment.results import Analysis, Comparison
 from mlflow_shapalign.errors import SettingsError, listed
 from mlflow_shapalign.settings import Settings
-from mlflow_shapalign.tracking import places, store, tags
+from mlflow_shapalign.tracking import files, places, store, tags
 from mlflow_shapalign.tracking.registry import versions_named
 from mlflow_shapalign.tracking.tags import Tagged
 from mlflow_shapalign.tracking.transport import explained
@@ -26,7 +26,6 @@ BASELINE = "shapalign_baseline"
 MOVERS = "shapalign_movers"
 COMPARISON = "shapalign_comparison"
 CHANGED = "shapalign_changed"
-COMPARISON_FILE = "comparison.json"
 
 _MOVERS_TAGGED = 10
 
@@ -122,25 +121,17 @@ def _log(
     run_id = place.run_id if place else candidate.run_id or store.write(candidate, analysis).run_id
     folder = f"{place.folder if place else places.ROOT}/comparisons/{_folder_name(comparison)}"
     with TemporaryDirectory(prefix="shapalign-") as stage:
-        save(comparison, Path(stage))
+        files.save(comparison, Path(stage))
         client.log_artifacts(run_id, stage, folder)
     movers = [name[:200] for name in comparison.movers.index[:_MOVERS_TAGGED]]
     outcome = {
         BASELINE: comparison.baseline_name,
         MOVERS: json.dumps(movers, ensure_ascii=False),
-        COMPARISON: f"runs:/{run_id}/{folder}/{COMPARISON_FILE}",
+        COMPARISON: f"runs:/{run_id}/{folder}/{files.COMPARISON_FILE}",
         CHANGED: str(comparison.changed).lower(),
     }
     for holder in _holders(candidate, client.get_run(run_id), place, client):
         holder.set_tags(outcome)
-
-
-def save(comparison: Comparison, folder: Path) -> None:
-    """Write the report, the plot, the tables and the JSON into an existing folder."""
-    from mlflow_shapalign.report.bundle import write_bundle
-
-    write_bundle(comparison, folder)
-    (folder / COMPARISON_FILE).write_text(comparison.model_dump_json(), encoding="utf-8")
 
 
 def _folder_name(comparison: Comparison) -> str:

@@ -11,7 +11,6 @@ import pytest
 
 from mlflow_shapalign import Settings, analyze, load_analysis
 from mlflow_shapalign.cli import main
-from mlflow_shapalign.tracking import reanalysis
 from tests.cli.cases import QUICK, TRAIN, X, Y, as_json, booster, data_options, log, shapalign
 
 
@@ -104,7 +103,7 @@ def test_a_crash_is_never_taken_for_a_change(store, tmp_path, monkeypatch, capsy
         print("noise")
         raise fault
 
-    monkeypatch.setattr(reanalysis, "analyze", analyze)
+    monkeypatch.setattr("mlflow_shapalign.alignment.analyze.analyze", analyze)
     uri = log(booster()).model_uri
     with pytest.raises(SystemExit) as stop:
         main(["compare", uri, uri, "--fail-on-change", *data_options(tmp_path)])

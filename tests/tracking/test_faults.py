@@ -18,7 +18,7 @@ from mlflow_shapalign import ShapAlignError, load_analysis, log_analysis
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking import files, internals, metrics, transport
 from mlflow_shapalign.tracking.session import Session
-from mlflow_shapalign.tracking.store import analyze_and_log
+from mlflow_shapalign.tracking.store import analyze_unseen, faults_tagged
 from mlflow_shapalign.tracking.uris import resolve
 from tests.tracking.cases import (
     QUICK,
@@ -73,8 +73,8 @@ def test_a_hold_out_that_does_not_fit_is_named_in_the_tag(store):
 
 def test_a_second_analysis_that_fails_early_keeps_the_first(hook):
     info = log()
-    with pytest.raises(ShapAlignError):
-        analyze_and_log(resolve(info.model_uri, hook), relying_on("a"), X[["a"]], y, Settings())
+    with pytest.raises(ShapAlignError), faults_tagged(resolve(info.model_uri, hook)):
+        analyze_unseen(relying_on("a"), X[["a"]], y, Settings(), None)
     assert leader(info.model_uri) == "a"
 
 

@@ -71,6 +71,27 @@ def test_analysing_a_model_again_replaces_its_results(store):
     assert "shapalign_reason" not in run_tags(info)
 
 
+def test_analysing_again_leaves_no_picture_of_the_earlier_groups(store, drawing):
+    with mlflow.start_run():
+        info = log()
+        mlflow.log_text("a,b", "shapalign/mine.csv")
+    for groups in ({"both": ["a", "b"]}, {"a": ["a"]}):
+        before = files_of(info.run_id)
+        analysis = shapalign.analyze(relying_on("a"), X, y, **QUICK | {"groups": groups})
+        log_analysis(analysis, info.model_uri)
+    assert before - files_of(info.run_id) == {
+        "shapalign/groups.png",
+        "shapalign/group_beeswarm.png",
+    }
+
+
+def test_a_small_file_of_very_many_values_is_refused_before_it_is_parsed(tmp_path):
+    path = tmp_path / "analysis.json"
+    path.write_text('{"schema_version": 1, "findings": [' + "0," * 6_000_000 + "0]}")
+    with pytest.raises(ShapAlignError, match="at most 5,000,000"):
+        load_analysis(path)
+
+
 def test_analyses_without_a_model_go_to_the_active_run_side_by_side(store, analyses):
     with mlflow.start_run() as run:
         uris = [log_analysis(analyses[name]) for name in "aba"]
