@@ -20,9 +20,11 @@ def names_in(cells: Iterable[str], wanted: Collection[Column]) -> int:
     return sum(folded(column.name) in spelt for column in wanted)
 
 
-def header_position(rows: Sequence[Iterable[str]], wanted: Collection[Column]) -> int:
+def header_position(rows: Sequence[Sequence[str]], wanted: Collection[Column]) -> int:
     """The header is the first row with the most wanted names. Above it are titles."""
-    return max(range(len(rows)), key=lambda row: names_in(rows[row], wanted), default=0)
+    # A title may be the target's name, but a header has a feature beside it.
+    fit = [(names_in(row, wanted), sum(bool(cell.strip()) for cell in row) > 1) for row in rows]
+    return fit.index(max(fit)) if rows else 0
 
 
 def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]:

@@ -24,7 +24,7 @@ from mlflow_shapalign.datafile.numbers import (
 from mlflow_shapalign.errors import CellError, listed
 from mlflow_shapalign.models.columns import Column
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("mlflow.shapalign")
 
 _TRUTH = {"true": True, "false": False}
 _TIME = r"(?:[ T][0-9]{1,2}:[0-9]{2}.*)?"

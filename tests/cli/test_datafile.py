@@ -1,6 +1,7 @@
 """A file gives the rows that the model was trained on, or a message that names the cause."""
 
 import csv
+import logging
 
 import lightgbm
 import numpy as np
@@ -94,6 +95,7 @@ SAME_ROWS = {
     "line of separators": lambda t: with_line(t, 3, ",,,,,,,"),
     "trailing separators": lambda t: text(t).replace("\n", ",\n"),
     "title": lambda t: "Report on risk, 2024\n\n" + text(t, sep=";", decimal=","),
+    "target as title": lambda t: f"{t.columns[-1]}\n\n" + text(t),
     "padded title": lambda t: with_line(t, 0, "Export,,,,,,,"),
     "header case and spaces": lambda t: text(t.rename(columns=lambda name: f" {name.upper()} ")),
     "other order": lambda t: text(t.iloc[:, [3, 7, 6, 5, 4, 2, 1, 0]]),
@@ -238,7 +240,8 @@ def test_a_date_in_doubt_is_refused(read, typeless, date):
         read(f"a,y\n{date},1\n", **typeless)
 
 
-def test_a_new_category_is_kept_with_a_warning(read, table, caplog):
+def test_a_new_category_is_kept_with_a_warning(read, table, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("mlflow.shapalign"), "handlers", [caplog.handler])
     rows = read(text(table).replace("Zürich", "Bern"))
     assert (rows.X["city"] == "Bern").tolist() == (table["city"] == "Zürich").tolist()
     assert "'city' has values new to the model: 'Bern'" in caplog.text
