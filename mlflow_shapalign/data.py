@@ -14,6 +14,7 @@ from mlflow_shapalign.errors import DataError, listed
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.integer]
+LARGEST = 1e60  # prediction, label or weight: the variance of squared errors must fit in a float
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Table:
     def is_frame(self) -> bool:
         return isinstance(self.data, pd.DataFrame)
 
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.data)
+
     def take(self, rows: Indices | slice) -> Self:
         return replace(self, data=self.data.iloc[rows] if self.is_frame else self.data[rows])
 
@@ -72,14 +77,14 @@ class Table:
         """A dense DataFrame under `names`. Take a block of rows first."""
         if self.is_frame:
             return self.data.set_axis(self.names, axis=1)
-        return pd.DataFrame(self._dense(), columns=self.names).infer_objects()
+        return pd.DataFrame(self.dense(), columns=self.names).infer_objects()
 
     def followed_by(self, other: "Table") -> Self:
         """These rows, then those of a table with the same columns."""
-        if sparse.issparse(self.data):
+        if self.is_sparse:
             return replace(self, data=sparse.vstack([self.data, other.data], format="csr"))
         if not self.is_frame:
-            return replace(self, data=np.concatenate([self.data, other._dense()]))
+            return replace(self, data=np.concatenate([self.data, other.dense()]))
         first, second = self.data, other.frame().set_axis(self.data.columns, axis=1)
         # concat would turn categoricals with different categories into plain objects.
         shared = {
@@ -102,18 +107,18 @@ class Table:
             }
             return replace(self, data=pd.DataFrame(columns, copy=False))
         starts = len(self) * np.arange(len(self.names))[:, None]
-        mixed = self._dense().ravel("F").take(source_rows + starts).T
+        mixed = self.dense().ravel("F").take(source_rows + starts).T
         if self.is_frame:
             return replace(self, data=pd.DataFrame(mixed, columns=self.data.columns, copy=False))
-        return replace(self, data=sparse.csr_matrix(mixed) if sparse.issparse(self.data) else mixed)
+        return replace(self, data=sparse.csr_matrix(mixed) if self.is_sparse else mixed)
 
     @property
     def _is_one_array(self) -> bool:
         first, *others = set(self.data.dtypes)
         return not others and isinstance(first, np.dtype) and first.kind in "biuf"
 
-    def _dense(self) -> NDArray[Any]:
-        return self.data.toarray() if sparse.issparse(self.data) else np.asarray(self.data)
+    def dense(self) -> NDArray[Any]:
+        return self.data.toarray() if self.is_sparse else np.asarray(self.data)
 
 
 def blocks(count: int, size: int) -> list[slice]:

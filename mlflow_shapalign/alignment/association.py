@@ -29,6 +29,9 @@ def correlations(values: Floats) -> Floats:
     """Pearson's, each over the rows where both columns have a value; 0 where it is undefined."""
     known = ~np.isnan(values)
     centred = np.where(known, values, 0.0)
+    # Scaling by a power of two is exact, and keeps the squares of 1e300 or 1e-300 in range.
+    _, exponent = np.frexp(np.maximum(centred.max(axis=0), -centred.min(axis=0)))
+    centred *= np.ldexp(1.0, -exponent.clip(-1022, 1022))
     centred -= centred.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     centred *= known
     products = centred.T @ centred

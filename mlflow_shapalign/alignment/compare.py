@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import norm, spearmanr
+from scipy.stats import spearmanr, t
 from sklearn.metrics import ndcg_score
 
 from mlflow_shapalign.alignment.overlap import Ranking, choose_top_k, overlap
@@ -37,11 +37,12 @@ def compare(baseline: Analysis, candidate: Analysis) -> Comparison:
     old, new = baseline.importance.index, candidate.importance.index
     features = old.union(new, sort=False).rename("feature")
     before, after = _shares(baseline, features), _shares(candidate, features)
-    shifts = _shifts(before, after).set_axis(features)
+    rows = min(baseline.scope.rows_explained, candidate.scope.rows_explained)
+    shifts = _shifts(before, after, rows).set_axis(features)
 
     def of_groups(group: Indices) -> pd.DataFrame:
         summing = sparse.csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
-        return _shifts(before @ summing, after @ summing).iloc[group].set_axis(features)
+        return _shifts(before @ summing, after @ summing, rows).iloc[group].set_axis(features)
 
     copies, group, group_name = _partners(baseline, candidate, features)
     group_shifts = of_groups(group)
@@ -62,7 +63,7 @@ def compare(baseline: Analysis, candidate: Analysis) -> Comparison:
     varied = np.ptp(before[0]) > 0 and np.ptp(after[0]) > 0
     settings = baseline.recommendation.perturbation, candidate.recommendation.perturbation
     return Comparison(
-        changed=movers.any(),
+        changed=bool(movers.any()),
         movers=shifts.loc[by_size[movers[by_size]]],
         moved_within_groups=shifts.assign(group=group_name).loc[
             by_size[(moved & ~movers)[by_size]]
@@ -122,10 +123,13 @@ def _shares(analysis: Analysis, features: pd.Index) -> Floats:
     return rows / np.where(total > 0, total, 1)
 
 
-def _shifts(before: Floats, after: Floats) -> pd.DataFrame:
+def _shifts(before: Floats, after: Floats, rows: int) -> pd.DataFrame:
     # Replicates of the same rows share their draws, so the noise they have in common cancels here.
     shift = after - before
-    margin = norm.isf(_FALSE_ALARM / 2 / shift.shape[1]) * shift[1:].std(axis=0)
+    margin = np.ones(shift.shape[1])  # one row says nothing about noise
+    if rows > 1:  # Student's correction, for an analysis that its time limit cut to a few rows
+        errors = t.isf(_FALSE_ALARM / 2 / shift.shape[1], rows - 1) * np.sqrt(rows / (rows - 1))
+        margin = np.minimum(errors * shift[1:].std(axis=0), 1)
     columns = {"baseline": before[0], "candidate": after[0], "shift": shift[0]}
     return pd.DataFrame(columns | {"low": shift[0] - margin, "high": shift[0] + margin})
 

@@ -10,7 +10,7 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
 from mlflow_shapalign.alignment.association import correlations
-from mlflow_shapalign.alignment.sample import Sample
+from mlflow_shapalign.alignment.sample import Sample, unusual_rows
 from mlflow_shapalign.data import Floats, Indices
 
 SEPARATOR = re.compile(r"[_=.:\s]+")
@@ -43,7 +43,7 @@ def _exact_sums(values: Floats) -> Iterator[Indices]:
     if len(columns) < 2:
         return
     values = values[complete[:, len(columns) - 1]][:, columns]
-    varied = (values != np.median(values[:101], axis=0)).sum(axis=0) >= _FEWEST_UNUSUAL
+    varied = unusual_rows(values) >= _FEWEST_UNUSUAL
     if varied.sum() < 2:
         return
     factor, pivots, rank, _ = lapack.dpstrf(correlations(values[:, varied]), tol=_UNEXPLAINED)

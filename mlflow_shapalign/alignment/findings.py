@@ -16,6 +16,7 @@ from mlflow_shapalign.errors import listed
 _DOMINANT = 0.75  # of all importance
 _RELIED_ON = 0.02
 _MOST_DISPUTES = 3
+_LARGEST_ID = 2.0**64  # a float beyond it is whole for lack of digits
 _TREES_READ = 300
 _FAR_BELOW = 0.15  # of agreement, under PFI's own
 _ID_WORD = re.compile(
@@ -60,6 +61,8 @@ def _about_reliance(importance: pd.DataFrame, sample: Sample) -> Iterator[str]:
 def _looks_like_an_id(name: str, values: np.ndarray, categorical: bool) -> bool:
     values = values[~np.isnan(values)]
     if len(values) < 30 or len(np.unique(values)) < len(values) or (values % 1).any():
+        return False
+    if np.abs(values).max() > _LARGEST_ID:
         return False
     # Measured integers in so narrow a range would have repeated by now.
     expected_repeats = len(values) ** 2 / 2 / (np.ptp(values) + 1)

@@ -5,18 +5,21 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
+from scipy.special import kl_div
 
 from mlflow_shapalign.alignment.association import STRONG, associations
 from mlflow_shapalign.alignment.dependencies import SEPARATOR, dependent_sets
-from mlflow_shapalign.alignment.sample import Sample
+from mlflow_shapalign.alignment.sample import Sample, unusual_rows
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.players import Groups
 
 _MAP_FEATURES = 60
 _MAP_MEMBERS = 12  # of one group
 _NAMED_MEMBERS = 3
+_RARE = 0.1  # the share of rows off a column's usual value
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,7 @@ class Dependence:
     @classmethod
     def of(cls, sample: Sample) -> Self:
         pairwise = associations(sample)
-        known = np.where(sample.categorical, 1, (~np.isnan(sample.values)).mean(axis=0))
-        shared_rows = np.maximum(len(sample.values) * np.outer(known, known) - 3, 1e-3)
-        # The largest Fisher z to expect among this many unrelated pairs, with a margin.
-        by_chance = np.tanh(np.sqrt((4 * np.log(len(known) + 1) + 8) / shared_rows))
-        linked = pairwise * (pairwise > by_chance)
+        linked = pairwise * _beyond_chance(pairwise, sample)
         for columns in dependent_sets(sample):
             linked[np.ix_(columns, columns)] = 1
         return cls(pd.Index(sample.names), pairwise, linked)
@@ -65,9 +64,11 @@ class Dependence:
     def outside(self, groups: dict[str, list[str]]) -> pd.DataFrame:
         """Each group's size, and its strongest dependence on a feature outside it."""
         position = {name: number for number, name in enumerate(self.names)}
-        found = []
+        found: list[tuple[int, float, str]] = []
         for members in groups.values():
-            inside = [position[name] for name in members if name in position]
+            if not (inside := [position[name] for name in members if name in position]):
+                found.append((len(members), 0.0, ""))
+                continue
             strength = self.linked[inside].max(axis=0, initial=0)
             strength[inside] = 0
             partner = self.names[strength.argmax()] if strength.any() else ""
@@ -93,6 +94,24 @@ class Dependence:
     def _tree(self, columns: Indices) -> Floats:
         distance = 1 - self.linked[np.ix_(columns, columns)]
         return hierarchy.linkage(squareform(distance, checks=False), "average")
+
+
+def _beyond_chance(pairwise: Floats, sample: Sample) -> NDArray[np.bool_]:
+    rows = len(sample.values)
+    # The largest squared z to expect among this many unrelated pairs, with a margin.
+    by_chance = 4 * np.log(len(sample.names) + 1) + 8
+    known = np.where(sample.categorical, 1, (~np.isnan(sample.values)).mean(axis=0))
+    shared_rows = np.maximum(rows * np.outer(known, known) - 3, 1e-3)
+    beyond = pairwise > np.tanh(np.sqrt(by_chance / shared_rows))
+
+    # Fisher's z takes two rare words that meet once for twins, so their meetings are counted.
+    unusual = unusual_rows(sample.values)
+    rare = np.flatnonzero(unusual <= _RARE * rows)
+    a, b = (rare[end] for end in np.nonzero(beyond[np.ix_(rare, rare)]))
+    expected = unusual[a] * unusual[b] / rows
+    met = expected + pairwise[a, b] * np.sqrt(unusual[a] * unusual[b])
+    beyond[a, b] = 2 * kl_div(met, expected) > by_chance  # the Poisson deviance
+    return beyond
 
 
 def _name(members: list[str], columns: tuple[str, ...]) -> str:

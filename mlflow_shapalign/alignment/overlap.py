@@ -24,6 +24,20 @@ class Ranking:
 
     @classmethod
     def of(cls, importance: Floats) -> Self:
+        # Most players of a wide table are unused, and one column of zeros can stand for them all.
+        used = np.atleast_2d(importance).any(axis=0)
+        left_out = np.count_nonzero(~used) - 1
+        if left_out < len(used) // 2:
+            return cls._of_all(importance)
+        zeros = np.zeros_like(importance[..., :1])
+        few = cls._of_all(np.concatenate([zeros, importance[..., used]], axis=-1))
+        ahead = few.ahead + left_out * (few.ahead > few.ahead[..., :1])
+        tied = few.tied + left_out * (few.ahead == few.ahead[..., :1])
+        column = used * used.cumsum()
+        return cls(ahead.take(column, axis=-1), tied.take(column, axis=-1))
+
+    @classmethod
+    def _of_all(cls, importance: Floats) -> Self:
         # Differences that are mere rounding must not break a tie.
         scaled = np.round(importance / (np.abs(importance).max() or 1), 12)
         order = np.argsort(-scaled, axis=-1)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.data import Floats, Indices, Table
 
 _ROWS = 5000
 _FEWEST_ROWS = 300
@@ -25,9 +25,7 @@ class Sample:
     constant: list[str]
 
     @classmethod
-    def of(
-        cls, rows: Table, order: NDArray[np.integer], features: list[str], seconds: float | None
-    ) -> Self:
+    def of(cls, rows: Table, order: Indices, features: list[str], seconds: float | None) -> Self:
         """The first rows of `order`. Of a very wide table, the columns that vary the most often."""
         effort = min(1.0, (seconds or _FULL_EFFORT) / _FULL_EFFORT)
         size = min(_ROWS, int(max(_FEWEST_ROWS, effort * _CELLS / len(rows.names))))
@@ -53,9 +51,14 @@ class Sample:
     def quantiles(self) -> Floats:
         """Each value's place in its column, from 0 to 1. Ties share theirs, and NaN stays NaN."""
         known = (~np.isnan(self.values)).sum(axis=0)
-        return (pd.DataFrame(self.values, copy=False).rank().to_numpy() - 0.5) / np.maximum(
-            known, 1
-        )
+        ranks = pd.DataFrame(self.values, copy=False).rank().to_numpy()
+        return (ranks - 0.5) / np.maximum(known, 1)
+
+
+def unusual_rows(values: Floats) -> Indices:
+    """How many rows of each column are off its middle value. Few are, for a rare word or level."""
+    some = np.sort(values[:101], axis=0)
+    return (values != some[len(some) // 2]).sum(axis=0)
 
 
 def _as_numbers(column: pd.Series) -> tuple[Floats, bool]:

@@ -18,7 +18,8 @@ from mlflow_shapalign.models.reading import read_model
 from mlflow_shapalign.settings import Settings
 
 _PERMUTATION_SHARE = 0.35  # of the time
-_STATISTICS_SECONDS = 5e-4  # per feature, kept back for the work after measuring
+_STATISTICS_SECONDS = 4e-4  # per feature, kept back for the work after measuring
+_UNUSED_COST = 0.25  # the part of that which a feature costs even if the model never reads it
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class Study:
 
     def deadline(self, share: float) -> float:
         """When this share of the time for measuring will have passed."""
-        return self.stopwatch.deadline(share, _STATISTICS_SECONDS * (100 + len(self.features)))
+        features = 100 + len(self.checked.read_features) + _UNUSED_COST * len(self.features)
+        return self.stopwatch.deadline(share, _STATISTICS_SECONDS * features)
 
     def permute(self) -> Permuted | None:
         """Permutation importance of the features and the groups, where rows can be scored."""

@@ -1,13 +1,16 @@
 """`explain` and `permutation_importance`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from mlflow_shapalign.data import Table
-from mlflow_shapalign.errors import DataError, SettingsError, suggestion
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.errors import DataError, LimitError, SettingsError, suggestion
 from mlflow_shapalign.importance.checked import Block, CheckedModel
 from mlflow_shapalign.importance.hold_out import HoldOut
 from mlflow_shapalign.importance.metrics import choose_metric
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     import shap
 
 _PERTURBATIONS = ("interventional", "tree_path_dependent")
+_MOST_VALUES = 2**28  # 2 GiB
+_GROWTH = 10  # more are allowed up to this many per number in X, whose size shows there is room
 
 
 def explain(
@@ -61,6 +66,7 @@ def explain(
     rows, reference = reading.rows, reading.background
     check_columns(Table.of(X), rows, settings)
     players = Players.of(rows.names, settings.groups, settings.fixed)
+    values = _room_for_values(rows, len(players), len(reading.model.outputs))
     checked = CheckedModel.of(reading.model, rows, reference)
     if interventional and reference is None:
         reference = choose_background(
@@ -74,10 +80,7 @@ def explain(
 
     game = Game(checked, players, reference, n_jobs)
     outputs = checked.model.outputs
-    values, base = (
-        np.empty((len(rows), len(players), len(outputs)), order="F"),  # as the kernels write it
-        np.empty((len(rows), len(outputs))),
-    )
+    base = np.empty((len(rows), len(outputs)))
     largest = game.largest_block(rows)
     with Pace(
         "Explaining", len(rows), largest if checked.exact else 8, largest, NO_DEADLINE
@@ -102,13 +105,32 @@ def explain(
     return explanation
 
 
+def _room_for_values(rows: Table, players: int, outputs: int) -> Floats:
+    """Refuse at once what would exhaust memory later: the system lends more than it has."""
+    count = len(rows) * players * outputs
+    with suppress(MemoryError):
+        if count <= max(_MOST_VALUES, _GROWTH * rows.data.size):
+            return np.empty((len(rows), players, outputs), order="F")  # as the kernels write it
+    raise LimitError(
+        f"The values of {len(rows):,} rows, {players:,} features and {outputs:,} outputs would "
+        f"take {8 * count / 2**30:,.1f} GiB, as they are dense. Explain fewer rows at a time, "
+        "or call analyze, which keeps only their means."
+    )
+
+
 def _shown_values(rows: Table, players: Players) -> Any:
     """What shap's plots show beside each value: the feature's own, and NaN for a group."""
     if len(players) == len(rows.names):
         return rows.data.to_numpy(copy=True) if rows.is_frame else rows.data.copy()
-    frame = rows.select([members[0] for members in players.members.values()]).frame()
-    groups = [members[0] for members in players.members.values() if len(members) > 1]
-    return frame.assign(**dict.fromkeys(groups, np.nan)).to_numpy()
+    firsts = rows.select([members[0] for members in players.members.values()])
+    is_group = np.array([len(members) > 1 for members in players.members.values()])
+    if rows.is_sparse:
+        blanks = sparse.csr_matrix(np.where(is_group, np.nan, 0))
+        return firsts.data + blanks[np.zeros(len(rows), int)]
+    frame = firsts.frame().copy()
+    for name in compress(firsts.names, is_group):
+        frame[name] = np.nan
+    return frame.to_numpy()
 
 
 def permutation_importance(

@@ -35,9 +35,8 @@ class TreeMember:
 
     def output(self, encoded: Floats) -> Floats:
         own, seats = np.arange(len(encoded)), np.zeros(len(self.forest.splits), SEAT)
-        return shuffled_outputs(self.forest, seats, 0, encoded, own, np.empty((len(own), 0), int))[
-            0
-        ]
+        no_donors = np.empty((len(own), 0), int)
+        return shuffled_outputs(self.forest, seats, 0, encoded, own, no_donors)[0]
 
 
 @dataclass
@@ -116,6 +115,14 @@ class CheckedModel:
     @property
     def splits(self) -> int:
         return sum(len(member.forest.splits) for member in self.tree_members if member)
+
+    @property
+    def read_features(self) -> Indices:
+        """The features that can change the output: those split on, or all of a black box's."""
+        if not self.exact:
+            return np.arange(self.features)
+        sources = [m.trees.source[m.forest.columns] for m in self.tree_members if m]
+        return np.unique(np.concatenate(sources))
 
     @property
     def tolerance(self) -> float:

@@ -1,7 +1,7 @@
 """Permutation importance: how much worse the model scores when a player is shuffled."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -51,6 +51,14 @@ class Permutation:
     settings: Settings
 
     def score(self, metric: Metric, deadline: float) -> Permuted:
+        # Shuffling a player that no tree splits on changes nothing, and wide tables have many.
+        sets, read = self.player_sets, self.checked.read_features
+        moving = [players.holding(read) for players in sets]
+        narrow = replace(self, player_sets=list(map(Players.only, sets, moving)))
+        found = narrow._score(metric, deadline)
+        return replace(found, tallies=list(map(Tally.among, found.tallies, moving, map(len, sets))))
+
+    def _score(self, metric: Metric, deadline: float) -> Permuted:
         positions = self.hold_out.labelled_positions()[: self.settings.row_limit]
         if metric.row_loss:
             return self._row_by_row(metric.row_loss, positions, deadline)

@@ -51,6 +51,18 @@ class Players:
     def any_fixed(self) -> bool:
         return bool((self.of_feature == len(self)).any())
 
+    def holding(self, features: Indices) -> Indices:
+        """The players that hold any of these features. Where none does, the first."""
+        found = np.setdiff1d(self.of_feature[features], [len(self)])
+        return found if len(found) else np.zeros(1, int)
+
+    def only(self, chosen: Indices) -> Self:
+        """These players, with all other features fixed."""
+        number, names = np.full(len(self) + 1, len(chosen)), self.names
+        number[chosen] = np.arange(len(chosen))
+        members = {names[player]: self.members[names[player]] for player in chosen}
+        return type(self)(members, number[self.of_feature])
+
     def add_up(self, values: Floats) -> Floats:
         """Sum (rows, features that play, outputs) within each player."""
         player = self.of_feature[self.of_feature < len(self)]

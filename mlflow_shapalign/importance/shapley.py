@@ -11,6 +11,7 @@ from mlflow_shapalign.importance.checked import BLOCK_CELLS, Block, CheckedModel
 from mlflow_shapalign.importance.estimate import estimate, orders_per_row
 from mlflow_shapalign.importance.kernels.classes import MAX_ROWS
 from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.sparse_pair import goes_by_pairs
 from mlflow_shapalign.importance.tree_game import Share, TreeGame
 from mlflow_shapalign.importance.workers import run_all
 from mlflow_shapalign.models.model import Member, Model
@@ -22,6 +23,8 @@ _BLOCK_ROWS = 4096
 _GAP_ROWS = 32
 _BLACK_BOX_BACKGROUND = 64  # each background row costs two predictions per player and row
 _SMALLEST_BACKGROUND = 32
+_SMALLEST_WALKED_BACKGROUND = 8
+_WALKED_CELLS = 2e6  # per explained row and second of the time limit: about 1% of it
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ def choose_background(checked: CheckedModel, rows: Table, settings: Settings) ->
     """A seeded sample, smaller where the model's cost would leave no time to explain rows."""
     size = settings.background_size
     if not checked.exact and size == Settings.of().background_size:
-        size = _BLACK_BOX_BACKGROUND
+        # A walk builds one whole row per feature, unless the rows are sparse.
+        cells = 2 * (1 if goes_by_pairs(rows) else checked.features**2)
+        affordable = (settings.time_limit or np.inf) * _WALKED_CELLS / cells
+        size = int(np.clip(affordable, _SMALLEST_WALKED_BACKGROUND, _BLACK_BOX_BACKGROUND))
     size = min(size, max(_SMALLEST_BACKGROUND, 8 * checked.first_block(settings.time_limit)))
     return rows.sample(size, np.random.default_rng([settings.random_state, 1]))
 
@@ -110,7 +116,7 @@ class Game:
         if self._background is None:
             return [partial(_own_path_dependent, member, rows)]
         seeds = np.column_stack([np.full(len(rows), self._random_state), positions])
-        steps = 2 * orders_per_row(len(self._background)) * len(self._players)
+        steps = 2 * orders_per_row(len(self._background), len(self._players)) * len(self._players)
         return [
             partial(
                 estimate,

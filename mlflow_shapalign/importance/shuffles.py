@@ -10,6 +10,7 @@ from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.importance.checked import BLOCK_CELLS, Block, CheckedModel
 from mlflow_shapalign.importance.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.sparse_pair import SparsePair, goes_by_pairs, predict_pairs
 from mlflow_shapalign.models.model import Model, Predict
 
 # Outputs (rows, outputs) and shuffled outputs (rows, repeats, players, outputs).
@@ -39,13 +40,14 @@ def outputs_task(
     checked: CheckedModel, players: Players, pool: Block, own: Indices, donors: Indices
 ) -> Callable[[], Outputs]:
     """A task that gives the outputs of the pool's rows `own`, plain and shuffled."""
+    predict_shuffled = _predict_sparse if goes_by_pairs(pool.table) else _predict_shuffled
     tasks = [
         partial(
             shuffled_outputs, trees.forest, trees.seats(players.of_feature),
             len(players), pool.encoded_for(trees), own, donors,
         )
         if trees
-        else partial(_predict_shuffled, member.predict, players, pool.table, own, donors)
+        else partial(predict_shuffled, member.predict, players, pool.table, own, donors)
         for member, trees in checked.members
     ]  # fmt: skip
     return partial(_combine, checked.model, tasks)
@@ -71,3 +73,17 @@ def _predict_shuffled(
         outputs.append(predict(pool.gather(source)))
     cases = np.concatenate(outputs).reshape(len(own), per_row, -1)
     return cases[:, -1], cases[:, :-1].reshape(len(own), repeats, count, -1)
+
+
+def _predict_sparse(
+    predict: Predict, players: Players, pool: Table, own: Indices, donors: Indices
+) -> Outputs:
+    """The same, leaving out the shuffles that change nothing."""
+    ends = zip(own.repeat(donors.shape[1]).tolist(), donors.ravel().tolist(), strict=True)
+    pairs = [SparsePair(pool, row, donor, players) for row, donor in ends]
+    outputs = predict_pairs(predict, pool, pairs, map(SparsePair.one_at_a_time, pairs))
+    plain = np.stack([found[0] for found in outputs[:: donors.shape[1]]])
+    shuffled = np.tile(plain[:, None, None], (1, donors.shape[1], len(players), 1))
+    for case, pair, found in zip(np.ndindex(donors.shape), pairs, outputs, strict=True):
+        shuffled[case][pair.differing] = found[1:]
+    return plain, shuffled

@@ -54,6 +54,12 @@ class Tally:
         self._sums += dealing @ values
         self._weights += dealing.sum(axis=1)
 
+    def among(self, places: Indices, players: int) -> "Tally":
+        """These players at their places among more, the others being zero in every row."""
+        wider = Tally(self.bootstrap, players, self._roles)
+        wider.rows, wider._weights, wider._sums[:, places] = self.rows, self._weights, self._sums
+        return wider
+
     @property
     def mean(self) -> Floats:
         return self._sums.sum(axis=0) / (self._weights.sum() or np.nan)
@@ -73,9 +79,13 @@ class Tally:
 
     def _deviations(self, counts: Floats) -> Floats:
         some = slice(counts.shape[1])
-        centred = self._sums[some] - self._weights[some, None] * self.mean
+        used = np.flatnonzero(self._sums.any(axis=0))  # few, in a wide table
+        centred = self._sums[some, used] - self._weights[some, None] * self.mean[used]
         weights = counts @ self._weights[some]
-        return self._roles * (counts @ centred) / np.where(weights > 0, weights, np.inf)[:, None]
+        weights = np.where(weights > 0, weights, np.inf)[:, None]
+        deviations = np.zeros((len(counts), self._sums.shape[1]))
+        deviations[:, used] = self._roles * (counts @ centred) / weights
+        return deviations
 
 
 def interval(replicates: Floats | Indices, level: float = 0.95) -> Floats:

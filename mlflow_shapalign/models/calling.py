@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from joblib import parallel_config
 
-from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.errors import CellError, ShapAlignError
+from mlflow_shapalign.data import LARGEST, Floats, Indices, Table
+from mlflow_shapalign.errors import CellError, DataError, ShapAlignError
 from mlflow_shapalign.models.ensemble import LEAF
-from mlflow_shapalign.models.model import Member, Model, Trees
+from mlflow_shapalign.models.model import Member, Model, Predict, Trees
 
 Step = Callable[[Table], Table]
 ONE_AT_A_TIME = threading.RLock()  # for library calls that are not safe in threads
@@ -79,6 +79,29 @@ class After:
     def __call__(self, rows: Table) -> Any:
         with library_call():
             return self.function(self.step(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class _Finite:
+    predict: Predict
+
+    def __call__(self, rows: Table) -> Floats:
+        output = self.predict(rows)
+        if not (usable := np.abs(output) < LARGEST).all():
+            raise DataError(
+                f"The model predicts {np.asarray(output)[~usable][0]:.3g} for a row, as given or "
+                "with values from other rows. Importance needs a finite prediction, below "
+                f"{LARGEST:.0e}, for every such row. Mend the rows or the model."
+            )
+        return output
+
+
+def with_finite_outputs(model: Model) -> Model:
+    """The model, refusing to go on after a NaN, which would spread to every importance."""
+    members = tuple(replace(member, predict=_Finite(member.predict)) for member in model.members)
+    return replace(
+        model, members=members, own_output=model.own_output and _Finite(model.own_output)
+    )
 
 
 class Remembered:

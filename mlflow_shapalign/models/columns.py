@@ -102,7 +102,9 @@ def match(table: Table, inputs: Inputs) -> tuple[Table, Indices]:
 def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) -> Table:
     """The background with the columns of the matched rows, in the same kind of container."""
     width = len(other.names)
-    if _matches_by_name(other, inputs) and (has_names(rows) or inputs.columns):
+    # Columns 0, 1, 2 are names too where X has those very numbers, in another order.
+    same_names = rows.is_frame and other.is_frame and set(rows.names) == set(other.names)
+    if same_names or (_matches_by_name(other, inputs) and (has_names(rows) or inputs.columns)):
         respell = inputs.columns[0].respell if inputs.columns else str
         present = set(other.names)
         own = [name if name in present else respell(name) for name in rows.names]
@@ -120,10 +122,10 @@ def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) 
         data = other.data if other.is_frame else other.frame()
         if not data.columns.equals(rows.data.columns):
             data = data.set_axis(rows.data.columns, axis=1)
-    elif sparse.issparse(rows.data):
-        data = other.data if sparse.issparse(other.data) else sparse.csr_matrix(numbers(other))
+    elif rows.is_sparse:
+        data = other.data if other.is_sparse else sparse.csr_matrix(numbers(other))
     else:
-        data = _array(other)
+        data = other.dense()
     return Table(data, rows.names)
 
 
@@ -160,7 +162,3 @@ def _matches_by_name(table: Table, inputs: Inputs) -> bool:
     """A frame that only counts its columns has names if the model's are those very numbers."""
     own = {column.name for column in inputs.columns or ()}
     return has_names(table) or bool(table.is_frame and own and own <= set(table.names))
-
-
-def _array(table: Table) -> Any:
-    return table.data.toarray() if sparse.issparse(table.data) else np.asarray(table.data)

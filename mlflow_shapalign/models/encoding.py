@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
-from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import CellError, listed
@@ -32,7 +31,7 @@ class Encoder:
     kept: Indices | None = None  # the columns to give, if not all
 
     def __call__(self, rows: Table) -> Floats:
-        if sparse.issparse(rows.data):
+        if rows.is_sparse:
             cells = self._dense(rows.data if self.kept is None else rows.data[:, self.kept])
         else:
             cells = numbers(rows, self.categories)
@@ -51,7 +50,7 @@ class Encoder:
 
     def trees(self, ensemble: Ensemble, rows: Table, tolerance: float = 1e-9) -> Trees:
         """The ensemble over these rows. Of sparse rows, only the columns it uses are made dense."""
-        if not sparse.issparse(rows.data):
+        if not rows.is_sparse:
             return Trees(ensemble, self, np.arange(len(rows.names)), tolerance)
         splits = ensemble.column != LEAF
         kept = np.union1d(ensemble.column[splits], [0])

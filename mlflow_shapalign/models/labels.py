@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlflow_shapalign.data import Floats
+from mlflow_shapalign.data import LARGEST, Floats
 from mlflow_shapalign.errors import CellError, DataError, listed
 from mlflow_shapalign.models.model import Model
 
@@ -85,9 +85,11 @@ def _numbers(column: pd.Series, role: str) -> Floats:
         numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise CellError(f"{role} must hold numbers for this model ({error}).") from None
-    if np.isinf(numbers).any():
-        position = np.isinf(numbers).argmax()
-        raise DataError(f"{role} is infinite at position {position:,}. Mend or drop that row.")
+    if (huge := np.abs(numbers) >= LARGEST).any():
+        raise DataError(
+            f"{role} is infinite at position {huge.argmax():,}, or beyond {LARGEST:.0e}. "
+            "Mend or drop that row."
+        )
     return numbers
 
 

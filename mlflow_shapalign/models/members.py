@@ -54,18 +54,30 @@ def classifier(source: Any, member: Member, classes: Sequence[Any], **details: A
     """`classes` has one sequence of labels per target."""
     labels = tuple(tuple(np.asarray(target, dtype=object).tolist()) for target in classes)
     labels = tuple(tuple(map(_plain, target)) for target in labels)
-    explained = [target[1:] if len(target) == 2 else target for target in labels]
     task: Task = "multilabel" if len(labels) > 1 else "binary"
     if len(labels) == 1 and len(labels[0]) != 2:
         task = "multiclass"
-    names = tuple(
-        f"target {position}: {label}" if len(labels) > 1 else str(label)
-        for position, target in enumerate(explained)
-        for label in target
-    )
+    names = _class_outputs(labels, [f"target {position}" for position in range(len(labels))])
     details = {"scale": "probability"} | details
     return Model(
         source, type(source).__name__, task, (member,), outputs=names, classes=labels, **details
+    )
+
+
+def named_after(model: Model, targets: Sequence[Any]) -> Model:
+    """A model of several targets, with its outputs under the names of y's columns."""
+    if len({target for target in targets if isinstance(target, str)}) < max(2, len(targets)):
+        return model
+    if model.classes:
+        return replace(model, outputs=_class_outputs(model.classes, targets))
+    return replace(model, outputs=tuple(targets))
+
+
+def _class_outputs(classes: Sequence[Sequence[Any]], targets: Sequence[str]) -> tuple[str, ...]:
+    return tuple(
+        f"{target}: {label}" if len(classes) > 1 else str(label)
+        for target, labels in zip(targets, classes, strict=True)
+        for label in (labels[1:] if len(labels) == 2 else labels)
     )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from mlflow_shapalign.data import Indices, Table
 
@@ -49,7 +48,7 @@ def _varied(rows: Table, group: Indices, rng: np.random.Generator) -> Table:
     """Real rows, then mixtures in which rare categories, extremes and gaps are common."""
     most = max(_MOST_PROBE_CELLS // len(group) // 2, 2)
     notable: list[list[int]] = [[] for _ in range(group.max() + 1)]
-    if sparse.issparse(rows.data):
+    if rows.is_sparse:
         firsts = [[row] for row in np.asarray(abs(rows.data).argmax(axis=0)).ravel()]
     else:
         firsts = [_notable_rows(column) for _, column in rows.frame().items()]
@@ -85,7 +84,7 @@ def _differs(first: Table, second: Table) -> NDArray[np.bool_]:
 
 
 def _cells(table: Table) -> NDArray[np.generic]:
-    if sparse.issparse(table.data):
+    if table.is_sparse:
         return table.data.toarray()
     cells = np.asarray(table.data)
     return cells if cells.dtype.kind in "biuf" else cells.astype(object)

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import LimitError
-from mlflow_shapalign.models.calling import behind, library_call
+from mlflow_shapalign.models.calling import behind, library_call, with_finite_outputs
 from mlflow_shapalign.models.columns import (
     Column,
     Selection,
@@ -19,6 +18,7 @@ from mlflow_shapalign.models.columns import (
 from mlflow_shapalign.models.dispatch import inputs_of, model_of
 from mlflow_shapalign.models.given import Given, is_polars
 from mlflow_shapalign.models.labels import Labels, label_frame, read_labels
+from mlflow_shapalign.models.members import named_after
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.wrappers import unwrap
 
@@ -54,8 +54,11 @@ def read_model(
     _check_limit(len(model.outputs), MOST_OUTPUTS, "outputs")
     as_given = source is unwrap(source) and rows.data is X and to_model.is_everything
     for_shap = model.shap_reads_it and as_given and _within_shaps_range(model, given)
-    model = replace(behind(model, to_model, order), source=source, shap_reads_it=for_shap)
+    model = with_finite_outputs(behind(model, to_model, order))
+    model = replace(model, source=source, shap_reads_it=for_shap)
     labels = None if targets is None else read_labels(targets, sample_weight, model)
+    if targets is not None:
+        model = named_after(model, list(targets.columns))
     return Reading(model, rows, background, labels)
 
 
@@ -78,9 +81,7 @@ def _within_shaps_range(model: Model, given: Given) -> bool:
 
 def _is_plain(table: Table) -> bool:
     dtypes = table.data.dtypes if table.is_frame else [table.data.dtype]
-    if sparse.issparse(table.data) or not all(
-        isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes
-    ):
+    if table.is_sparse or not all(isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes):
         return False
     cells = np.asarray(table.sample(_SHAP_CHECKED_ROWS, np.random.default_rng(0)).data)
     return bool(cells.min() > -(2**24) and cells.max() < 2**24)

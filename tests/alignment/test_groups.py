@@ -97,3 +97,19 @@ def test_the_hr_data_has_fifteen_correlated_pairs(data_folder):
     pairs = analysis_of(hr_attrition(data_folder)[0]).correlated_pairs
     assert len(pairs) == 15
     assert pairs.iloc[0].tolist() == ["JobLevel", "MonthlyIncome", pytest.approx(0.95, abs=0.005)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_columns_of_any_magnitude_are_grouped_without_a_warning(rng):
+    a, b = rng.normal(size=(2, 200))
+    X = pd.DataFrame({"a": a, "huge": a * 4e307, "b": b, "tiny": b * 1e-300, "empty": np.nan})
+    analysis = shapalign.analyze(lambda rows: rows.b + np.sign(rows.huge), X, a + b)
+    assert sorted(analysis.groups) == ["a + huge", "b + tiny", "empty"]
+    np.testing.assert_allclose(analysis.correlated_pairs["correlation"], [1, 1])
+
+
+def test_rare_words_that_meet_by_chance_stand_alone(rng):
+    X = normals(rng, 300, 200).abs() * (rng.random((300, 200)) < 0.005)
+    X["new"] = X["york"] = (np.arange(300) % 20 == 0) * rng.random(300) ** 0.1
+    X["york"] **= 9
+    assert list(groups_in(X).values()) == [["new", "york"]]

@@ -33,3 +33,12 @@ def test_ties_count_by_their_expected_overlap(first, second, top_k):
 )
 def test_the_top_set_never_holds_all_features(features, asked, top_k):
     assert choose_top_k(features, asked) == top_k
+
+
+def test_many_unused_players_rank_like_any_tie():
+    importance = np.zeros((3, 12))
+    importance[:, [2, 5, 9]] = [[1, -1, 0], [2, 2, 1e-20], [-1, -2, 3]]
+    ranking, rounded = Ranking.of(importance), importance.round(12)
+    others, own = rounded[:, None, :], rounded[:, :, None]
+    np.testing.assert_array_equal(ranking.ahead, (others > own).sum(axis=2))
+    np.testing.assert_array_equal(ranking.tied, (others == own).sum(axis=2))

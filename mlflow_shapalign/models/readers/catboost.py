@@ -6,7 +6,6 @@ from typing import Any
 import catboost
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import UnsupportedModelError
@@ -130,7 +129,7 @@ def _trees(own: _Own, rows: Table) -> Trees:
 def _pool(model: Any, rows: Table) -> Any:
     """Always of a copy, because CatBoost makes the arrays that it is given read-only."""
     other = _not_numbers(model)
-    if sparse.issparse(rows.data):
+    if rows.is_sparse:
         data = rows.data.copy()
     elif other:
         data = _plain_frame(rows, other)

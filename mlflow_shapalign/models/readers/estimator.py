@@ -122,7 +122,7 @@ class Indicators:
 def as_trained(estimator: Any, rows: Table) -> Any:
     """The rows under the names that the estimator was fitted with, if it has any."""
     names = getattr(estimator, "feature_names_in_", None)
-    if names is None or sparse.issparse(rows.data):
+    if names is None or rows.is_sparse:
         return rows.data
     frame = rows.data if rows.is_frame else rows.frame()
     if len(names) != frame.shape[1] or list(frame.columns) == list(names):

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError, listed
@@ -73,10 +72,7 @@ class _Margin:
     divisor: int
 
     def __call__(self, rows: Table) -> Floats:
-        if sparse.issparse(rows.data):
-            data = rows.data.astype(np.float64)
-        else:
-            data = numbers(rows, self.categories)
+        data = rows.data.astype("f8") if rows.is_sparse else numbers(rows, self.categories)
         raw = self.booster.predict(data, raw_score=True, num_threads=1)
         return members.as_columns(raw) / self.divisor
 

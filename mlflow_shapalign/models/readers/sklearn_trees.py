@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.models import members
@@ -80,7 +79,7 @@ class _OnNumbers:
 
 
 def _as_numbers(rows: Table) -> Table:
-    return rows if sparse.issparse(rows.data) else replace(rows, data=numbers(rows))
+    return rows if rows.is_sparse else replace(rows, data=numbers(rows))
 
 
 def _not_finite(rows: Table) -> Indices:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xgboost
-from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import CellError, DataError, listed
@@ -49,7 +48,9 @@ def inputs(source: Any) -> Inputs:
     if not booster.feature_names:
         return Inputs(booster.num_features())
     coded = _categorical_columns(booster)
-    known = Dump.of(booster[:1]).categories() if coded else {}
+    known = Dump.of(
+        booster
+    ).categories()  # of the whole: some releases drop them from a slice if coded else {}
     return Inputs.named(
         Column(name, "categorical", tuple(known[i]) if i in known else None, _respell)
         if i in coded
@@ -93,7 +94,7 @@ class _Margin:
     linear: bool
 
     def __call__(self, rows: Table) -> Floats:
-        data = rows.data if sparse.issparse(rows.data) else numbers(rows, self.categories)
+        data = rows.data if rows.is_sparse else numbers(rows, self.categories)
         with xgboost.config_context(verbosity=0):
             if self.linear:
                 matrix = xgboost.DMatrix(data, missing=self.missing)
@@ -137,7 +138,7 @@ def _categories(booster: Any, given: Given) -> Categories:
     coded = _categorical_columns(booster)
     if not coded or not holds_categories(given.rows):
         return {}
-    known = Dump.of(booster[:1]).categories()
+    known = Dump.of(booster).categories()  # of the whole: some releases drop them from a slice
     frames = [table.frame() for table in (given.rows, given.background) if table is not None]
     categories = {}
     for position in coded:
