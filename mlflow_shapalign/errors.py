@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_QUOTED = re.compile(r"""(?P<column>(?:column|input) )?(?<!\w)(['"]).*?(?:\2(?!\w)|$)""")
+_VALUE = re.compile(
+    r"""(?P<place>(?:column|input|row) )?(?<![\w/.-])(?:(['"]).*?(?:\2(?!\w)|$)|-?\d[\d.,]*\b)"""
+)
 
 
 class ShapAlignError(Exception):
@@ -23,8 +25,8 @@ class CellError(DataError):
     """A `DataError` whose message may quote the user's values, and so must not be stored whole."""
 
     def without_values(self, message: str) -> str:
-        """Blank all that is quoted, except the names of columns."""
-        return _QUOTED.sub(lambda found: found[0] if found["column"] else "[value]", message)
+        """Blank numbers and all that is quoted, except where they name a column or a row."""
+        return _VALUE.sub(lambda found: found[0] if found["place"] else "[value]", message)
 
 
 class LimitError(ShapAlignError):

@@ -16,7 +16,7 @@ from mlflow_shapalign.errors import DataError, listed
 # the change in the root of the share, on which that noise is about even: 0.15 is 0 to 2.3%,
 # 5% to 14%, or 40% to 61%.
 _LARGE = 0.15
-_NEAR_COPY = 0.9
+_NEAR_COPY = 0.95
 _FALSE_ALARM = 0.05  # over all features together
 
 
@@ -51,11 +51,19 @@ def compare(baseline: Analysis, candidate: Analysis) -> Comparison:
     along = (shifts["shift"] * np.sign(group_shifts["shift"])).groupby(group).rank(ascending=False)
     speaks = (along == 1) & ~moved.groupby(group).transform("any")
     # A leak drains its correlated partners too. Only near copies may trade credit without bound.
-    jumped = moved & _moved(of_groups(copies), 2 * _LARGE)
+    copy_shifts = of_groups(copies)
+    jumped = moved & _moved(copy_shifts, 2 * _LARGE)
+    # A model trained while an input was dead ignores it, whatever rows it is analysed on.
+    dropped = (
+        moved
+        & (shifts["candidate"] == 0)
+        & _moved(copy_shifts, _LARGE / 2)
+        & (copy_shifts["shift"] < 0)
+    )
     # With the training rows as background, a feature keeps its SHAP values when its input dies.
     dead = set(candidate.scope.constant_features) - set(baseline.scope.constant_features)
     died = features.isin(dead) & (np.sqrt(shifts["baseline"]) >= _LARGE)
-    movers = (group_moved & (moved | speaks)) | jumped | died
+    movers = (group_moved & (moved | speaks)) | jumped | dropped | died
     size = _size(shifts).where(~died, np.sqrt(shifts["baseline"]))
     by_size = size.sort_values(ascending=False, kind="stable").index
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlflow_shapalign.alignment.association import STRONG
 from mlflow_shapalign.alignment.grouping import Dependence
-from mlflow_shapalign.alignment.results import Agreement, Recommendation
+from mlflow_shapalign.alignment.results import FAR_BELOW, Agreement, Recommendation
 from mlflow_shapalign.alignment.sample import Sample
 from mlflow_shapalign.alignment.study import Study
 from mlflow_shapalign.errors import listed
@@ -18,7 +18,6 @@ _RELIED_ON = 0.02
 _MOST_DISPUTES = 3
 _LARGEST_ID = 2.0**64  # a float beyond it is whole for lack of digits
 _TREES_READ = 300
-_FAR_BELOW = 0.15  # of agreement, under PFI's own
 _ID_WORD = re.compile(
     r"(^|[\W_])(?i:id|uuid|key|index|number|no|nr)$|[a-z](Id|ID|Key|Index|Number|No)$"
 )
@@ -147,7 +146,7 @@ def _about_agreement(
     # Swapped neighbours cost much agreement in a short list, so the top sets must differ too.
     leading = (importance.filter(regex="_rank$") <= features.top_k).T
     same_top = leading.eq(leading.loc["permutation_rank"]).all(axis=1).sum() > 1
-    if not same_top and best(features) < (features.permutation or 0) - _FAR_BELOW:
+    if not same_top and best(features) < (features.permutation or 0) - FAR_BELOW:
         advice = f" Look at the groups, where agreement is {best(groups):.0%}." if groups else ""
         yield (
             f"SHAP agrees with permutation importance by at most {best(features):.0%}, against "

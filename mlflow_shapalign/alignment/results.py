@@ -1,15 +1,16 @@
 """What an analysis and a comparison hold. Their JSON form is the stored format."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
 
 from mlflow_shapalign.alignment.summary import summarize_analysis, summarize_comparison
 from mlflow_shapalign.models.model import Task
 
 SCHEMA_VERSION = 1
+FAR_BELOW = 0.15  # an agreement this far under PFI's own means that PFI does not back a ranking
 PERTURBATIONS = ("tree_path_dependent", "interventional")
 METHODS = ("permutation", *PERTURBATIONS)
 
@@ -170,6 +171,15 @@ class Analysis(_Result):
     replicates: Annotated[pd.DataFrame, _table_with(), _AS_JSON]
     # With `log_shap_values`: the columns row (position in X), output, then one per feature.
     shap_values: Annotated[pd.DataFrame, _table_with()] | None = Field(None, exclude=True)
+
+    @model_validator(mode="after")
+    def _replicates_fit(self) -> Self:
+        if (
+            len(self.replicates) < 2
+            or not self.replicates.columns.isin(self.importance.index).all()
+        ):
+            raise ValueError("the replicates are missing, or are of other features")
+        return self
 
     def __str__(self) -> str:
         return summarize_analysis(self)

@@ -69,7 +69,7 @@ def _class_indices(labels: pd.Series, classes: Sequence[Any]) -> Floats:
         label: by_value.get(label, by_text.get(_as_text(label))) for label in distinct.tolist()
     }
     if unseen := [label for label, index in found.items() if index is None]:
-        raise DataError(
+        raise CellError(
             f"y has labels that the model never saw: {listed(unseen)}. "
             f"Its classes are {listed(classes)}. Encode y as it was for training."
         )

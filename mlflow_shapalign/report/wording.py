@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from mlflow_shapalign.alignment.results import Analysis, Comparison
+from mlflow_shapalign.alignment.results import FAR_BELOW, Analysis, Comparison
 
 METHOD_NAMES = {
     "permutation": "PFI",
@@ -21,8 +21,7 @@ VERDICT_NAMES = {
     "inconclusive": "Inconclusive",
     "interventional_only": "Interventional only",
 }
-# PFI backs a ranking whose agreement is within this gap of PFI's own, and this share of it.
-_CONFIRMING_GAP = 0.15
+# PFI backs a ranking whose agreement is not far below PFI's own, and at least this share of it.
 _CONFIRMING_SHARE = 0.8
 
 
@@ -129,7 +128,7 @@ def _against_pfi(analysis: Analysis) -> Check:
         f"{shap:.0%} agreement, averaged over the top 1 to {agreement.top_k}. "
         f"PFI with itself has {own:.0%}."
     )
-    if shap >= max(own - _CONFIRMING_GAP, _CONFIRMING_SHARE * own):
+    if shap >= max(own - FAR_BELOW, _CONFIRMING_SHARE * own):
         return Check(True, "PFI backs the ranking", detail)
     return Check(False, "PFI ranks differently", detail)
 

@@ -110,3 +110,13 @@ def test_a_new_copy_that_takes_the_credit_is_no_alarm():
     found = shapalign.compare(retrained(X, y), retrained(X.assign(copy=X.x0).iloc[:, ::-1], y))
     assert (found.changed, found.added) == (False, ["copy"])
     assert set(found.moved_within_groups.index) == {"copy", "x0"}
+
+
+@pytest.mark.parametrize("dead", [["MonthlyIncome"], ["StockOptionLevel"], ["Age", "JobRole"]])
+def test_a_model_trained_on_a_dead_input_is_caught_on_clean_rows(data_folder, dead):
+    X_train, X, y_train, y = split(*hr_attrition(data_folder))
+    broken = X_train.assign(**{name: X_train[name].array.take([0] * len(X_train)) for name in dead})
+    found = shapalign.compare(
+        *(shapalign.analyze(booster(rows, y_train), X, y) for rows in (X_train, broken))
+    )
+    assert set(found.movers.index[: len(dead)]) == set(dead)

@@ -102,6 +102,8 @@ def test_categorical_splits(max_cat_to_onehot):
 @needs_stored_categories
 def test_categories_are_matched_by_value_and_unseen_ones_are_named():
     X, y = with_categories()
+    # Releases 3.1 and 3.2 garble the names that they store, unless these are ASCII.
+    X["b c"] = X["b c"].cat.rename_categories(lambda name: name.replace("ó", "o"))
     model = regressor().fit(X, y)
     assert_exact(model, X, model.predict, given=lambda X: X.astype({"b c": str, "e": int}))
     reordered = X.assign(e=X["e"].cat.reorder_categories([30, 20, 10]))

@@ -26,7 +26,12 @@ from mlflow_shapalign.models.encoding import (
 from mlflow_shapalign.models.given import Given
 from mlflow_shapalign.models.members import Objective
 from mlflow_shapalign.models.model import Model, Trees
-from mlflow_shapalign.models.readers.xgboost_dump import LOG_OBJECTIVES, Dump, read_ensemble
+from mlflow_shapalign.models.readers.xgboost_dump import (
+    LOG_OBJECTIVES,
+    Dump,
+    names_in,
+    read_ensemble,
+)
 
 _TOLERANCE = 1e-5  # XGBoost adds its leaves in float32
 _OBJECTIVES = {
@@ -48,9 +53,7 @@ def inputs(source: Any) -> Inputs:
     if not booster.feature_names:
         return Inputs(booster.num_features())
     coded = _categorical_columns(booster)
-    known = Dump.of(
-        booster
-    ).categories()  # of the whole: some releases drop them from a slice if coded else {}
+    known = Dump.of(booster).categories() if coded else {}
     return Inputs.named(
         Column(name, "categorical", tuple(known[i]) if i in known else None, _respell)
         if i in coded
@@ -143,7 +146,7 @@ def _categories(booster: Any, given: Given) -> Categories:
     categories = {}
     for position in coded:
         columns = [frame.iloc[:, position] for frame in frames]
-        if position in known:
+        if position in known and not _stored_garbled(columns[0], known[position]):
             categories[position] = category_index(known[position])
             _refuse_unseen(columns, categories[position])
         elif isinstance(columns[0].dtype, pd.CategoricalDtype):  # XGBoost takes the user's codes
@@ -154,6 +157,15 @@ def _categories(booster: Any, given: Given) -> Categories:
                 "releases from 3.1 on do. Give the column its category dtype from training."
             )
     return categories
+
+
+def _stored_garbled(column: pd.Series, stored: list[Any]) -> bool:
+    """Releases 3.1 and 3.2 cut UTF-8 names by their lengths in letters, in the input as well."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    names = list(map(str, column.cat.categories))
+    cut = names_in("".join(names).encode(), np.cumsum([0, *map(len, names)]))
+    return cut == stored and cut != names
 
 
 def _refuse_unseen(columns: list[pd.Series], known: pd.Index) -> None:

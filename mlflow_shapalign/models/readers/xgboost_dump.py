@@ -86,8 +86,11 @@ def read_ensemble(dump: Dump, rounds: int, outputs: int) -> Ensemble:
 def _category_names(stored: dict[str, Any]) -> list[Any]:
     if "offsets" not in stored:
         return stored["values"].tolist()
-    text = stored["values"].tobytes()
-    return [text[start:end].decode(errors="replace") for start, end in pairwise(stored["offsets"])]
+    return names_in(stored["values"].tobytes(), stored["offsets"])
+
+
+def names_in(text: bytes, offsets: Any) -> list[str]:
+    return [text[start:end].decode(errors="replace") for start, end in pairwise(offsets)]
 
 
 def _vectors(tree: dict[str, Any], width: int) -> Floats:
