@@ -90,9 +90,22 @@ def test_the_wrapper_stops_at_the_best_iteration_and_the_booster_does_not():
     assert_exact(booster, X, lambda X: booster.predict(xgboost.DMatrix(X)))
 
 
+def with_ascii_categories():
+    X, y = with_categories()
+    return X.assign(**{"b c": X["b c"].cat.rename_categories(lambda n: n.replace("ó", "o"))}), y
+
+
+def test_categories_that_some_releases_garble_are_read_rightly():
+    X, y = with_categories()
+    X["e"] = X["e"].cat.rename_categories(["Genève", "Köln", "Zürich"])
+    X = X.drop(columns="b c")
+    model = regressor().fit(X, y)
+    assert_exact(model, X, model.predict)
+
+
 @pytest.mark.parametrize("max_cat_to_onehot", [1, 100])
 def test_categorical_splits(max_cat_to_onehot):
-    X, y = with_categories()
+    X, y = with_ascii_categories()
     X.loc[::7, "b c"] = None
     model = regressor(max_cat_to_onehot=max_cat_to_onehot).fit(X, y)
     assert_exact(model, X, model.predict)
@@ -101,9 +114,7 @@ def test_categorical_splits(max_cat_to_onehot):
 
 @needs_stored_categories
 def test_categories_are_matched_by_value_and_unseen_ones_are_named():
-    X, y = with_categories()
-    # Releases 3.1 and 3.2 garble the names that they store, unless these are ASCII.
-    X["b c"] = X["b c"].cat.rename_categories(lambda name: name.replace("ó", "o"))
+    X, y = with_ascii_categories()
     model = regressor().fit(X, y)
     assert_exact(model, X, model.predict, given=lambda X: X.astype({"b c": str, "e": int}))
     reordered = X.assign(e=X["e"].cat.reorder_categories([30, 20, 10]))
@@ -113,7 +124,7 @@ def test_categories_are_matched_by_value_and_unseen_ones_are_named():
 
 
 def test_codes_given_as_numbers():
-    X, y = with_categories()
+    X, y = with_ascii_categories()
     X = X.assign(**{"b c": X["b c"].cat.codes, "e": X["e"].cat.codes}).to_numpy(float)
     model = regressor(feature_types=["q", "c", "q", "c"]).fit(X, y)
     X[:14, 3] = np.resize([-0.5, 0.7, -3, np.nan, 1e12, 99, 1], 14)

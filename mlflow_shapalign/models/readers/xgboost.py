@@ -165,7 +165,13 @@ def _stored_garbled(column: pd.Series, stored: list[Any]) -> bool:
         return False
     names = list(map(str, column.cat.categories))
     cut = names_in("".join(names).encode(), np.cumsum([0, *map(len, names)]))
-    return cut == stored and cut != names
+    garbled = cut == stored and cut != names
+    if garbled and len(set(cut)) < len(cut):
+        raise DataError(
+            f"This XGBoost release confuses the categories of {column.name!r} in its own "
+            "predictions, as their names are not ASCII. Rename them or upgrade, and train again."
+        )
+    return garbled
 
 
 def _refuse_unseen(columns: list[pd.Series], known: pd.Index) -> None:
