@@ -41,9 +41,7 @@ class Study:
         cls, model: Any, X: Any, y: Any, background: Any, sample_weight: Any, settings: Settings
     ) -> Self:
         stopwatch, given = Stopwatch(settings.time_limit), Table.of(X)
-        reading = read_model(
-            model, given.data, y, background=background, sample_weight=sample_weight
-        )
+        reading = read_model(model, X, y, background=background, sample_weight=sample_weight)
         rows, labels = reading.rows, reading.labels
         check_columns(given, rows, settings)
         features = Players.of(rows.names, fixed=settings.fixed)

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBRegressor
 
-from mlflow_shapalign import explain
+from mlflow_shapalign import analyze, explain
 from mlflow_shapalign.errors import DataError, UnsupportedModelError
 from mlflow_shapalign.models.reading import expected_columns, read_model
 from tests.models.checks import assert_estimated, assert_exact, numeric
@@ -204,6 +204,7 @@ def test_steps_get_polars_tables_if_they_were_written_for_them(people):
     doubled = pre.FunctionTransformer(lambda X: X.select("age", pl.col("pay") * 2))
     model = make_pipeline(doubled, tree()).fit(pl.from_pandas(X), y)
     assert_exact(model, X, lambda X: model.predict(pl.from_pandas(X)), given=pl.from_pandas)
+    assert analyze(model, pl.from_pandas(X), y).scope.exact
     model = make_pipeline(Derived(), by_type(), tree()).fit(X, y)
     assert_exact(model, X, model.predict, given=pl.from_pandas)
 
