@@ -1,42 +1,72 @@
 """Check both Tree SHAP settings against permutation importance for every model logged to MLflow.
 
-MLflow imports this package while it starts, so every public name is loaded on first use.
+MLflow imports this package while it starts, so the public names are loaded on first use.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mlflow_shapalign.version import __version__
+
 if TYPE_CHECKING:
-    from mlflow_shapalign.alignment.analyze import analyze as analyze
-    from mlflow_shapalign.alignment.compare import compare as compare
-    from mlflow_shapalign.alignment.results import Analysis as Analysis
-    from mlflow_shapalign.alignment.results import Comparison as Comparison
-    from mlflow_shapalign.errors import ShapAlignError as ShapAlignError
-    from mlflow_shapalign.importance.api import explain as explain
-    from mlflow_shapalign.importance.api import permutation_importance as permutation_importance
-    from mlflow_shapalign.report.page import render as render
-    from mlflow_shapalign.settings import Settings as Settings
-    from mlflow_shapalign.tracking.hook import autolog as autolog
-    from mlflow_shapalign.tracking.store import load_analysis as load_analysis
-    from mlflow_shapalign.tracking.store import log_analysis as log_analysis
-    from mlflow_shapalign.tracking.versions import compare_versions as compare_versions
+    from mlflow_shapalign.analysis.analyze import analyze
+    from mlflow_shapalign.comparison.compare import compare
+    from mlflow_shapalign.errors import (
+        DataError,
+        LimitError,
+        SettingsError,
+        ShapAlignError,
+        UnsupportedModelError,
+    )
+    from mlflow_shapalign.importance.permutation.importance import permutation_importance
+    from mlflow_shapalign.importance.shapley.explain import explain
+    from mlflow_shapalign.report.page import render
+    from mlflow_shapalign.results.analysis import Analysis
+    from mlflow_shapalign.results.comparison import Comparison
+    from mlflow_shapalign.settings import Settings
+    from mlflow_shapalign.tracking.autolog.hook import autolog
+    from mlflow_shapalign.tracking.registry.versions import compare_versions
+    from mlflow_shapalign.tracking.storage.store import load_analysis, log_analysis
 
 _MODULE_OF = {
-    "Analysis": "alignment.results",
-    "Comparison": "alignment.results",
+    "Analysis": "results.analysis",
+    "Comparison": "results.comparison",
     "Settings": "settings",
+    "DataError": "errors",
+    "LimitError": "errors",
+    "SettingsError": "errors",
     "ShapAlignError": "errors",
-    "analyze": "alignment.analyze",
-    "autolog": "tracking.hook",
-    "compare": "alignment.compare",
-    "compare_versions": "tracking.versions",
-    "explain": "importance.api",
-    "load_analysis": "tracking.store",
-    "log_analysis": "tracking.store",
-    "permutation_importance": "importance.api",
+    "UnsupportedModelError": "errors",
+    "analyze": "analysis.analyze",
+    "autolog": "tracking.autolog.hook",
+    "compare": "comparison.compare",
+    "compare_versions": "tracking.registry.versions",
+    "explain": "importance.shapley.explain",
+    "load_analysis": "tracking.storage.store",
+    "log_analysis": "tracking.storage.store",
+    "permutation_importance": "importance.permutation.importance",
     "render": "report.page",
 }
-__all__ = list(_MODULE_OF)
+__all__ = [
+    "Analysis",
+    "Comparison",
+    "DataError",
+    "LimitError",
+    "Settings",
+    "SettingsError",
+    "ShapAlignError",
+    "UnsupportedModelError",
+    "__version__",
+    "analyze",
+    "autolog",
+    "compare",
+    "compare_versions",
+    "explain",
+    "load_analysis",
+    "log_analysis",
+    "permutation_importance",
+    "render",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,9 +3,9 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypedDict
 
 import yaml
 from pydantic import (
@@ -22,6 +22,24 @@ from mlflow_shapalign.errors import SettingsError, listed, suggestion
 
 ENVIRONMENT_PREFIX = "MLFLOW_SHAPALIGN_"
 _MAX_ROWS = 10_000
+
+
+class SettingsKeywords(TypedDict, total=False):
+    """The settings as keyword arguments, for editors and type checkers. See `Settings`."""
+
+    top_k: int | None
+    sample_sizes: Sequence[int] | None
+    max_rows: int | None
+    background_size: int
+    n_repeats: int
+    metric: str | Callable[..., float] | None
+    groups: Mapping[str, Sequence[str]] | str | os.PathLike[str] | None
+    fixed: Sequence[str]
+    time_limit: float | None
+    n_jobs: int | None
+    random_state: int
+    log_shap_values: bool
+    compare_to: str | None
 
 
 class Settings(BaseModel):

@@ -29,9 +29,9 @@ def analyze(
     settings, files = options.settings_of(chosen), options.open_files(chosen)
     folder = options.output_folder(output)
     progress(f"Analysing {model_uri}")
-    from mlflow_shapalign.tracking.connection import connect
-    from mlflow_shapalign.tracking.files import save
-    from mlflow_shapalign.tracking.reanalysis import analyze_alike, analyze_logged
+    from mlflow_shapalign.tracking.compat.connection import connect
+    from mlflow_shapalign.tracking.loading.reanalysis import analyze_alike, analyze_logged
+    from mlflow_shapalign.tracking.storage.artifacts import save
 
     connect(tracking_uri)
     if no_log:

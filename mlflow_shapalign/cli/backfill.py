@@ -36,8 +36,8 @@ def backfill(
     if bool(experiment) == bool(model):
         raise click.UsageError("Give either --experiment or --model.")
     settings, files = options.settings_of(chosen), options.open_files(chosen)
-    from mlflow_shapalign.tracking.backfill import STATUSES, backfill, find_models
-    from mlflow_shapalign.tracking.connection import connect
+    from mlflow_shapalign.tracking.compat.connection import connect
+    from mlflow_shapalign.tracking.registry.backfill import STATUSES, backfill, find_models
 
     connect(tracking_uri)
     uris, found = find_models(experiment, model), {}

@@ -39,9 +39,9 @@ def compare(
         afresh = dict(options.settings_of(chosen), eval_data=options.open_files(chosen))
     folder = options.output_folder(output)
     progress(f"Comparing {candidate_uri} with {baseline_uri}")
-    from mlflow_shapalign.tracking.connection import connect
-    from mlflow_shapalign.tracking.files import save
-    from mlflow_shapalign.tracking.versions import compare_versions
+    from mlflow_shapalign.tracking.compat.connection import connect
+    from mlflow_shapalign.tracking.registry.versions import compare_versions
+    from mlflow_shapalign.tracking.storage.artifacts import save
 
     connect(tracking_uri)
     comparison = compare_versions(baseline_uri, candidate_uri, log=not no_log, **afresh)

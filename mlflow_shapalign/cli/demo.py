@@ -30,11 +30,11 @@ def demo(folder: str | None) -> Reply:
     in_project = os.environ.get("MLFLOW_RUN_ID") and not folder
     home = None if in_project else Path(folder or _default_folder()).resolve()
     progress("Training two LightGBM models on scikit-learn's breast cancer data")
-    from mlflow_shapalign.tracking.connection import Addresses
+    from mlflow_shapalign.tracking.compat.connection import Addresses
     from mlflow_shapalign.tracking.demo import STORY, train_two_versions
-    from mlflow_shapalign.tracking.store import load_analysis
-    from mlflow_shapalign.tracking.tags import without_password
-    from mlflow_shapalign.tracking.versions import compare_versions
+    from mlflow_shapalign.tracking.registry.versions import compare_versions
+    from mlflow_shapalign.tracking.storage.store import load_analysis
+    from mlflow_shapalign.tracking.storage.tags import without_password
 
     first, second = train_two_versions(home)
     analysis = load_analysis(first)

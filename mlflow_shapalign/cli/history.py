@@ -11,7 +11,7 @@ from mlflow_shapalign.cli.command import Reply, command, progress
 from mlflow_shapalign.errors import ShapAlignError, listed
 
 if TYPE_CHECKING:
-    from mlflow_shapalign.tracking.history import Entry
+    from mlflow_shapalign.tracking.registry.history import Entry
 
 _FEATURES_SHOWN = 6
 _MOVERS_SHOWN = 3
@@ -38,8 +38,8 @@ def history(model_name: str, plot: str, no_plot: bool, tracking_uri: str | None)
     if not plot.lower().endswith((".png", ".svg", ".pdf")):
         raise ShapAlignError(f"--plot must name a PNG, SVG or PDF file, but is {plot!r}.")
     progress(f"Reading the versions of {model_name}")
-    from mlflow_shapalign.tracking.connection import connect
-    from mlflow_shapalign.tracking.history import history, shares_and_verdicts
+    from mlflow_shapalign.tracking.compat.connection import connect
+    from mlflow_shapalign.tracking.registry.history import history, shares_and_verdicts
 
     connect(tracking_uri)
     entries = history(model_name.removeprefix("models:/"))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from mlflow_shapalign.errors import DataError, listed, suggestion
-from mlflow_shapalign.models.columns import Column
+from mlflow_shapalign.models.inputs.columns import Column
 
 
 def folded(text: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from mlflow_shapalign.datafile.files import TEXT, Cells
+from mlflow_shapalign.datafile.formats import TEXT, Cells
 from mlflow_shapalign.datafile.names import folded
 from mlflow_shapalign.datafile.numbers import (
     NOTATIONS,
@@ -22,7 +22,7 @@ from mlflow_shapalign.datafile.numbers import (
     without_missing,
 )
 from mlflow_shapalign.errors import CellError, listed
-from mlflow_shapalign.models.columns import Column
+from mlflow_shapalign.models.inputs.columns import Column
 
 logger = logging.getLogger("mlflow.shapalign")
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
-from mlflow_shapalign.importance.checked import BLOCK_CELLS
+from mlflow_shapalign.importance.compiled import BLOCK_CELLS
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.models.model import Predict
 

@@ -8,32 +8,32 @@ from typing import Any
 
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
 from mlflow_shapalign.models.calling import behind, cause
-from mlflow_shapalign.models.columns import Inputs, Selection, has_names, positions
-from mlflow_shapalign.models.given import Given
+from mlflow_shapalign.models.context import ReaderContext
+from mlflow_shapalign.models.inputs.columns import Inputs, Selection, has_names, positions
 from mlflow_shapalign.models.model import Model
-from mlflow_shapalign.models.readers import estimator, function
+from mlflow_shapalign.models.readers.black_box import estimator, function
 from mlflow_shapalign.models.wrappers import lineage, overridden, unwrap
 
 _TRIED_ROWS = 200
 _READER_OF = {
-    "autogluon.TabularPredictor": "autogluon",
-    "catboost.CatBoost": "catboost",
-    "lightgbm.Booster": "lightgbm",
-    "lightgbm.LGBMModel": "lightgbm",
-    "mlflow.PyFuncModel": "pyfunc",
-    "sklearn.BaggingClassifier": "sklearn_trees",
-    "sklearn.BaggingRegressor": "sklearn_trees",
-    "sklearn.BaseDecisionTree": "sklearn_trees",
-    "sklearn.BaseGradientBoosting": "sklearn_trees",
-    "sklearn.BaseHistGradientBoosting": "hist_boosting",
-    "sklearn.BaseThresholdClassifier": "thresholded",
-    "sklearn.ForestClassifier": "sklearn_trees",
-    "sklearn.ForestRegressor": "sklearn_trees",
-    "sklearn.MultiOutputClassifier": "per_target",
-    "sklearn.MultiOutputRegressor": "per_target",
-    "sklearn.Pipeline": "pipeline",
-    "xgboost.Booster": "xgboost",
-    "xgboost.XGBModel": "xgboost",
+    "autogluon.TabularPredictor": "autogluon.reader",
+    "catboost.CatBoost": "catboost.reader",
+    "lightgbm.Booster": "lightgbm.reader",
+    "lightgbm.LGBMModel": "lightgbm.reader",
+    "mlflow.PyFuncModel": "black_box.pyfunc",
+    "sklearn.BaggingClassifier": "sklearn.trees",
+    "sklearn.BaggingRegressor": "sklearn.trees",
+    "sklearn.BaseDecisionTree": "sklearn.trees",
+    "sklearn.BaseGradientBoosting": "sklearn.trees",
+    "sklearn.BaseHistGradientBoosting": "sklearn.hist_boosting",
+    "sklearn.BaseThresholdClassifier": "sklearn.thresholded",
+    "sklearn.ForestClassifier": "sklearn.trees",
+    "sklearn.ForestRegressor": "sklearn.trees",
+    "sklearn.MultiOutputClassifier": "sklearn.per_target",
+    "sklearn.MultiOutputRegressor": "sklearn.per_target",
+    "sklearn.Pipeline": "sklearn.pipeline",
+    "xgboost.Booster": "xgboost.reader",
+    "xgboost.XGBModel": "xgboost.reader",
 }
 # imbalanced-learn's Pipeline has its own predict only to skip the samplers, as our reader does.
 _LIBRARIES = {"imblearn", *(name.partition(".")[0] for name in _READER_OF)}
@@ -55,7 +55,7 @@ def inputs_of(source: Any) -> Inputs:
         ) from error
 
 
-def model_of(source: Any, given: Given) -> Model:
+def model_of(source: Any, given: ReaderContext) -> Model:
     """The model as a function of rows that have its own columns in its own order."""
     source = unwrap(source)
     reader = _reader(source)
@@ -73,14 +73,14 @@ def model_of(source: Any, given: Given) -> Model:
     return model
 
 
-def matched_model(source: Any, given: Given) -> Model:
+def matched_model(source: Any, given: ReaderContext) -> Model:
     """The model as a function of rows that have its columns by name, in any order."""
     inputs = inputs_of(source) if has_names(given.rows) else Inputs()
     selection = Selection(positions(given.rows, inputs), len(given.rows.names))
     return behind(model_of(source, given.through(selection)), selection, selection.order)
 
 
-def _black_box(source: Any, given: Given, why: str) -> Model:
+def _black_box(source: Any, given: ReaderContext, why: str) -> Model:
     if estimator.target_classes(source) or "sklearn.RegressorMixin" in lineage(source):
         return estimator.read(source, given, why)
     model = function.read(source, given, why)

@@ -12,8 +12,9 @@ from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.models.calling import cause
 from mlflow_shapalign.models.ensemble import mapped_outputs
 from mlflow_shapalign.models.links import IDENTITY, Sigmoid, Softmax
-from mlflow_shapalign.models.model import Member, Model, Predict, Task, Trees
+from mlflow_shapalign.models.model import Member, Model, Predict, Trees
 from mlflow_shapalign.models.wrappers import lineage
+from mlflow_shapalign.results.names import Task
 
 MOST_NODES = 50_000_000
 MOST_LEAF_VALUES = 250_000_000  # nodes x outputs per leaf: 2 GB

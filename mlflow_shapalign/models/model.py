@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.models.ensemble import Ensemble
 from mlflow_shapalign.models.links import IDENTITY, Link
+from mlflow_shapalign.results.names import Task
 
-Task = Literal["regression", "binary", "multiclass", "multilabel", "ranking"]
 # Takes a block of rows with the model's features, and gives (rows, outputs).
 Predict = Callable[[Table], Floats]
 
@@ -61,7 +61,6 @@ class Model:
     has_probabilities: bool = True  # False: a classifier's response is a decision score
     threshold: float = 0.5  # a binary response above it means the second class
     own_output: Predict | None = None  # where the library computes the whole output itself
-    shap_reads_it: bool = False  # shap.TreeExplainer(source) is right on these rows as they are
     one_target: bool = False  # all outputs predict the same target, as quantiles do
 
     def weighted_sum(self, terms: Iterable[Floats]) -> Floats:

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from mlflow_shapalign.alignment.results import Analysis, Comparison
 from mlflow_shapalign.report.page import compose
 from mlflow_shapalign.report.pictures import draw_pictures
 from mlflow_shapalign.report.plots import plot_summary
 from mlflow_shapalign.report.plots.png import to_png
 from mlflow_shapalign.report.spreadsheet import write_csv
 from mlflow_shapalign.report.wording import shifts_by_status
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.comparison import Comparison
 
 
 def write_bundle(result: Analysis | Comparison, folder: Path) -> None:

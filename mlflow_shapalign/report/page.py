@@ -8,12 +8,14 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mlflow_shapalign.alignment.results import Analysis, Comparison
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.report import palette, tables, wording
 from mlflow_shapalign.report.pictures import draw_pictures
 from mlflow_shapalign.report.plots.lettering import can_draw
 from mlflow_shapalign.report.snippet import snippet
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.names import METHOD_LABELS
 
 MOST_BYTES = 2_000_000
 # The most rows of a table. Very long names can make a page need the smaller ones.
@@ -28,7 +30,12 @@ _TEMPLATES = Environment(
     optimized=False,  # most processes render once, and optimising takes longer than it saves
 )
 _TEMPLATES.globals.update(
-    palette=palette, tables=tables, wording=wording, snippet=snippet, can_draw=can_draw
+    METHOD_LABELS=METHOD_LABELS,
+    palette=palette,
+    tables=tables,
+    wording=wording,
+    snippet=snippet,
+    can_draw=can_draw,
 )
 _TEMPLATES.filters.update(
     number=wording.number,

@@ -1,9 +1,10 @@
 """Which pictures a result has."""
 
-from mlflow_shapalign.alignment.results import Analysis, Comparison
 from mlflow_shapalign.report import plots
 from mlflow_shapalign.report.plots.png import to_png
 from mlflow_shapalign.report.wording import has_groups
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.comparison import Comparison
 
 
 def draw_pictures(result: Analysis | Comparison) -> dict[str, bytes]:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.report import wording
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.names import METHOD_LABELS
 
 _MOST_OUTPUTS = 30
 _STOPPED = {
@@ -101,7 +102,7 @@ def facts(analysis: Analysis) -> dict[str, str]:
         settings["groups"] = f"{len(groups):,} given"
     scored = "permutation" in wording.methods_run(analysis)
     agreements = [
-        f"{wording.METHOD_NAMES[method]} {share:.0%}"
+        f"{METHOD_LABELS[method]} {share:.0%}"
         for method in wording.methods_run(analysis)
         if (share := getattr(agreement, method)) is not None
     ]

@@ -2,18 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import pandas as pd
 
-from mlflow_shapalign.alignment.results import FAR_BELOW, Analysis, Comparison
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.text import counted
 
-METHOD_NAMES = {
-    "permutation": "PFI",
-    "tree_path_dependent": "Path-dependent",
-    "interventional": "Interventional",
-    "group_shapley": "Group Shapley",
-}
 VERDICT_NAMES = {
     "interventional_better": "Interventional better",
     "path_dependent_better": "Path-dependent better",
@@ -21,17 +16,6 @@ VERDICT_NAMES = {
     "inconclusive": "Inconclusive",
     "interventional_only": "Interventional only",
 }
-# PFI backs a ranking whose agreement is not far below PFI's own, and at least this share of it.
-_CONFIRMING_SHARE = 0.8
-
-
-@dataclass(frozen=True)
-class Check:
-    """One reason to trust a result, or to take care."""
-
-    passed: bool
-    title: str
-    detail: str
 
 
 def number(value: float) -> str:
@@ -47,10 +31,6 @@ def percent(share: float) -> str:
 def points(shift: float) -> str:
     """A difference of two shares, in percentage points."""
     return "\N{EN DASH}" if math.isnan(shift) else f"{100 * shift:+z.1f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def part_of(shown: int, total: int, noun: str) -> str:
@@ -109,46 +89,6 @@ def subject(analysis: Analysis) -> str:
         f"{counted(scope.rows_explained, 'row')} explained",
     ]
     return " · ".join(filter(None, parts))
-
-
-def checks(analysis: Analysis) -> list[Check]:
-    return [_against_pfi(analysis), _stability(analysis), _exactness(analysis)]
-
-
-def _against_pfi(analysis: Analysis) -> Check:
-    advice, agreement = analysis.recommendation, analysis.agreement
-    shap, own = getattr(agreement, advice.perturbation), agreement.permutation
-    if "permutation" not in methods_run(analysis):
-        return Check(False, "Not checked against PFI", "No labelled rows were scored.")
-    if len(analysis.importance) == 1:
-        return Check(True, "Only one feature", "There is no order to disagree about.")
-    if advice.doubt or shap is None or own is None:
-        return Check(False, "PFI cannot confirm it", "PFI could not rank the features.")
-    detail = (
-        f"{shap:.0%} agreement, averaged over the top 1 to {agreement.top_k}. "
-        f"PFI with itself has {own:.0%}."
-    )
-    if shap >= max(own - FAR_BELOW, _CONFIRMING_SHARE * own):
-        return Check(True, "PFI backs the ranking", detail)
-    return Check(False, "PFI ranks differently", detail)
-
-
-def _stability(analysis: Analysis) -> Check:
-    advice, scope = analysis.recommendation, analysis.scope
-    explained, top = counted(scope.rows_explained, "row"), analysis.agreement.top_k
-    if scope.stopped == "time_limit":
-        detail = f"It explained {explained} of {scope.rows_available:,}. Raise time_limit."
-        return Check(False, "Cut short by the time limit", detail)
-    if advice.sample_size:
-        detail = f"A fresh sample of {rows_advice(analysis)} finds nearly the same top {top}."
-        return Check(True, "Enough rows", detail)
-    return Check(False, "More rows needed", f"With {explained}, the top {top} has not settled.")
-
-
-def _exactness(analysis: Analysis) -> Check:
-    if analysis.scope.exact:
-        return Check(True, "Exact SHAP values", "Computed, not estimated by sampling.")
-    return Check(False, "Estimated SHAP values", "The interventional values are approximate.")
 
 
 def comparison_headline(comparison: Comparison) -> str:

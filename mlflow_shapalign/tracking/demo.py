@@ -12,9 +12,9 @@ import mlflow
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
-from mlflow_shapalign.tracking.connection import connect
-from mlflow_shapalign.tracking.hook import autolog
-from mlflow_shapalign.tracking.transport import explained
+from mlflow_shapalign.tracking.autolog.hook import autolog
+from mlflow_shapalign.tracking.compat.connection import connect
+from mlflow_shapalign.tracking.compat.transport import explained
 
 NAME = "shapalign-demo"
 STORY = "This version was trained after its three texture measurements went to zero upstream."

@@ -12,11 +12,11 @@ from mlflow.models.evaluation.artifacts import JsonEvaluationArtifact
 
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.settings import Settings
-from mlflow_shapalign.tracking import metrics, store
-from mlflow_shapalign.tracking.loading import native_model
-from mlflow_shapalign.tracking.session import warning_on_fault
-from mlflow_shapalign.tracking.transport import BRIEF, patience
-from mlflow_shapalign.tracking.uris import Target, of_logged_model
+from mlflow_shapalign.tracking.autolog.session import warning_on_fault
+from mlflow_shapalign.tracking.compat.transport import BRIEF, patience
+from mlflow_shapalign.tracking.loading.flavors import native_model
+from mlflow_shapalign.tracking.registry.uris import Target, of_logged_model
+from mlflow_shapalign.tracking.storage import run_metrics, store
 
 
 def evaluate(pyfunc: Any, dataset: Any, run_id: str, options: dict[str, Any]) -> EvaluationResult:
@@ -36,7 +36,7 @@ def evaluate(pyfunc: Any, dataset: Any, run_id: str, options: dict[str, Any]) ->
             analysis = store.analyze_unseen(model, X, y, settings, background, sample_weight)
             place = store.write(target, analysis)
             stored = JsonEvaluationArtifact(place.uri, analysis.model_dump(mode="json"))
-            return EvaluationResult(metrics.summary(analysis), {"shapalign_analysis": stored})
+            return EvaluationResult(run_metrics.summary(analysis), {"shapalign_analysis": stored})
     return EvaluationResult({}, {})
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from mlflow.models.evaluation import EvaluationResult, ModelEvaluator
 
-from mlflow_shapalign.tracking.internals import runs_chosen_evaluators
+from mlflow_shapalign.tracking.compat.internals import runs_chosen_evaluators
 
 _KEY = "shapalign"
 

@@ -6,7 +6,8 @@ import mlflow
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from mlflow_shapalign.tracking import metrics, registry
+from mlflow_shapalign.tracking.registry import search
+from mlflow_shapalign.tracking.storage import run_metrics
 from tests.cli.cases import X, Y, as_json, booster, data_options, log, shapalign
 from tests.tracking.fixtures import tracking_to
 
@@ -20,7 +21,7 @@ def test_backfill_goes_on_past_a_failure_and_resumes_after_an_interruption(store
     logged = [log(booster(trees=trees), "progress") for trees in (5, 6)]
     mlflow.register_model(logged[0].model_uri, "progress")
     command = ["backfill", "--model", "progress", *data_options(tmp_path)]
-    log_metrics = metrics.log_metrics
+    log_metrics = run_metrics.log_metrics
 
     def interrupt_version_3(*arguments):
         if logged[1].model_id in arguments:
@@ -28,17 +29,17 @@ def test_backfill_goes_on_past_a_failure_and_resumes_after_an_interruption(store
         log_metrics(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(metrics, "log_metrics", interrupt_version_3)
+        patch.setattr(run_metrics, "log_metrics", interrupt_version_3)
         assert "Interrupted" in shapalign(*command, exit_code=2).stderr
     reply = as_json(*command, exit_code=2)
     assert statuses(reply) == ["failed", "already complete", "complete", "already complete"]
     assert "no column 'other age'" in reply["models"][0]["reason"]
-    versions = registry.versions_named("progress", store)
+    versions = search.versions_named("progress", store)
     assert [one.tags["shapalign_status"] for one in versions] == ["failed", *["complete"] * 3]
 
 
 def test_backfill_history_and_compare_work_through_a_server(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(registry, "PAGE_SIZE", 1)
+    monkeypatch.setattr(search, "PAGE_SIZE", 1)
     with tracking_to(server, "backfill") as client:
         for model in (booster(), booster("bmi")):
             log(model, "served")
@@ -59,11 +60,11 @@ def test_force_analyses_a_complete_model_again(store, tmp_path):
 
 
 def test_an_experiment_gives_all_its_models_but_those_of_deleted_runs(store, monkeypatch):
-    monkeypatch.setattr(registry, "PAGE_SIZE", 2)
+    monkeypatch.setattr(search, "PAGE_SIZE", 2)
     logged = [log(booster(trees=5)) for _ in range(4)]
     store.delete_run(logged.pop(1).run_id)
     with mlflow.start_run() as old:  # as MLflow 2 left it
         mlflow.set_tag("mlflow.log-model.history", json.dumps([{"artifact_path": "tree"}]))
     expected = [f"runs:/{old.info.run_id}/tree", *(one.model_uri for one in logged)]
-    assert registry.models_in("test", store) == expected
-    assert registry.models_in(old.info.experiment_id, store) == expected
+    assert search.models_in("test", store) == expected
+    assert search.models_in(old.info.experiment_id, store) == expected

@@ -11,7 +11,7 @@ from joblib import parallel_config
 from pandas.testing import assert_frame_equal
 
 from mlflow_shapalign import analyze, load_analysis
-from mlflow_shapalign.tracking import backfill
+from mlflow_shapalign.tracking.registry import backfill
 from tests.cli.cases import QUICK, X, Y, as_json, booster, data_options, log, shapalign
 
 pytestmark = pytest.mark.xdist_group("cluster")

@@ -11,9 +11,10 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 from mlflow_shapalign import ShapAlignError, analyze, compare_versions, log_analysis
-from mlflow_shapalign.alignment.results import Comparison
-from mlflow_shapalign.tracking import reanalysis, registry
-from mlflow_shapalign.tracking.versions import compare_new_version
+from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.tracking.loading import reanalysis
+from mlflow_shapalign.tracking.registry import search
+from mlflow_shapalign.tracking.registry.versions import compare_new_version
 from tests.cli.cases import QUICK, TRAIN, X, Y, as_json, booster, data_options, log, shapalign
 from tests.tracking.fixtures import tracking_to
 
@@ -117,7 +118,7 @@ def test_only_a_change_under_the_gate_exits_with_1(tmp_path):
 
 
 def test_history_has_every_version_through_paged_replies(monkeypatch, tmp_path):
-    monkeypatch.setattr(registry, "PAGE_SIZE", 1)
+    monkeypatch.setattr(search, "PAGE_SIZE", 1)
     versions = as_json("history", NAME, "--no-plot")["versions"]
     assert [(one["version"], one["status"], one["changed"]) for one in versions] == [
         ("1", "complete", None),
@@ -144,7 +145,7 @@ def test_versions_are_ordered_by_number_whatever_the_name(world, name):
     world.client.create_registered_model(name)
     for _ in range(11):
         world.client.create_model_version(name, "file:///elsewhere/model")
-    found = registry.versions_named(name, world.client)
+    found = search.versions_named(name, world.client)
     assert [int(one.version) for one in found] == list(range(1, 12))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign.models import reading
+from mlflow_shapalign.models import read
 from tests.cases import booster, normals
 from tests.oracles import enumerated_shapley
 
@@ -25,17 +25,17 @@ def test_a_corrupted_reader_gives_black_box_results_not_wrong_ones(corruption, m
     X = normals(np.random.default_rng(0), 500, 2)
     X = X.mask(X > 1.2)
     y = X.fillna(-3).prod(axis=1)
-    model, read = booster(X, y, n_estimators=20), reading.model_of
+    model, model_of = booster(X, y, n_estimators=20), read.model_of
 
     def misread(*arguments):
-        found = read(*arguments)
+        found = model_of(*arguments)
         (member,) = found.members
         ensemble = replace(member.trees.ensemble, **CORRUPTIONS[corruption](member.trees.ensemble))
         return replace(
             found, members=(replace(member, trees=replace(member.trees, ensemble=ensemble)),)
         )
 
-    monkeypatch.setattr(reading, "model_of", misread)
+    monkeypatch.setattr(read, "model_of", misread)
     found = shapalign.explain(model, X[:8], background=X[50:90])
     assert not found.exact
     assert "its trees" in found.notes[0]

@@ -7,9 +7,15 @@ import pandas as pd
 import shap  # noqa: F401  its own import may warn, and the checks turn warnings into errors
 
 from mlflow_shapalign import explain
+from mlflow_shapalign.data import Dataset
+from mlflow_shapalign.models.read import read_model
 from tests.oracles import enumerated_shapley
 
 EXPLAINED, BACKGROUND = slice(0, 8), slice(8, 14)
+
+
+def matched(model, X, y=None, **data):
+    return read_model(model, Dataset.of(X, y, **data))
 
 
 def numeric(rows=400, seed=0):

@@ -28,9 +28,9 @@ from xgboost import XGBClassifier
 from mlflow_shapalign import analyze, explain, permutation_importance
 from mlflow_shapalign.errors import DataError, LimitError, UnsupportedModelError
 from mlflow_shapalign.models import members
-from mlflow_shapalign.models.readers import lightgbm as lightgbm_reader
-from mlflow_shapalign.models.reading import expected_columns, read_model
-from tests.models.checks import assert_estimated, classes_of, numeric
+from mlflow_shapalign.models.read import expected_columns
+from mlflow_shapalign.models.readers.lightgbm import reader as lightgbm_reader
+from tests.models.checks import assert_estimated, classes_of, matched, numeric
 
 X, _ = numeric(300)
 X["d"], X["e"] = (X["d"] * 3).round().astype(int), X["e"] > 0
@@ -102,7 +102,7 @@ def test_every_kind_is_scored_and_analysed_without_changing_model_or_rows(kind):
 
 @every_kind
 def test_a_model_read_gives_its_own_probabilities_also_after_pickling(kind):
-    reading = pickle.loads(cloudpickle.dumps(read_model(fitted(kind), X.iloc[:, ::-1], Y)))
+    reading = pickle.loads(cloudpickle.dumps(matched(fitted(kind), X.iloc[:, ::-1], Y)))
     response = reading.model.respond(reading.model.output(reading.rows))
     own = log_loss(Y, fitted(kind).predict_proba(X))
     assert log_loss(reading.labels.values, response) == pytest.approx(own, rel=1e-5)
@@ -129,18 +129,18 @@ def test_a_value_that_the_model_refuses_is_refused_in_any_row(kind, value):
     rows = pd.concat([X] * 10, ignore_index=True)
     rows.loc[1234, "a"] = value
     with pytest.raises(DataError, match=r"infinity|NaN"):
-        read_model(fitted(kind), rows)
+        matched(fitted(kind), rows)
 
 
 def test_rows_are_not_copied_where_nothing_is_dropped():
-    assert read_model(fitted("lightgbm"), X).rows.data is X
+    assert matched(fitted("lightgbm"), X).rows.data is X
 
 
 def test_the_background_takes_the_form_of_the_rows():
     cells = X.to_numpy(float)
-    reading = read_model(fitted("lightgbm"), X.iloc[:, ::-1], background=sparse.csr_matrix(cells))
+    reading = matched(fitted("lightgbm"), X.iloc[:, ::-1], background=sparse.csr_matrix(cells))
     pd.testing.assert_frame_equal(reading.background.data, X.iloc[:, ::-1].astype(float))
-    reading = read_model(fitted("lightgbm"), sparse.csr_matrix(cells), background=X.iloc[:, ::-1])
+    reading = matched(fitted("lightgbm"), sparse.csr_matrix(cells), background=X.iloc[:, ::-1])
     np.testing.assert_array_equal(reading.background.data.toarray(), cells)
 
 
@@ -159,7 +159,7 @@ def test_the_background_takes_the_form_of_the_rows():
 )
 def test_labels_are_matched_by_position_and_may_be_missing_or_lack_a_class(form):
     model = LogisticRegression().fit(X, classes_of(SIGNAL, ["x", "y", "z"]))
-    labels = read_model(model, X[:4], form(["z", None, "x", "z"])).labels
+    labels = matched(model, X[:4], form(["z", None, "x", "z"])).labels
     np.testing.assert_array_equal(labels.values[:, 0], [2, np.nan, 0, 2])
 
 
@@ -168,7 +168,7 @@ def test_labels_are_matched_by_position_and_may_be_missing_or_lack_a_class(form)
     [[True, False, None], pd.array([1, 0, None], "Int64"), [1.0, 0.0, np.nan], ["1", "0", None]],
 )
 def test_a_booster_without_classes_takes_zeros_and_ones_in_any_type(y):
-    labels = read_model(
+    labels = matched(
         fitted("lightgbm").booster_, X[:3], y, sample_weight=pl.Series([1, 0, 2])
     ).labels
     np.testing.assert_array_equal(labels.values[:, 0], [1, 0, np.nan])
@@ -183,8 +183,8 @@ def test_a_booster_without_classes_takes_zeros_and_ones_in_any_type(y):
         (np.zeros((3, 2)), None, "1 target, but y has 2 columns"),
         ("label", None, "one value for each row"),
         ([0, 1, 1], [1, 1], "sample_weight has 2 rows"),
-        ([0, 1, 1], [1, -1, 1], "-1.0 at position 1"),
-        ([0, 1, 1], [1, 1, None], "nan at position 2"),
+        ([0, 1, 1], [1, -1, 1], "negative or missing at position 1"),
+        ([0, 1, 1], [1, 1, None], "negative or missing at position 2"),
         ([0, 1, 1], [1, np.inf, 1], "infinite at position 1"),
         ([0, 1, 1], [0, 0, 0], "zero in every row"),
         ([0, 1, 1], ["a", "b", "c"], "must hold numbers"),
@@ -192,20 +192,20 @@ def test_a_booster_without_classes_takes_zeros_and_ones_in_any_type(y):
 )
 def test_wrong_labels_and_weights_are_named(y, weights, message):
     with pytest.raises(DataError, match=message):
-        read_model(fitted("linear"), X[:3], y, sample_weight=weights)
+        matched(fitted("linear"), X[:3], y, sample_weight=weights)
 
 
 def test_the_limits_on_features_and_outputs():
     with pytest.raises(LimitError, match="20,001 features"):
-        read_model(lambda X: X[:, 0], np.zeros((2, 20_001)))
+        matched(lambda X: X[:, 0], np.zeros((2, 20_001)))
     with pytest.raises(LimitError, match="1,001 outputs"):
-        read_model(lambda X: np.zeros((len(X), 1_001)), X)
+        matched(lambda X: np.zeros((len(X), 1_001)), X)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in UNFITTED if kind != "linear"])
 def test_trees_too_large_to_copy_are_a_black_box(kind, monkeypatch):
     monkeypatch.setattr(members, "MOST_NODES", 10)
-    assert "too large" in read_model(fitted(kind), X).model.members[0].why_black_box
+    assert "too large" in matched(fitted(kind), X).model.members[0].why_black_box
 
 
 def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(monkeypatch):
@@ -236,20 +236,17 @@ def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(mo
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_shap_is_vouched_for_only_where_it_agrees(model):
+def test_values_equal_shaps_on_plain_numbers(model):
     rows, y = numeric()
     model.fit(rows, y)
-    assert read_model(model, rows).model.shap_reads_it
     own = shap.TreeExplainer(model, rows[20:50]).shap_values(rows[:20])
     np.testing.assert_allclose(
         own, explain(model, rows[:20], background=rows[20:50]).values, atol=1e-5
     )
-    for other in (rows.iloc[:, ::-1], rows.assign(extra=1), rows.convert_dtypes()):
-        assert not read_model(model, other).model.shap_reads_it
 
 
 def test_calls_from_several_threads_leave_the_warning_filters_as_they_were():
-    reading, before = read_model(fitted("linear"), X.to_numpy(float)), list(warnings.filters)
+    reading, before = matched(fitted("linear"), X.to_numpy(float)), list(warnings.filters)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(reading.model.output, [reading.rows] * 100))
     assert warnings.filters == before
@@ -257,8 +254,9 @@ def test_calls_from_several_threads_leave_the_warning_filters_as_they_were():
 
 def test_a_function_is_read_without_importing_a_model_library():
     code = (
-        "import sys; from mlflow_shapalign.models.reading import read_model;"
-        "read_model(lambda X: X[:, 0], [[1.0], [2.0]], [1.0, 2.5]);"
+        "import sys; from mlflow_shapalign.models.read import read_model;"
+        "from mlflow_shapalign.data import Dataset;"
+        "read_model(lambda X: X[:, 0], Dataset.of([[1.0], [2.0]], [1.0, 2.5]));"
         "print({'sklearn', 'lightgbm', 'xgboost', 'catboost', 'mlflow', 'shap'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

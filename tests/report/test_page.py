@@ -4,7 +4,7 @@ import re
 import pytest
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign.report import wording
+from mlflow_shapalign.analysis.checks import checks
 from mlflow_shapalign.report.page import MOST_BYTES
 from tests.report.cases import CASES, analysis_of, broken_comparison, page_of
 
@@ -57,13 +57,13 @@ def test_a_reason_for_doubt_is_shown_at_the_top(case, caution):
 
 
 def test_a_clear_case_passes_every_check():
-    assert all(check.passed for check in wording.checks(analysis_of("no groups")))
+    assert all(check.passed for check in analysis_of("no groups").checks)
 
 
 def test_agreement_far_below_that_of_pfi_with_itself_is_a_caution():
     analysis = analysis_of("no groups")
     poor = analysis.agreement.model_copy(update={analysis.recommendation.perturbation: 0.5})
-    first, *_ = wording.checks(analysis.model_copy(update={"agreement": poor}))
+    first, *_ = checks(analysis.recommendation, poor, analysis.scope, len(analysis.importance))
     assert (first.passed, first.title) == (False, "PFI ranks differently")
 
 

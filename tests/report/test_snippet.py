@@ -22,23 +22,19 @@ def run_snippet(model, X, y, perturbation, **settings):
     exec(code, variables)
     values, reported = variables["values"], analysis.importance[perturbation]
     reproduced = pd.Series(np.abs(values.values).mean(axis=0), values.feature_names)
-    return code, reproduced[reported.index], reported
+    return reproduced[reported.index], reported
 
 
 @pytest.mark.parametrize("perturbation", ["tree_path_dependent", "interventional"])
-def test_shap_reproduces_the_importances_with_more_than_100_background_rows(perturbation):
+def test_it_reproduces_the_importances_with_more_than_100_background_rows(perturbation):
     X, y = independent(4, rows=200)
-    code, reproduced, reported = run_snippet(regressor(X, y), X, y, perturbation)
-    assert "shap.TreeExplainer" in code
+    reproduced, reported = run_snippet(regressor(X, y), X, y, perturbation)
     np.testing.assert_allclose(reproduced, reported, atol=1e-5)
 
 
 def test_a_model_that_shap_cannot_read_is_reproduced_with_explain():
     X, y = independent(3, rows=170)
-    code, reproduced, reported = run_snippet(
-        KNeighborsRegressor().fit(X, y), X, y, "interventional"
-    )
-    assert "TreeExplainer" not in code
+    reproduced, reported = run_snippet(KNeighborsRegressor().fit(X, y), X, y, "interventional")
     np.testing.assert_allclose(reproduced, reported, rtol=0.1)
 
 
@@ -46,6 +42,5 @@ def test_a_model_that_shap_cannot_read_is_reproduced_with_explain():
 def test_fixed_features_are_reproduced_with_explain_whatever_their_names(perturbation):
     X, y = independent(4, rows=200)
     X = X.rename(columns={"f1": QUOTED})
-    code, reproduced, reported = run_snippet(tree(X, y), X, y, perturbation, fixed=[QUOTED])
-    assert "TreeExplainer" not in code
+    reproduced, reported = run_snippet(tree(X, y), X, y, perturbation, fixed=[QUOTED])
     np.testing.assert_allclose(reproduced, reported, atol=1e-8)

@@ -57,7 +57,7 @@ def warned():
 @pytest.fixture
 def analysed(monkeypatch):
     """The models that `analyze` is called with during the test."""
-    from mlflow_shapalign.alignment import analyze as module
+    from mlflow_shapalign.analysis import analyze as module
 
     models, analyze = [], module.analyze
 

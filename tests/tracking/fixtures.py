@@ -37,7 +37,7 @@ def tracking_to(uri, experiment, artifact_location=None):
     try:
         yield mlflow.MlflowClient()
     finally:
-        if hook := sys.modules.get("mlflow_shapalign.tracking.hook"):
+        if hook := sys.modules.get("mlflow_shapalign.tracking.autolog.hook"):
             hook.autolog(disable=True)
         while mlflow.active_run():
             mlflow.end_run()

@@ -38,7 +38,7 @@ def test_the_result_can_be_gated_and_saved(store, tmp_path):
         gate(result, 1.1)
     result.save(tmp_path / "result")
     saved = EvaluationResult.load(tmp_path / "result")
-    assert saved.artifacts["shapalign_analysis"].content["schema_version"] == 1
+    assert saved.artifacts["shapalign_analysis"].content["schema_version"] == 2
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import FAINT, LEVELS, MUTED
 from mlflow_shapalign.report.plots.importance import known_output, positive
@@ -22,6 +21,8 @@ from mlflow_shapalign.report.plots.sheet import (
     row_panel,
     shade,
 )
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.names import METHOD_LABELS
 
 _ROW = 26
 _DOT = 4
@@ -85,7 +86,7 @@ def _annotate(
     sheet: Sheet, analysis: Analysis, swarm: pd.DataFrame, groups: bool, y: float
 ) -> None:
     scope, shown = analysis.scope, swarm["output"].nunique()
-    setting = wording.METHOD_NAMES[analysis.recommendation.perturbation]
+    setting = METHOD_LABELS[analysis.recommendation.perturbation]
     subtitle = f"{setting} SHAP values{', summed per group' * groups}. Scale: {scope.scale}."
     if len(scope.outputs) > shown:
         subtitle += f" Outputs shown: {shown} of {len(scope.outputs):,}."

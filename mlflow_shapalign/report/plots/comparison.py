@@ -3,12 +3,12 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlflow_shapalign.alignment.results import Comparison
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import CAUTION, FAINT, INK, MUTED, PAPER, WASH
 from mlflow_shapalign.report.plots.importance import ROW, positive
 from mlflow_shapalign.report.plots.layer import SMALL
 from mlflow_shapalign.report.plots.sheet import HEADER, MARGIN, Box, Sheet, label_room, row_panel
+from mlflow_shapalign.results.comparison import Comparison
 
 
 def plot_comparison(comparison: Comparison, *, top: int = 15) -> Figure:

@@ -5,11 +5,11 @@ from itertools import groupby
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import INK, MUTED, PAPER, RULE, SHADES
 from mlflow_shapalign.report.plots.layer import NORMAL, SMALL
 from mlflow_shapalign.report.plots.sheet import HEADER, MARGIN, Box, Sheet, label_room, shade
+from mlflow_shapalign.results.analysis import Analysis
 
 _MOST_WITH_NUMBERS = 10
 

@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.errors import SettingsError, listed
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED, WASH
 from mlflow_shapalign.report.plots.layer import SMALL
 from mlflow_shapalign.report.plots.sheet import HEADER, MARGIN, Box, Sheet, label_room, row_panel
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.names import METHOD_LABELS
 
 ROW = 22
 # Above the rows are the methods' names, and below them the scales.
@@ -111,9 +112,7 @@ def draw_rankings(
         else:
             sheet.page.text(box.left, y, name, room=room)
     for (method, unit), column in zip(units.items(), rows.columns(len(units), 12), strict=True):
-        sheet.key(
-            column.left, box.top + 8, [(wording.METHOD_NAMES[method], METHOD_COLOURS[method])], INK
-        )
+        sheet.key(column.left, box.top + 8, [(METHOD_LABELS[method], METHOD_COLOURS[method])], INK)
         sheet.page.text(column.left + 15, box.top + 24, unit, SMALL, MUTED)
         _draw_bars(sheet, column, table, method, member)
 

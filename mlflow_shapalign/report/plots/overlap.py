@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED, RULE
 from mlflow_shapalign.report.plots.layer import SMALL, Layer
 from mlflow_shapalign.report.plots.lettering import width_of
 from mlflow_shapalign.report.plots.sheet import MARGIN, Box, Sheet, round_ticks
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.names import METHOD_LABELS
 
 
 def plot_overlap(analysis: Analysis) -> Figure:
@@ -34,7 +35,7 @@ def curve_measures(analysis: Analysis) -> list[str]:
 
 
 def curve_key(analysis: Analysis) -> list[tuple[str, str]]:
-    names = wording.METHOD_NAMES | {"permutation": "PFI with itself"}
+    names = METHOD_LABELS | {"permutation": "PFI with itself"}
     return [(names[method], METHOD_COLOURS[method]) for method in wording.methods_run(analysis)]
 
 

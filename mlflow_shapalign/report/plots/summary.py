@@ -2,7 +2,6 @@
 
 from matplotlib.figure import Figure
 
-from mlflow_shapalign.alignment.results import Analysis
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.palette import CAUTION, GOOD, MUTED, PAPER, RULE
 from mlflow_shapalign.report.plots.importance import draw_rankings, feature_units, rankings_height
@@ -10,6 +9,7 @@ from mlflow_shapalign.report.plots.layer import SMALL
 from mlflow_shapalign.report.plots.lettering import wrapped
 from mlflow_shapalign.report.plots.overlap import curve_key, curve_measures, draw_curves
 from mlflow_shapalign.report.plots.sheet import Box, Sheet
+from mlflow_shapalign.results.analysis import Analysis, Check
 
 _WIDTH, _MARGIN = 980, 26
 _ROOM = _WIDTH - 2 * _MARGIN
@@ -34,7 +34,7 @@ def plot_summary(analysis: Analysis) -> Figure:
     sheet.page.text(_MARGIN, 56, headline, 23, bold=True)
     for position, line in enumerate(reason):
         sheet.page.text(_MARGIN, 86 + 19 * position, line, 13)
-    _draw_checks(sheet, checks, wording.checks(analysis))
+    _draw_checks(sheet, checks, analysis.checks)
     _draw_leaders(sheet, body._replace(width=_ROOM - _CURVES - 30), analysis)
     curves = Box(body.right - _CURVES, body.top, _CURVES, body.height - 24)
     draw_curves(sheet, curves, analysis, curve_measures(analysis)[0])
@@ -64,7 +64,7 @@ def _draw_findings(sheet: Sheet, top: float, lines: list[tuple[str, str]]) -> No
         sheet.page.text(_MARGIN + 94, top + 20 + 17 * position, line)
 
 
-def _draw_checks(sheet: Sheet, box: Box, checks: list[wording.Check]) -> None:
+def _draw_checks(sheet: Sheet, box: Box, checks: list[Check]) -> None:
     page = sheet.page
     page.segments(box.left, [box.top, box.bottom], box.right, [box.top, box.bottom], RULE)
     for check, column in zip(checks, box.columns(len(checks), 24), strict=True):

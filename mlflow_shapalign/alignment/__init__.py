@@ -1,1 +1,0 @@
-"""The method: overlap, recommendation, groups and comparison."""

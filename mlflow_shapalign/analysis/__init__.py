@@ -1,0 +1,1 @@
+"""The analysis of one model: its statistics, and every judgement made from them."""

@@ -1,0 +1,1 @@
+"""Statistics of the SHAP values, each updated one block of rows at a time."""

@@ -1,0 +1,61 @@
+"""The checks on a report's first screen: can the ranking be trusted?"""
+
+from mlflow_shapalign.results.analysis import Agreement, Check, Recommendation, Scope
+from mlflow_shapalign.results.text import counted
+
+# PFI backs a ranking whose agreement with it is close to PFI's agreement with its own resamples.
+FAR_BELOW = 0.15
+_CONFIRMING_SHARE = 0.8
+
+
+def checks(
+    advice: Recommendation, agreement: Agreement, scope: Scope, features: int
+) -> list[Check]:
+    return [
+        _backed_by_pfi(advice, agreement, features),
+        _enough_rows(advice, agreement.top_k, scope),
+        _exact_values(scope),
+    ]
+
+
+def _passed(title: str, detail: str) -> Check:
+    return Check(passed=True, title=title, detail=detail)
+
+
+def _failed(title: str, detail: str) -> Check:
+    return Check(passed=False, title=title, detail=detail)
+
+
+def _backed_by_pfi(advice: Recommendation, agreement: Agreement, features: int) -> Check:
+    shap, own = getattr(agreement, advice.perturbation), agreement.permutation
+    if own is None:
+        return _failed("Not checked against PFI", "No labelled rows were scored.")
+    if features == 1:
+        return _passed("Only one feature", "There is no order to disagree about.")
+    if advice.doubt:
+        return _failed("PFI cannot confirm it", "PFI could not rank the features.")
+    detail = (
+        f"{shap:.0%} agreement, averaged over the top 1 to {agreement.top_k}. "
+        f"PFI with itself has {own:.0%}."
+    )
+    if shap >= max(own - FAR_BELOW, _CONFIRMING_SHARE * own):
+        return _passed("PFI backs the ranking", detail)
+    return _failed("PFI ranks differently", detail)
+
+
+def _enough_rows(advice: Recommendation, top_k: int, scope: Scope) -> Check:
+    explained = counted(scope.rows_explained, "row")
+    if scope.stopped == "time_limit":
+        detail = f"It explained {explained} of {scope.rows_available:,}. Raise time_limit."
+        return _failed("Cut short by the time limit", detail)
+    if advice.sample_size:
+        sample = counted(advice.sample_size, "row")
+        detail = f"A fresh sample of {sample} finds nearly the same top {top_k}."
+        return _passed("Enough rows", detail)
+    return _failed("More rows needed", f"With {explained}, the top {top_k} has not settled.")
+
+
+def _exact_values(scope: Scope) -> Check:
+    if scope.exact:
+        return _passed("Exact SHAP values", "Computed, not estimated by sampling.")
+    return _failed("Estimated SHAP values", "The interventional values are approximate.")

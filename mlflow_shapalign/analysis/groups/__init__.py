@@ -1,0 +1,1 @@
+"""Feature groups, found from how the features depend on each other."""

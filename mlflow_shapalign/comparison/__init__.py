@@ -1,0 +1,1 @@
+"""Whether a candidate model behaves like a baseline, judged from their analyses alone."""

@@ -1,0 +1,123 @@
+"""From a file to the rows and labels that a model takes."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from mlflow_shapalign.datafile.formats import Cells, Dialect, read_cells
+from mlflow_shapalign.datafile.names import locate
+from mlflow_shapalign.datafile.values import typed
+from mlflow_shapalign.errors import DataError, LimitError
+from mlflow_shapalign.models.inputs.columns import Column
+from mlflow_shapalign.models.read import expected_columns
+
+FilePath = str | os.PathLike[str]
+
+_ROW_NUMBERS = ("", "Unnamed: 0")  # what pandas calls an index that it wrote to a file
+
+
+class Rows(NamedTuple):
+    X: Any
+    y: Any
+    background: Any = None
+
+
+@dataclass(frozen=True)
+class DataFiles:
+    """Files that are read once, and then matched to any number of models."""
+
+    targets: tuple[str, ...]
+    data: Cells
+    background: Cells | None
+    decimal: str | None
+
+    @classmethod
+    def open(
+        cls,
+        path: FilePath,
+        target: str | Sequence[str],
+        background: FilePath | None = None,
+        dialect: Dialect | None = None,
+    ) -> Self:
+        targets = (target,) if isinstance(target, str) else tuple(dict.fromkeys(target))
+        dialect, wanted, others = dialect or Dialect(), list(map(Column, targets)), None
+        with _faults_in(path):
+            data = read_cells(Path(path).expanduser(), wanted, dialect)
+            locate(wanted, data.header)
+        if background:
+            with _faults_in(background):
+                wanted = [Column(name) for name in data.header if name.strip()]
+                others = read_cells(Path(background).expanduser(), wanted, dialect)
+        return cls(targets, data, others, dialect.decimal)
+
+    def rows_for(self, *models: Any) -> Rows:
+        """The columns that any of these models takes, under their names and in their types."""
+        inputs = [expected_columns(model) for model in models]
+        with _faults_in(self.data.path):
+            labels = locate(_target_columns(self.targets, models[-1]), self.data.header)
+            # A model without names reads by position, so it sets the order.
+            unnamed = [] if all(inputs) else [_all_but(labels, self.data.header)]
+            wanted = [*unnamed, *filter(None, inputs)]
+            features = _features(wanted, self.data.header)
+            if leaked := [one.name for at, one in features if at in labels and one.required]:
+                raise DataError(f"{leaked[0]!r} is an input of the model. Name what it predicts.")
+            features = [(at, column) for at, column in features if at not in labels]
+            rows = typed(self.data, [*features, *labels.items()], self.decimal)
+        names = [column.name for column in labels.values()]
+        y = pd.DataFrame({name: np.asarray(rows.pop(name)) for name in names}).squeeze(axis=1)
+        if self.background is None:
+            return Rows(rows, y)
+        with _faults_in(self.background.path):
+            features = _features(wanted, self.background.header)
+            return Rows(rows, y, typed(self.background, features, self.decimal))
+
+
+def read_eval_data(path: FilePath, target: str | Sequence[str], model: Any) -> tuple[Any, Any]:
+    """Read the columns that a model takes, and the target, from Parquet, CSV, TSV or Excel.
+
+    >>> X, y = read_eval_data("holdout.csv", "Attrition", model)  # doctest: +SKIP
+    """
+    return DataFiles.open(path, target).rows_for(model)[:2]
+
+
+def _target_columns(names: Sequence[str], model: Any) -> list[Column]:
+    """Classes that are words are spelt as the model does, and "None" may be one of them."""
+    classes = getattr(model, "classes_", None)
+    if len(names) > 1 or not isinstance(classes, np.ndarray) or not isinstance(classes[0], str):
+        return list(map(Column, names))
+    return [Column(names[0], "categorical", tuple(classes.tolist()))]
+
+
+def _all_but(labels: dict[int, Column], header: list[str]) -> list[Column]:
+    names = [name.strip() for at, name in enumerate(header) if at not in labels]
+    return [Column(name) for name in names if name not in _ROW_NUMBERS]
+
+
+def _features(inputs: Sequence[Sequence[Column]], header: list[str]) -> list[tuple[int, Column]]:
+    """Each input column once, with its position and all that the models know of it."""
+    merged: dict[str, tuple[int, Column]] = {}
+    for at, column in chain.from_iterable(locate(columns, header).items() for columns in inputs):
+        _, other = merged.get(column.name, (at, column))
+        required = column.required or other.required
+        if other.categories and column.categories:
+            both = dict.fromkeys([*other.categories, *column.categories])
+            column = replace(column, categories=tuple(both))
+        elif column.kind == "unknown" or (other.categories and column.kind == "categorical"):
+            column = other
+        merged[column.name] = at, replace(column, required=required)
+    return list(merged.values())
+
+
+@contextmanager
+def _faults_in(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, LimitError) as error:
+        raise type(error)(f"{os.fspath(path)}: {error}") from error.__cause__

@@ -1,0 +1,1 @@
+"""Permutation feature importance (PFI)."""

@@ -1,0 +1,162 @@
+"""Permutation importance under a metric that is no mean over rows, such as AUC or F1."""
+
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+
+from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.errors import SettingsError
+from mlflow_shapalign.importance.permutation.metrics import (
+    Metric,
+    per_target,
+    predicted_classes,
+    responses,
+)
+from mlflow_shapalign.importance.resampling import Bootstrap, Tally
+from mlflow_shapalign.models.model import Model
+
+_FOLDS = 12
+_FOLD_REPEATS = 3
+
+
+class _Replay(BaseEstimator):
+    """Answers a scorer with outputs that were computed before."""
+
+    def __init__(self, model: Model, classes: list[Any], outputs: Floats) -> None:
+        self.model, self.classes, self.outputs = model, classes, outputs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.classes:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+    @property
+    def classes_(self) -> Any:
+        return _one_or_all(self.classes)
+
+    def predict(self, X: Any) -> Any:
+        response = self._respond(X)
+        return _as_y(
+            predicted_classes(self.model, response) if self.classes else response, self.classes
+        )
+
+    def predict_proba(self, X: Any) -> Any:
+        if not (self.classes and self.model.has_probabilities):
+            raise AttributeError("the model gives no probabilities")
+        parts = per_target(self.model, self._respond(X))
+        return _one_or_all([np.hstack([1 - p, p]) if p.shape[1] == 1 else p for p in parts])
+
+    def decision_function(self, X: Any) -> Any:
+        self._respond(X)
+        return _as_y(self.outputs.round(12), [])
+
+    def _respond(self, X: Any) -> Floats:
+        if X.shape[0] != len(self.outputs):
+            raise ValueError("a scorer must predict on all the rows of the X that it is given")
+        return responses(self.model, self.outputs)
+
+
+def _one_or_all(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items
+
+
+def _as_y(values: Any, classes: list[Any]) -> Any:
+    """(rows, targets) numbers or class indices, as scikit-learn wants labels."""
+    if classes:
+        values = np.column_stack(
+            [known[values[:, t].astype(int)] for t, known in enumerate(classes)]
+        )
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def bind_scorer(
+    metric: Metric, model: Model, X: Any, y: Floats, weights: Floats
+) -> Callable[[Floats], float]:
+    """The score of outputs (rows, outputs), for these rows."""
+    # A named scorer takes class 1 as the positive one. The user's own scorer knows the labels.
+    named = isinstance(metric.scorer, str)
+    classes = [np.arange(len(known)) if named else np.array(known) for known in model.classes]
+    scorer, labels = get_scorer(metric.scorer), _as_y(y, classes)
+    weighted = {} if (weights == 1).all() else {"sample_weight": weights}
+
+    if metric.scorer == "roc_auc" and model.task == "binary" and np.ptp(y) > 0:
+        return partial(_area_under_curve, weights * y[:, 0], weights * (1 - y[:, 0]))
+    if metric.scorer == "neg_root_mean_squared_error" and not model.classes:
+        shares = weights / weights.sum()
+        return lambda outputs: -np.sqrt(shares @ np.square(responses(model, outputs) - y)).mean()
+
+    def score(outputs: Floats) -> float:
+        try:
+            with config_context(skip_parameter_validation=True, enable_metadata_routing=False):
+                found = float(scorer(_Replay(model, classes, outputs), X, labels, **weighted))
+            if not np.isfinite(found):
+                raise ValueError(f"it gives {found}")
+        except (AttributeError, TypeError, ValueError) as error:
+            raise SettingsError(
+                f"The metric {metric.name} cannot score this {model.task} model on these rows "
+                f"({error}). Choose another metric, or leave it out."
+            ) from error
+        return found
+
+    return score
+
+
+def _area_under_curve(positive: Floats, negative: Floats, outputs: Floats) -> float:
+    """As scikit-learn's, whose input checks would take ten times as long as the score."""
+    _, level = np.unique(outputs[:, 0].round(12), return_inverse=True)
+    tied = np.bincount(level, negative)
+    return float(positive @ (tied.cumsum() - tied / 2)[level] / positive.sum() / negative.sum())
+
+
+def tally_scores(
+    score: Callable[[Floats], float],
+    plain: Floats,
+    shuffled: Floats,
+    own: Indices,
+    donors: Indices,
+    bootstrap: Bootstrap,
+    deadline: float,
+) -> Tally:
+    """The fall in score per player, with the noise that comes from the choice of rows.
+
+    Undoing what one fold of rows gives and takes measures that fold's part in the fall. The
+    spread between folds is then handed to the bootstrap as the spread between their rows.
+    """
+    repeats, players = shuffled.shape[1:3]
+    folds = min(_FOLDS, bootstrap.buckets)
+    baseline = score(plain)
+    moving = np.flatnonzero((shuffled != plain[:, None, None]).any(axis=(0, 1, 3)))
+
+    def falls(repeat: int, chosen: Any) -> Floats:
+        found = np.zeros(players)
+        for player in moving:
+            found[player] = baseline - score(np.where(chosen, shuffled[:, repeat, player], plain))
+        return found
+
+    whole, by_fold = [], []
+    for repeat in range(repeats):
+        started = monotonic()
+        whole.append(falls(repeat, True))
+        if repeat < _FOLD_REPEATS:
+            ends = np.column_stack([own, donors[:, repeat]]) % bootstrap.buckets % folds
+            kept = [(ends != fold).all(axis=1, keepdims=True) for fold in range(folds)]
+            by_fold.append([whole[-1] - falls(repeat, chosen) for chosen in kept])
+        if 2 * monotonic() - started > deadline:
+            break
+
+    buckets = np.arange(bootstrap.buckets)
+    spread = np.mean(by_fold, axis=0)[buckets % folds]
+    spread = (spread - spread.mean(axis=0)) * folds * np.sqrt(bootstrap.buckets / max(1, folds - 1))
+    tally = Tally(bootstrap, players)
+    tally.add(len(plain), buckets[None], np.mean(whole, axis=0) + spread, np.ones(len(buckets)))
+    return tally

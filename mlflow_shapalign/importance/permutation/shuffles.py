@@ -1,0 +1,89 @@
+"""The shuffles, and a model's outputs under them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices, Table, blocks
+from mlflow_shapalign.importance.compiled import BLOCK_CELLS, Block, CheckedModel
+from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.sparse_pair import SparsePair, goes_by_pairs, predict_pairs
+from mlflow_shapalign.kernels.shuffled import shuffled_outputs
+from mlflow_shapalign.models.model import Model, Predict
+
+# Outputs (rows, outputs) and shuffled outputs (rows, repeats, players, outputs).
+Outputs = tuple[Floats, Floats]
+_WINDOW_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Window:
+    """Rows that are shuffled among themselves. As rows come in random order, that loses nothing.
+
+    All players share the shuffles, so their differences carry less noise.
+    """
+
+    span: slice
+    donors: Indices  # (rows, repeats), counted from the start of the window
+
+
+def windows(rows: int, features: int, n_repeats: int, random_state: int) -> Iterator[Window]:
+    rng = np.random.default_rng([random_state, n_repeats, rows])
+    for span in blocks(rows, min(_WINDOW_ROWS, max(512, 4 * BLOCK_CELLS // features))):
+        own = np.arange(span.stop - span.start)
+        yield Window(span, rng.permuted(np.repeat(own[:, None], n_repeats, axis=1), axis=0))
+
+
+def outputs_task(
+    checked: CheckedModel, players: Players, pool: Block, own: Indices, donors: Indices
+) -> Callable[[], Outputs]:
+    """A task that gives the outputs of the pool's rows `own`, plain and shuffled."""
+    predict_shuffled = _predict_sparse if goes_by_pairs(pool.table) else _predict_shuffled
+    tasks = [
+        partial(
+            shuffled_outputs, trees.packed, trees.path_slots(players.of_feature),
+            len(players), pool.encoded_for(trees), own, donors,
+        )
+        if trees
+        else partial(predict_shuffled, member.predict, players, pool.table, own, donors)
+        for member, trees in checked.members
+    ]  # fmt: skip
+    return partial(_combine, checked.model, tasks)
+
+
+def _combine(model: Model, tasks: Sequence[Callable[[], Outputs]]) -> Outputs:
+    plain, shuffled = zip(*(task() for task in tasks), strict=True)
+    return model.combine(plain), model.combine(shuffled)
+
+
+def _predict_shuffled(
+    predict: Predict, players: Players, pool: Table, own: Indices, donors: Indices
+) -> Outputs:
+    repeats, count = donors.shape[1], len(players)
+    outputs = []
+    # A case is a row, a repeat and a player; the row itself is one more case, at the end of each.
+    per_row = repeats * count + 1
+    for batch in blocks(len(own) * per_row, BLOCK_CELLS // len(pool.names)):
+        row, case = np.divmod(np.arange(batch.start, batch.stop), per_row)
+        repeat, player = np.divmod(case, count)
+        donor = np.where(repeat < repeats, donors[row, repeat % repeats], own[row])
+        source = np.where(players.of_feature[:, None] == player, donor, own[row])
+        outputs.append(predict(pool.gather(source)))
+    cases = np.concatenate(outputs).reshape(len(own), per_row, -1)
+    return cases[:, -1], cases[:, :-1].reshape(len(own), repeats, count, -1)
+
+
+def _predict_sparse(
+    predict: Predict, players: Players, pool: Table, own: Indices, donors: Indices
+) -> Outputs:
+    """The same, leaving out the shuffles that change nothing."""
+    ends = zip(own.repeat(donors.shape[1]).tolist(), donors.ravel().tolist(), strict=True)
+    pairs = [SparsePair(pool, row, donor, players) for row, donor in ends]
+    outputs = predict_pairs(predict, pool, pairs, map(SparsePair.one_at_a_time, pairs))
+    plain = np.stack([found[0] for found in outputs[:: donors.shape[1]]])
+    shuffled = np.tile(plain[:, None, None], (1, donors.shape[1], len(players), 1))
+    for case, pair, found in zip(np.ndindex(donors.shape), pairs, outputs, strict=True):
+        shuffled[case][pair.differing] = found[1:]
+    return plain, shuffled

@@ -1,0 +1,1 @@
+"""Shapley values: exact for trees, estimated for any other model."""

@@ -1,0 +1,32 @@
+"""Where the time went, and how much is left."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from mlflow_shapalign.importance.batching import NO_DEADLINE
+
+
+class Stopwatch:
+    def __init__(self, time_limit: float | None) -> None:
+        self._started, self._time_limit = monotonic(), time_limit or NO_DEADLINE
+        self._seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        started = monotonic()
+        yield
+        self._seconds[name] += monotonic() - started
+
+    def deadline(self, share: float, reserve: float = 0) -> float:
+        """When this share of the time left, less a reserve, will have passed.
+
+        Compiling does not count.
+        """
+        end = self._started + self._seconds.get("compiling", 0) + self._time_limit - reserve
+        return monotonic() + share * (end - monotonic())
+
+    def seconds(self) -> dict[str, float]:
+        total = {"total": monotonic() - self._started}
+        return {name: round(seconds, 4) for name, seconds in (self._seconds | total).items()}

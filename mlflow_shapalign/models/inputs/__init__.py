@@ -1,0 +1,1 @@
+"""Matching the user's columns, cells and labels to what a model was trained on."""

@@ -1,0 +1,1 @@
+"""Readers of models that are known only by their predictions."""

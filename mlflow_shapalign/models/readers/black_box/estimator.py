@@ -1,0 +1,150 @@
+"""Any object with scikit-learn's estimator interface, as a black box."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.errors import UnsupportedModelError
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.context import ReaderContext, in_polars
+from mlflow_shapalign.models.inputs.columns import (
+    Column,
+    Inputs,
+    Kind,
+    are_placeholders,
+    with_underscores,
+)
+from mlflow_shapalign.models.model import Member, Model, Predict
+from mlflow_shapalign.models.wrappers import lineage
+
+NOT_TREES = "it is not a tree model"
+INDICATOR = {"scale": "predicted class (0 or 1)", "has_probabilities": False}
+DECISION_SCORE = {"scale": "decision score", "has_probabilities": False, "threshold": 0.0}
+_TAKE_NUMBERS = tuple(
+    f"sklearn.{module}"
+    for module in (
+        "cross_decomposition", "discriminant_analysis", "gaussian_process", "kernel_ridge",
+        "linear_model", "naive_bayes", "neighbors", "neural_network", "svm",
+    )
+)  # fmt: skip
+
+
+def inputs(source: Any) -> Inputs:
+    names = getattr(source, "feature_names_in_", None)
+    if names is None or are_placeholders(names):
+        return Inputs(getattr(source, "n_features_in_", None) or None)
+    kind: Kind = "numeric" if type(source).__module__.startswith(_TAKE_NUMBERS) else "unknown"
+    return Inputs.named(Column(str(name), kind, respell=with_underscores) for name in names)
+
+
+def read(source: Any, given: ReaderContext, why: str = NOT_TREES) -> Model:
+    """The probability if there is one, else the decision score, else the prediction."""
+
+    def member(predict: Predict) -> Member:
+        return Member(predict, why_black_box=why)
+
+    classes = target_classes(source)
+    if classes is None:
+        predict = Method.of(source, "predict", given)
+        outputs = predict(given.rows.take(slice(2))).shape[1]
+        return members.regressor(source, member(predict), outputs)
+    if hasattr(source, "predict_proba"):
+        return members.classifier(
+            source, member(Method.of(source, "predict_proba", given)), classes
+        )
+    pairwise = getattr(source, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
+    if hasattr(source, "decision_function") and not pairwise:
+        scores = Method.of(source, "decision_function", given)
+        return members.classifier(source, member(scores), classes, **DECISION_SCORE)
+    indicators = Indicators(Method.of(source, "predict", given).raw, classes)
+    return members.classifier(source, member(indicators), classes, **INDICATOR)
+
+
+def target_classes(source: Any) -> list[Any] | None:
+    """One sequence of labels per target, or None for a model without classes."""
+    classes = getattr(source, "classes_", None)
+    if classes is None or not len(classes):
+        return None
+    if np.ndim(classes[0]):
+        return list(classes)
+    binarizer = getattr(source, "label_binarizer_", getattr(source, "_label_binarizer", None))
+    if getattr(binarizer, "y_type_", "").startswith("multilabel"):
+        return [(0, 1)] * len(classes)
+    return [classes]
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """One prediction method of an estimator, as a function of a table."""
+
+    estimator: Any
+    name: str
+    polars: bool = False
+
+    @classmethod
+    def of(cls, estimator: Any, name: str, given: ReaderContext | None = None) -> "Method":
+        if next(lineage(estimator)).startswith("sklearn.") and getattr(estimator, "verbose", False):
+            estimator = copy.copy(estimator)
+            estimator.verbose = 0  # forests print while they predict
+        polars = given is not None and given.works_in_polars(cls(estimator, name, True).raw)
+        return cls(estimator, name, polars)
+
+    def raw(self, rows: Table) -> Any:
+        return getattr(self.estimator, self.name)(own_input(self.estimator, rows, self.polars))
+
+    def __call__(self, rows: Table) -> Floats:
+        output = self.raw(rows)
+        if self.name != "predict_proba":
+            return members.as_columns(output)
+        if len(target_classes(self.estimator) or ()) > 1 and not isinstance(output, list):
+            return members.as_columns(output)  # one column per label already
+        targets = map(members.as_columns, output if isinstance(output, list) else [output])
+        return np.hstack([target[:, 1:] if target.shape[1] == 2 else target for target in targets])
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """Predicted labels as one column of 0 or 1 for each explained class."""
+
+    predict: Any
+    classes: list[Any]
+
+    def __call__(self, rows: Table) -> Floats:
+        labels = self.predict(rows)
+        labels = labels.toarray() if sparse.issparse(labels) else np.asarray(labels)
+        columns = [
+            predicted == label
+            for predicted, known in zip(labels.reshape(len(rows), -1).T, self.classes, strict=True)
+            for label in (known[1:] if len(known) == 2 else known)
+        ]
+        return np.column_stack(columns).astype(np.float64)
+
+
+def as_trained(estimator: Any, rows: Table) -> Any:
+    """The rows under the names that the estimator was fitted with, if it has any."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None or rows.is_sparse:
+        return rows.data
+    frame = rows.data if rows.is_frame else rows.frame()
+    if len(names) != frame.shape[1] or list(frame.columns) == list(names):
+        return frame
+    return frame.set_axis(pd.Index(names), axis=1)
+
+
+def own_input(estimator: Any, rows: Table, polars: bool) -> Any:
+    """A copy, because functions and steps such as `StandardScaler(copy=False)` work in place."""
+    data = as_trained(estimator, rows)
+    return in_polars(data) if polars else data.copy()
+
+
+def check_one_per_row(results: int, rows: Table) -> None:
+    if results != len(rows):
+        raise UnsupportedModelError(
+            f"The model does not work row by row on a table: for {len(rows):,} rows of "
+            f"{len(rows.names):,} columns it gives {results:,} results."
+        )

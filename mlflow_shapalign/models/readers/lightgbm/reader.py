@@ -1,0 +1,146 @@
+"""LightGBM's Booster and its scikit-learn wrappers."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.calling import behind
+from mlflow_shapalign.models.context import ReaderContext
+from mlflow_shapalign.models.inputs.columns import (
+    Column,
+    Inputs,
+    are_placeholders,
+    with_underscores,
+)
+from mlflow_shapalign.models.inputs.encoding import (
+    Categories,
+    Encoder,
+    category_index,
+    check_cells,
+    holds_categories,
+    not_numeric,
+    numbers,
+)
+from mlflow_shapalign.models.links import Sigmoid
+from mlflow_shapalign.models.members import Objective
+from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers.lightgbm.dump import ZERO_BAND, Dump, model_text, read_ensemble
+
+
+def inputs(source: Any) -> Inputs:
+    booster = _booster(source)
+    names = booster.feature_name()
+    if are_placeholders(names):
+        return Inputs(len(names))
+    known = booster.pandas_categorical or []
+    declared = Dump.of(booster.model_to_string(1)).declared_categorical if known else []
+    if len(declared) != len(known):  # ordered categories are split as numbers, and leave no trace
+        return Inputs.named(Column(name, respell=with_underscores) for name in names)
+    categories = dict(zip(declared, map(tuple, known), strict=True))
+    return Inputs.named(
+        Column(
+            name,
+            "categorical" if i in categories else "numeric",
+            categories.get(i),
+            with_underscores,
+        )
+        for i, name in enumerate(names)
+    )
+
+
+def read(source: Any, given: ReaderContext) -> Model:
+    booster, rows = _booster(source), given.rows
+    dump = Dump.of(model_text(booster))
+    categories = _categories(booster.pandas_categorical or [], dump.declared_categorical, rows)
+    check_cells(rows, categories)
+    margin = _Margin(booster, categories, dump.divisor)
+    member = members.member_of(margin, lambda: _trees(dump, categories, rows))
+    objective = _objective(source, dump)
+    model = members.booster(
+        source, member, objective, dump.outputs, getattr(source, "classes_", None)
+    )
+    if isinstance(rows.data, np.ndarray) and rows.data.dtype.kind in "iu":
+        model = behind(model, _in_float32, np.arange(len(rows.names)))
+    return model
+
+
+@dataclass(frozen=True, eq=False)
+class _Margin:
+    booster: Any
+    categories: Categories
+    divisor: int
+
+    def __call__(self, rows: Table) -> Floats:
+        data = rows.data.astype("f8") if rows.is_sparse else numbers(rows, self.categories)
+        raw = self.booster.predict(data, raw_score=True, num_threads=1)
+        return members.as_columns(raw) / self.divisor
+
+
+def _booster(source: Any) -> Any:
+    return source if hasattr(source, "model_to_string") else source.booster_
+
+
+def _in_float32(rows: Table) -> Table:
+    """LightGBM rounds an array of integers, but not a DataFrame of them."""
+    return (
+        replace(rows, data=rows.data.astype(np.float32)) if rows.data.dtype.kind in "iu" else rows
+    )
+
+
+def _trees(dump: Dump, categories: Categories, rows: Table) -> Trees:
+    ensemble, zero_is_missing, coded = read_ensemble(dump)
+    encoder = Encoder(
+        categories,
+        zero_is_missing=tuple(zero_is_missing.tolist()),
+        zero_band=ZERO_BAND,
+        whole=tuple(column for column in coded.tolist() if column not in categories),
+        round_codes=np.trunc,
+    )
+    return encoder.trees(ensemble, rows)
+
+
+def _categories(known: list[list[Any]], declared: list[int], rows: Table) -> Categories:
+    """LightGBM keeps the categories of each category column, but not which columns those were."""
+    if not known or not holds_categories(rows):
+        return {}
+    found = not_numeric(rows)
+    typed = [i for i in found if rows.is_frame and rows.data.dtypes.iloc[i] == "category"]
+    candidates = [typed, sorted({*declared, *found}), found, declared]
+    if len(declared) == len(known) and not typed:
+        candidates.insert(0, declared)
+    for columns in candidates:
+        if len(columns) == len(known):
+            return dict(zip(columns, map(category_index, known), strict=True))
+    raise DataError(
+        f"The model was trained on {len(known)} category columns, but X has {len(found)}: "
+        f"{listed(rows.names[i] for i in found) or 'none'}. Give them their dtypes from training."
+    )
+
+
+def _objective(source: Any, dump: Dump) -> Objective:
+    name, *words = dump.header.get("objective", "custom").split(" ")
+    sigmoid = Sigmoid(float(dict(word.partition(":")[::2] for word in words).get("sigmoid", 1)))
+    objective = {
+        "binary": replace(members.LOG_ODDS, respond=sigmoid),
+        "multiclass": members.CLASS_MARGINS,
+        "multiclassova": replace(members.CLASS_MARGINS, respond=sigmoid),
+        "cross_entropy": replace(members.LOG_ODDS, task="regression"),
+        "cross_entropy_lambda": Objective(respond=_softplus),
+        **dict.fromkeys(("poisson", "gamma", "tweedie"), members.LOG_SCALE),
+        **dict.fromkeys(("lambdarank", "rank_xendcg"), members.RANKING),
+    }.get(name, Objective(respond=_signed_square, unit="root") if "sqrt" in words else Objective())
+    if name == "custom" and dump.outputs > 1:
+        objective = members.DECISION_SCORE
+    return members.as_wrapped(objective, source, custom=name == "custom")
+
+
+def _softplus(margin: Floats) -> Floats:
+    return np.logaddexp(0, margin)
+
+
+def _signed_square(margin: Floats) -> Floats:
+    return margin * np.abs(margin)

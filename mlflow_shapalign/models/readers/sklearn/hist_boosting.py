@@ -1,0 +1,102 @@
+"""scikit-learn's HistGradientBoosting models."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.context import ReaderContext
+from mlflow_shapalign.models.ensemble import LEAF, Ensemble, starts
+from mlflow_shapalign.models.inputs.columns import Column, Inputs
+from mlflow_shapalign.models.inputs.encoding import Encoder, category_index, check_cells
+from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.sklearn.step_inputs import categorical_column
+
+_WORDS_PER_SET = 8
+
+
+def inputs(source: Any) -> Inputs:
+    found = estimator.inputs(source)
+    if not found.columns:
+        return found
+    known = _categories(source)
+    return Inputs.named(
+        categorical_column(column.name, known[i]) if i in known else Column(column.name, "numeric")
+        for i, column in enumerate(found.columns)
+    )
+
+
+def read(source: Any, given: ReaderContext) -> Model:
+    rows, known = given.rows, _categories(source)
+    check_cells(rows, {i: category_index(values.tolist()) for i, values in known.items()})
+    own = _Own(source, tuple(known))
+    member = members.member_of(own.margin, lambda: _trees(own, rows))
+    classes, outputs = getattr(source, "classes_", None), source.n_trees_per_iteration_
+    if classes is not None:
+        objective = members.CLASS_MARGINS if outputs > 1 else members.LOG_ODDS
+    else:
+        objective = members.LOG_SCALE if own.is_on_log_scale else members.Objective()
+    return members.booster(source, member, objective, outputs, classes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Own:
+    model: Any
+    categorical: tuple[int, ...]
+
+    @property
+    def is_on_log_scale(self) -> bool:
+        return type(self.model._loss.link).__name__ == "LogLink"
+
+    def margin(self, rows: Table) -> Floats:
+        if hasattr(self.model, "classes_"):
+            return members.as_columns(self.model.decision_function(self._input(rows)))
+        prediction = members.as_columns(self.model.predict(self._input(rows)))
+        return np.log(prediction) if self.is_on_log_scale else prediction
+
+    def encode(self, rows: Table) -> Floats:
+        """The model's own encoding, which moves the categorical columns to the front."""
+        return self.model._preprocess_X(self._input(rows), reset=False)
+
+    def _input(self, rows: Table) -> Any:
+        plain = rows if self.categorical else Table(Encoder()(rows), rows.names)
+        return estimator.as_trained(self.model, plain)
+
+
+def _categories(source: Any) -> dict[int, Any]:
+    if source.is_categorical_ is None:
+        return {}
+    categories = source._preprocessor.named_transformers_["encoder"].categories_
+    return dict(zip(np.flatnonzero(source.is_categorical_).tolist(), categories, strict=True))
+
+
+def _trees(own: _Own, rows: Table) -> Trees:
+    trees = [tree for one_round in own.model._predictors for tree in one_round]
+    sizes = np.array([len(tree.nodes) for tree in trees])
+    members.check_size(sizes.sum())
+    nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), trees[0].nodes.dtype)
+    offset = own.model._baseline_prediction.ravel().astype(np.float64)
+    is_leaf = nodes["is_leaf"].astype(bool)
+    categorical = nodes["is_categorical"].astype(bool) & ~is_leaf
+    sets = [tree.raw_left_cat_bitsets for tree in trees]
+    chosen = np.repeat(starts(np.array([len(s) for s in sets])), sizes) + nodes["bitset_idx"]
+    ensemble = Ensemble(
+        root=starts(sizes),
+        first_output=np.arange(len(trees)) % len(offset),
+        offset=offset,
+        column=np.where(is_leaf, LEAF, nodes["feature_idx"]),
+        left=nodes["left"].astype(np.intp),
+        right=nodes["right"].astype(np.intp),
+        threshold=nodes["num_threshold"].copy(),
+        missing_left=nodes["missing_go_to_left"].astype(bool),
+        cover=nodes["count"].astype(np.float64),
+        value=nodes["value"][:, None].copy(),
+        category_bounds=np.append(0, np.cumsum(categorical) * _WORDS_PER_SET),
+        category_words=np.concatenate(sets)[chosen[categorical]].ravel(),
+    )
+    if not own.categorical:
+        return Encoder().trees(ensemble, rows)
+    return Trees(ensemble, own.encode, np.argsort(~own.model.is_categorical_, kind="stable"))

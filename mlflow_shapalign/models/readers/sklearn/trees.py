@@ -1,0 +1,166 @@
+"""scikit-learn's decision trees and what is built from them: forests, bagging and boosting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices, Table, blocks
+from mlflow_shapalign.models import members
+from mlflow_shapalign.models.calling import library_call
+from mlflow_shapalign.models.context import ReaderContext
+from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
+from mlflow_shapalign.models.inputs.columns import Inputs
+from mlflow_shapalign.models.inputs.encoding import Encoder, check_cells, numbers
+from mlflow_shapalign.models.links import Sigmoid
+from mlflow_shapalign.models.members import NotTrees
+from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.wrappers import lineage, overridden
+
+_FIELDS: dict[str, tuple[str, type]] = {
+    "column": ("feature", np.int32),
+    "left": ("children_left", np.int32),
+    "right": ("children_right", np.int32),
+    "threshold": ("threshold", np.float64),
+    "missing_left": ("missing_go_to_left", np.bool_),
+    "cover": ("weighted_n_node_samples", np.float64),
+}
+_SCANNED_CELLS = 2**22
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def inputs(source: Any) -> Inputs:
+    found = estimator.inputs(source)
+    if not found.columns or (_is_bagging(source) and not _is_tree(source.estimators_[0])):
+        return found
+    return Inputs.named(replace(column, kind="numeric") for column in found.columns)
+
+
+def read(source: Any, given: ReaderContext) -> Model:
+    rows = given.rows
+    if _is_bagging(source) and not _is_tree(source.estimators_[0]):
+        return estimator.read(source, given)
+    check_cells(rows)
+    if len(doubtful := _not_finite(rows)):  # some of these models refuse gaps, and all infinity
+        with library_call():
+            estimator.Method.of(source, "predict").raw(_as_numbers(rows.take(doubtful)))
+    if "sklearn.BaseGradientBoosting" in lineage(source):
+        return _read_boosting(source, rows)
+    classes = estimator.target_classes(source)
+    predict = _OnNumbers(estimator.Method.of(source, "predict_proba" if classes else "predict"))
+    member = members.member_of(predict, lambda: _average(source, classes, rows))
+    if classes:
+        return members.classifier(source, member, classes)
+    return members.regressor(source, member, _regression_outputs(source))
+
+
+def _is_bagging(source: Any) -> bool:
+    return "sklearn.BaseBagging" in lineage(source)
+
+
+def _is_tree(source: Any) -> bool:
+    return "sklearn.BaseDecisionTree" in lineage(source) and not overridden(source, "sklearn")
+
+
+@dataclass(frozen=True, eq=False)
+class _OnNumbers:
+    """scikit-learn refuses some dtypes that hold numbers, such as objects with pandas' NA."""
+
+    method: estimator.Method
+
+    def __call__(self, rows: Table) -> Floats:
+        return self.method(_as_numbers(rows))
+
+
+def _as_numbers(rows: Table) -> Table:
+    return rows if rows.is_sparse else replace(rows, data=numbers(rows))
+
+
+def _not_finite(rows: Table) -> Indices:
+    """The first row with a gap and the first with a value past float32, where there are any."""
+    found: dict[str, int] = {}
+    for block in blocks(len(rows), _SCANNED_CELLS // len(rows.names)):
+        cells = _as_numbers(rows.take(block)).data
+        for kind, is_such in (("gap", cells != cells), ("large", abs(cells) > _LARGEST)):
+            if len(hits := is_such.nonzero()[0]):
+                found.setdefault(kind, block.start + hits[0])
+    return np.array(list(found.values()), np.intp)
+
+
+def _regression_outputs(source: Any) -> int:
+    return int(getattr(source, "estimators_", [source])[0].n_outputs_)
+
+
+def _average(source: Any, classes: list[Any] | None, rows: Table) -> Trees:
+    trees = getattr(source, "estimators_", [source])
+    width = sum(map(len, classes)) if classes else _regression_outputs(source)
+    members.check_size(sum(tree.tree_.node_count for tree in trees), width)
+    values = [
+        _probabilities(tree, classes) if classes else tree.tree_.value[:, :, 0] for tree in trees
+    ]
+    value = np.concatenate(values) / len(trees)
+    ensemble = _ensemble(trees, value, np.zeros(len(trees), np.intp), np.zeros(value.shape[1]))
+    if _is_bagging(source):  # each tree has its own draw of the columns
+        drawn = source.estimators_features_
+        sizes = [tree.tree_.node_count for tree in trees]
+        place = np.repeat(starts(np.array([len(d) for d in drawn])), sizes) + ensemble.column
+        column = np.where(ensemble.column == LEAF, LEAF, np.concatenate(drawn)[place])
+        ensemble = replace(ensemble, column=column)
+    return Encoder().trees(ensemble, rows)
+
+
+def _probabilities(tree: Any, classes: list[Any]) -> Floats:
+    """Each node's share of every explained class."""
+    shares = tree.tree_.value
+    if len(classes) == 1 and shares.shape[2] < len(classes[0]):  # its sample missed a class
+        shares = np.zeros((len(shares), 1, len(classes[0])))
+        shares[:, :, tree.classes_.astype(np.intp)] = tree.tree_.value
+    return np.hstack(
+        [shares[:, i, int(len(known) == 2) : len(known)] for i, known in enumerate(classes)]
+    )
+
+
+def _read_boosting(source: Any, rows: Table) -> Model:
+    classes = getattr(source, "classes_", None)
+    outputs = source.estimators_.shape[1]
+    method = estimator.Method.of(source, "predict" if classes is None else "decision_function")
+    member = members.member_of(_OnNumbers(method), lambda: _boosted(source, rows))
+    objective = members.Objective()
+    if classes is not None:
+        objective = members.CLASS_MARGINS if outputs > 1 else members.LOG_ODDS
+    if source.loss == "exponential":
+        objective = members.Objective("binary", Sigmoid(2.0), "half log-odds")
+    return members.booster(source, member, objective, outputs, classes)
+
+
+def _boosted(source: Any, rows: Table) -> Trees:
+    start = source.init_
+    constant = isinstance(start, str) or type(start).__name__ in (
+        "DummyRegressor",
+        "DummyClassifier",
+    )
+    if not constant or getattr(start, "strategy", "") == "stratified":
+        raise NotTrees(f"it boosts from the predictions of a {type(start).__name__} (init)")
+    trees = source.estimators_.ravel()
+    members.check_size(sum(tree.tree_.node_count for tree in trees))
+    value = np.concatenate([tree.tree_.value[:, 0] for tree in trees]) * source.learning_rate
+    offset = source._raw_predict_init(np.zeros((1, source.n_features_in_)))[0]
+    ensemble = _ensemble(trees, value, np.arange(len(trees)) % len(offset), offset)
+    return Encoder().trees(ensemble, rows)
+
+
+def _ensemble(
+    trees: Sequence[Any], value: Floats, first_output: Indices, offset: Floats
+) -> Ensemble:
+    sizes = np.array([tree.tree_.node_count for tree in trees])
+    root = starts(sizes)
+    nodes = {field: np.empty(sizes.sum(), dtype) for field, (_, dtype) in _FIELDS.items()}
+    for tree, first, size in zip(trees, root.tolist(), sizes.tolist(), strict=True):
+        for field, (own, _) in _FIELDS.items():  # tree by tree, while its nodes are in the cache
+            nodes[field][first : first + size] = getattr(tree.tree_, own)
+    np.maximum(nodes["column"], LEAF, out=nodes["column"])  # scikit-learn marks a leaf with -2
+    splits = np.flatnonzero(nodes["column"] != LEAF)
+    nodes["threshold"][splits] = float32_threshold(nodes["threshold"][splits])
+    return Ensemble(root=root, first_output=first_output, offset=offset, value=value, **nodes)

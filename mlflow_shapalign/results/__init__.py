@@ -1,0 +1,1 @@
+"""What an analysis and a comparison hold. Their JSON is the stored format."""

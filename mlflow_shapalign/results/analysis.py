@@ -1,0 +1,198 @@
+"""`Analysis`, and its parts."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import ConfigDict, Field, model_validator
+
+from mlflow_shapalign.results.migrations import migrate
+from mlflow_shapalign.results.names import (
+    GROUP_METHODS,
+    METHODS,
+    PERTURBATIONS,
+    STOP_LABELS,
+    Perturbation,
+    StopReason,
+    Task,
+    Verdict,
+)
+from mlflow_shapalign.results.stored import AS_JSON, Result, table_with
+from mlflow_shapalign.results.text import bullets, paragraphs, wrapped_lines
+
+SCHEMA_VERSION = 2
+_FEATURES_IN_SUMMARY = 8
+
+
+def _ranked(*methods: str) -> list[str]:
+    parts = ("", "_low", "_high", "_rank", "_rank_low", "_rank_high")
+    return [method + part for method in methods for part in parts]
+
+
+_BEESWARM = table_with("output", "name", "value", "count", "level")
+
+
+class Recommendation(Result):
+    """Which SHAP setting to use, and on how many rows."""
+
+    perturbation: Perturbation
+    verdict: Verdict
+    sample_size: int | None  # None where the rows were not enough
+    reason: str
+    doubt: str | None = None  # why PFI could not serve as the benchmark, as a clause
+    rows_needed: int | None = None  # an estimate, where `sample_size` is None and more rows help
+
+
+class Agreement(Result):
+    """Mean overlap with PFI over depths 1 to `top_k`. None where a method did not run."""
+
+    top_k: int
+    interventional: float | None
+    tree_path_dependent: float | None
+    permutation: float | None  # PFI with itself, under resampling
+    # Interventional minus path-dependent agreement: the 90% interval behind the verdict.
+    difference_low: float | None
+    difference_high: float | None
+    # PFI's overlap with its own resamples at `top_k`. PFI is too noisy to judge a higher overlap.
+    ceiling: float | None
+    ceiling_low: float | None
+    ceiling_high: float | None
+
+
+class Check(Result):
+    """One reason to trust the analysis, or to take care."""
+
+    passed: bool
+    title: str
+    detail: str
+
+
+class Scope(Result):
+    """What exactly was computed."""
+
+    model_config = ConfigDict(extra="allow")  # keeps the fields that only format 1 has
+
+    model: str
+    task: Task
+    target: str | None  # the name of y, where it had one
+    classes: list[list[str]]  # per target; empty for regression
+    outputs: list[str]
+    scale: str
+    exact: bool  # False: the interventional values are estimates
+    notes: list[str]  # why the model, or a part of it, was treated as a black box
+    output_gap: float  # the most that base value plus SHAP values missed the model's own output by
+    metric: str
+    rows_available: int
+    rows_explained: int
+    rows_scored: int
+    background_rows: int
+    background_source: Literal["given", "hold-out"]
+    stopped: StopReason
+    column_digests: dict[str, str]  # checksums that show whether two analyses saw the same rows
+    constant_features: list[str]  # in the rows sampled
+    seconds: dict[str, float]  # per method, "groups" and "total"
+    settings: dict[str, Any]
+
+
+class Analysis(Result):
+    """Everything found about one model. It holds no row of the data unless `log_shap_values`.
+
+    Each method in `importance` and `group_importance` has its value, a 95% interval (`_low`,
+    `_high`), its `_rank` (1 is first) and a rank interval (`_rank_low`, `_rank_high`). They are
+    NaN where a method did not run. Rows are sorted by the recommended SHAP setting.
+    """
+
+    schema_version: Literal[1, 2] = 2
+    package_version: str  # of the release that made the judgements
+    recommendation: Recommendation
+    agreement: Agreement
+    group_agreement: Agreement
+    scope: Scope
+    checks: list[Check]
+    findings: list[str]
+    groups: dict[str, list[str]]  # every feature is in one group, if only of itself
+    importance: Annotated[pd.DataFrame, table_with(*_ranked(*METHODS), "group"), AS_JSON]
+    # Here the two SHAP settings are sums over members, and `group_shapley` has groups as players.
+    # `outside_dependence` (0 to 1) is the strongest association of a member with a feature
+    # outside the group, and `outside_feature` is that feature.
+    group_importance: Annotated[
+        pd.DataFrame,
+        table_with(*_ranked(*GROUP_METHODS), "size", "outside_dependence", "outside_feature"),
+        AS_JSON,
+    ]
+    # Mean |SHAP| per class or target, for the 100 leading features. Empty for one output.
+    output_importance: Annotated[
+        pd.DataFrame, table_with("output", "feature", *PERTURBATIONS), AS_JSON
+    ]
+    # `overlap` is with PFI's top k, with a 90% band; it is NaN without PFI. `stability` is the
+    # share of the setting's own top k that a fresh sample of that size finds.
+    overlap: Annotated[
+        pd.DataFrame,
+        table_with("perturbation", "sample_size", "overlap", "low", "high", "stability"),
+        AS_JSON,
+    ]
+    correlated_pairs: Annotated[pd.DataFrame, table_with("a", "b", "correlation"), AS_JSON]
+    # Square, 0 to 1, over at most 60 features of the leading groups, in clustered order with the
+    # members of a group side by side.
+    association: Annotated[pd.DataFrame, table_with(), AS_JSON]
+    # Histograms of the recommended setting's SHAP values, for the 20 leading features or groups
+    # and up to 12 outputs: `count` rows lie in the bin around `value`, and `level` is the mean
+    # quantile (0 to 1) of their own feature values, NaN for categories.
+    swarm: Annotated[pd.DataFrame, _BEESWARM, AS_JSON]
+    group_swarm: Annotated[pd.DataFrame, _BEESWARM, AS_JSON]
+    # Bootstrap replicates (rows) of the interventional importance of the leading features.
+    replicates: Annotated[pd.DataFrame, table_with(), AS_JSON]
+    # With `log_shap_values`: the columns row (position in X), output, then one per feature.
+    shap_values: Annotated[pd.DataFrame, table_with()] | None = Field(None, exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_any_format(cls, stored: Any) -> Any:
+        return migrate(stored) if isinstance(stored, dict) else stored
+
+    @model_validator(mode="after")
+    def _replicates_fit(self) -> Self:
+        if (
+            len(self.replicates) < 2
+            or not self.replicates.columns.isin(self.importance.index).all()
+        ):
+            raise ValueError("the replicates are missing, or are of other features")
+        return self
+
+    def __str__(self) -> str:
+        leading = self.importance[list(METHODS)].head(_FEATURES_IN_SUMMARY)
+        table = leading.dropna(axis=1, how="all").rename_axis(None)
+        lines = [*_advice_lines(self.recommendation, self.agreement), _scope_line(self.scope)]
+        return paragraphs(
+            wrapped_lines(lines),
+            table.to_string(float_format="{:.4g}".format),
+            bullets(self.findings),
+        )
+
+    __repr__ = __str__
+
+
+def _advice_lines(advice: Recommendation, agreement: Agreement) -> list[str]:
+    if advice.sample_size:
+        rows = f"on {advice.sample_size:,} rows"
+    elif advice.rows_needed:
+        rows = f"on about {advice.rows_needed:,} rows, more than were explained"
+    else:
+        rows = "on all the rows you have (no size gave a stable top set)"
+    lines = [f"Use {advice.perturbation} SHAP {rows}. Verdict: {advice.verdict}.", advice.reason]
+    shares = {
+        "interventional": agreement.interventional,
+        "path-dependent": agreement.tree_path_dependent,
+        "PFI with itself": agreement.permutation,
+    }
+    if known := [f"{name} {share:.0%}" for name, share in shares.items() if share is not None]:
+        lines.append(f"Agreement with PFI over the top {agreement.top_k}: {', '.join(known)}.")
+    return lines
+
+
+def _scope_line(scope: Scope) -> str:
+    return (
+        f"{scope.model}: {'exact' if scope.exact else 'estimated'} values, scale: {scope.scale}; "
+        f"{scope.rows_explained:,} of {scope.rows_available:,} rows "
+        f"({STOP_LABELS[scope.stopped]}); "
+        f"{scope.background_rows:,} {scope.background_source} background rows."
+    )

@@ -1,0 +1,36 @@
+"""The fixed names that results use: methods, verdicts and tasks."""
+
+from typing import Final, Literal
+
+PERMUTATION: Final = "permutation"
+PATH_DEPENDENT: Final = "tree_path_dependent"
+INTERVENTIONAL: Final = "interventional"
+GROUP_SHAPLEY: Final = "group_shapley"
+
+# A perturbation is one of Tree SHAP's two settings. A method is any way to rank features.
+Perturbation = Literal["tree_path_dependent", "interventional"]
+PERTURBATIONS: Final = (PATH_DEPENDENT, INTERVENTIONAL)
+METHODS: Final = (PERMUTATION, *PERTURBATIONS)
+GROUP_METHODS: Final = (*METHODS, GROUP_SHAPLEY)
+METHOD_LABELS: Final[dict[str, str]] = {
+    PERMUTATION: "PFI",
+    PATH_DEPENDENT: "Path-dependent",
+    INTERVENTIONAL: "Interventional",
+    GROUP_SHAPLEY: "Group Shapley",
+}
+
+Task = Literal["regression", "binary", "multiclass", "multilabel", "ranking"]
+Verdict = Literal[
+    "interventional_better",
+    "path_dependent_better",
+    "no_difference",
+    "inconclusive",
+    "interventional_only",
+]
+StopReason = Literal["all_rows", "stable", "max_rows", "time_limit"]
+STOP_LABELS: Final[dict[str, str]] = {
+    "all_rows": "all rows used",
+    "stable": "stopped once stable",
+    "max_rows": "stopped at the most rows asked for",
+    "time_limit": "cut short by the time limit",
+}

@@ -1,0 +1,1 @@
+"""The hook that analyses each model as it is logged."""

@@ -1,0 +1,1 @@
+"""MLflow's private names, retry settings and connections."""

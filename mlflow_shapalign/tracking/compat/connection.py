@@ -1,0 +1,71 @@
+"""Point a whole process at an MLflow store: a command, or a cluster's worker."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.tracking.compat.internals import DATABASE_TRIES
+from mlflow_shapalign.tracking.compat.transport import BRIEF, patience
+from mlflow_shapalign.tracking.storage.tags import reason_for, without_password
+
+_SQLITE = "sqlite:///"
+_FIRST_REQUEST = BRIEF | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 1, "MLFLOW_HTTP_REQUEST_TIMEOUT": 5}
+
+
+@dataclass(frozen=True)
+class Addresses:
+    tracking: str
+    registry: str
+
+    @classmethod
+    def current(cls) -> Self:
+        """This process's store, in a form that holds in any working folder."""
+        return cls(_absolute(mlflow.get_tracking_uri()), _absolute(mlflow.get_registry_uri()))
+
+    def use(self) -> None:
+        mlflow.set_tracking_uri(self.tracking)
+        mlflow.set_registry_uri(self.registry)
+
+
+def connect(tracking_uri: str | None, *, create: bool = False) -> None:
+    """Check that the store answers. One that does not is given up on within seconds."""
+    own_limits = BRIEF.keys() & os.environ.keys()
+    for name, value in BRIEF.items():
+        os.environ.setdefault(name, str(value))
+    if tracking_uri:
+        mlflow.set_tracking_uri(tracking_uri)
+    uri = mlflow.get_tracking_uri()
+    advice = "Name the store with --tracking-uri or MLFLOW_TRACKING_URI."
+    if uri.startswith(("sqlite", "postgresql", "mysql", "mssql")):
+        setattr(DATABASE_TRIES.owner(), DATABASE_TRIES.attribute, 3)
+    # MLflow would make an empty store here, and then find no model in it.
+    if uri.startswith(_SQLITE) and not create and not _database_file(uri).exists():
+        raise ShapAlignError(f"There is no MLflow store at {_database_file(uri)}. {advice}")
+    try:
+        with nullcontext() if own_limits else patience(_FIRST_REQUEST):
+            MlflowClient().search_experiments(max_results=1)
+    except Exception as error:  # each database driver has errors of its own
+        if isinstance(error, MlflowException) and error.error_code == "PERMISSION_DENIED":
+            return  # it answers, and may allow the rest
+        raise ShapAlignError(
+            f"Could not reach the MLflow store at {without_password(uri)}. {advice} "
+            f"The cause: {reason_for(error)}"
+        ) from error
+
+
+def _database_file(uri: str) -> Path:
+    return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).absolute()
+
+
+def _absolute(uri: str) -> str:
+    if uri.startswith(_SQLITE):
+        return _SQLITE + str(Path(uri.removeprefix(_SQLITE)).absolute())
+    return str(Path(uri).absolute()) if Path(uri).is_dir() else uri

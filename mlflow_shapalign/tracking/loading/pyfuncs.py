@@ -1,0 +1,67 @@
+"""Find the AutoGluon predictor inside a pyfunc."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.exceptions import MlflowException
+
+from mlflow_shapalign.data import Table
+from mlflow_shapalign.models.read import expected_columns
+from mlflow_shapalign.models.readers.black_box.pyfunc import Conforming
+from mlflow_shapalign.tracking.compat.internals import python_model_artifacts
+
+_PROBE_ROWS = 200
+
+
+def unwrap_pyfunc(pyfunc: Any, X: Any) -> Any:
+    """The one AutoGluon predictor that the pyfunc passes its rows to, or else the pyfunc."""
+    predictors = _predictors(pyfunc)
+    if len(predictors) == 1 and (X is None or _predict_alike(pyfunc, predictors[0], X)):
+        return predictors[0]
+    return pyfunc
+
+
+def _predictors(pyfunc: Any) -> list[Any]:
+    try:
+        attributes = vars(pyfunc.unwrap_python_model()).values()
+    except (MlflowException, AttributeError):
+        return []
+    if autogluon := sys.modules.get("autogluon.tabular"):
+        held = [value for value in attributes if isinstance(value, autogluon.TabularPredictor)]
+        if held:
+            return held
+    folders = {
+        file.parent
+        for artifact in python_model_artifacts(pyfunc)
+        for file in Path(artifact).rglob("predictor.pkl")
+        if file.with_name("learner.pkl").exists()
+    }
+    if len(folders) != 1:
+        return []
+    from autogluon.tabular import TabularPredictor
+
+    return [TabularPredictor.load(str(folders.pop()))]
+
+
+def _predict_alike(pyfunc: Any, predictor: Any, X: Any) -> bool:
+    """A wrapper that changes the rows or the output is another model than its predictor."""
+    sample = Table.of(X).sample(_PROBE_ROWS, np.random.default_rng(0))
+    rows = sample.frame()
+    if not set(predictor.original_features) <= set(rows):
+        return False
+    if columns := expected_columns(pyfunc):
+        sample = sample.select([column.name for column in columns if column.name in rows])
+    given = Conforming(pyfunc)(sample)
+    own = [predictor.predict(rows)]
+    if predictor.can_predict_proba:
+        own += [column for _, column in predictor.predict_proba(rows).items()]
+    return any(_same(column, one) for _, column in pd.DataFrame(given).items() for one in own)
+
+
+def _same(first: pd.Series, second: pd.Series) -> bool:
+    if first.dtype.kind in "biuf" and second.dtype.kind in "biuf":
+        return np.allclose(first, second, rtol=1e-5, atol=1e-7)
+    return first.tolist() == second.tolist()

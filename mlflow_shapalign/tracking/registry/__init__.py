@@ -1,0 +1,1 @@
+"""Finding logged models and registered versions, and working across them."""

@@ -1,0 +1,90 @@
+"""How a registered model's importances and verdicts went from version to version."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from mlflow_shapalign.comparison.compare import compare
+from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.tracking.compat.transport import explained
+from mlflow_shapalign.tracking.registry.search import versions_named
+from mlflow_shapalign.tracking.registry.uris import of_version
+from mlflow_shapalign.tracking.storage import artifacts, store, tags
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One version. `changed` and `movers` are against the last analysed version before it."""
+
+    version: str
+    aliases: list[str]
+    status: str
+    reason: str | None = None  # why there is no analysis, or no comparison
+    perturbation: str | None = None
+    verdict: str | None = None
+    sample_size: int | None = None
+    changed: bool | None = None
+    movers: list[str] = field(default_factory=list)
+    shares: dict[str, float] = field(default_factory=dict)  # of interventional importance
+
+
+def history(name: str) -> list[Entry]:
+    """Every version of a registered model, oldest first. No model is loaded."""
+    client, entries = MlflowClient(), []
+    before: Analysis | None = None
+    with explained(f"read the versions of {name!r}"):
+        aliases = client.get_registered_model(name).aliases
+        for version in versions_named(name, client):
+            number = str(version.version)
+            status, analysis = _analysis_of(version, client)
+            entry = Entry(
+                number,
+                sorted(alias for alias, at in aliases.items() if str(at) == number),
+                status.get(tags.STATUS, "not analysed"),
+                status.get(tags.REASON),
+            )
+            entries.append(_described(entry, analysis, before) if analysis else entry)
+            before = analysis or before
+    return entries
+
+
+def shares_and_verdicts(entries: list[Entry]) -> tuple[pd.DataFrame, pd.Series]:
+    """The analysed versions as rows, in the form that `plot_history` takes."""
+    analysed = [entry for entry in entries if entry.verdict]
+    versions = pd.Index([entry.version for entry in analysed], name="version")
+    shares = pd.DataFrame([entry.shares for entry in analysed], index=versions)
+    return shares, pd.Series([entry.verdict for entry in analysed], index=versions)
+
+
+def _analysis_of(version: Any, client: MlflowClient) -> tuple[dict[str, str], Analysis | None]:
+    try:
+        status = store.status_of(of_version(version, client), client)
+        place = store.locate(status)
+        return status, artifacts.fetch(client, place) if place else None
+    except (ShapAlignError, MlflowException) as error:
+        # A deleted model or a damaged file is one version's fault. A lost server is not.
+        if isinstance(error, MlflowException) and error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return {tags.STATUS: "unreadable", tags.REASON: tags.reason_for(error)}, None
+
+
+def _described(entry: Entry, analysis: Analysis, before: Analysis | None) -> Entry:
+    advice, importance = analysis.recommendation, analysis.importance["interventional"].fillna(0)
+    entry = replace(
+        entry,
+        perturbation=advice.perturbation,
+        verdict=advice.verdict,
+        sample_size=advice.sample_size,
+        shares=(importance / (importance.sum() or 1)).sort_values(ascending=False).to_dict(),
+    )
+    if before is None:
+        return entry
+    try:
+        comparison = compare(before, analysis)
+    except ShapAlignError as error:
+        return replace(entry, reason=str(error))
+    return replace(entry, changed=comparison.changed, movers=list(comparison.movers.index))

@@ -1,0 +1,1 @@
+"""An analysis as MLflow tags, metrics and artifacts."""

@@ -1,0 +1,133 @@
+"""The files of an analysis: written to a run's artifacts, and read back."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow import MlflowClient
+from pydantic import BaseModel, StrictInt, ValidationError
+
+from mlflow_shapalign.errors import LimitError, ShapAlignError
+from mlflow_shapalign.results.analysis import SCHEMA_VERSION, Analysis
+from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.tracking.compat.transport import best_effort, download, repository
+from mlflow_shapalign.tracking.storage.paths import ANALYSIS_FILE, Place
+
+MAX_ANALYSIS_BYTES = 64 * 2**20
+MAX_ANALYSIS_VALUES = 5_000_000  # a value of two bytes in the file can take hundreds in memory
+SUMMARY_FILE = "shapalign_summary.png"
+COMPARISON_FILE = "comparison.json"
+
+# Not every analysis has these, so an earlier one may have left them.
+_OPTIONAL_FILES = {
+    "correlated_pairs.csv",
+    "correlation.png",
+    "group_beeswarm.png",
+    "groups.png",
+    "output_importance.csv",
+}
+_ROW_VALUES = "shap_values.csv"
+
+
+class _Header(BaseModel):
+    schema_version: StrictInt
+
+
+def save(result: Analysis | Comparison, folder: Path) -> None:
+    """Write the report, the plots, the tables and the JSON into an existing folder."""
+    # Reading an analysis should not cost the import of matplotlib.
+    from mlflow_shapalign.report.bundle import write_bundle
+
+    write_bundle(result, folder)
+    name = ANALYSIS_FILE if isinstance(result, Analysis) else COMPARISON_FILE
+    (folder / name).write_text(result.model_dump_json(), encoding="utf-8")
+
+
+@contextmanager
+def staged(analysis: Analysis) -> Iterator[Path]:
+    """A temporary folder with every file, so that a fault in drawing leaves the run untouched."""
+    with TemporaryDirectory(prefix="shapalign-") as name:
+        stage, bundle = Path(name), Path(name, "bundle")
+        bundle.mkdir()
+        save(analysis, bundle)
+        shutil.copy(bundle / "summary.png", stage / SUMMARY_FILE)
+        _within_limits((bundle / ANALYSIS_FILE).rename(stage / ANALYSIS_FILE), "The analysis")
+        yield stage
+
+
+def upload(client: MlflowClient, run: Any, stage: Path, place: Place) -> None:
+    """Copy staged files to their place, `analysis.json` last."""
+    _delete_leftovers(run, stage / "bundle", place)
+    client.log_artifacts(place.run_id, str(stage / "bundle"), place.folder)
+    if place.is_first:
+        client.log_artifact(place.run_id, str(stage / SUMMARY_FILE))
+    client.log_artifact(place.run_id, str(stage / ANALYSIS_FILE), place.folder)
+
+
+def fetch(client: MlflowClient, place: Place) -> Analysis:
+    """Download and read the analysis at this place."""
+    run, path = client.get_run(place.run_id), f"{place.folder}/{ANALYSIS_FILE}"
+    sizes = {file.path: file.file_size for file in _listing(run, place)}
+    if path not in sizes:
+        raise ShapAlignError(f"{place.uri} does not exist. Analyse the model again.")
+    _check_size(sizes[path] or 0, place.uri)
+    with TemporaryDirectory(prefix="shapalign-") as folder:
+        return read(download(run.info.artifact_uri, path, folder), place.uri)
+
+
+def read(path: Path, name: str) -> Analysis:
+    """Read an `analysis.json`. It is plain data, so reading runs no code."""
+    stored = _within_limits(path, name)
+    try:
+        version = _Header.model_validate_json(stored).schema_version
+        if version > SCHEMA_VERSION:
+            raise ShapAlignError(
+                f"{name} has format version {version}, newer than version {SCHEMA_VERSION}, "
+                "which this mlflow-shapalign reads. Upgrade mlflow-shapalign."
+            )
+        return Analysis.model_validate_json(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        raise ShapAlignError(
+            f"{name} is damaged, or is not an analysis ({fault}). Analyse the model again."
+        ) from None
+
+
+def _delete_leftovers(run: Any, bundle: Path, place: Place) -> None:
+    """Delete the files of an earlier analysis that this one does not replace."""
+    earlier = {Path(file.path).name for file in _listing(run, place)}
+    left = earlier - {file.name for file in bundle.iterdir()}
+    delete = repository(run.info.artifact_uri).delete_artifacts
+    if _ROW_VALUES in left:
+        delete(f"{place.folder}/{_ROW_VALUES}")
+    with best_effort():  # some stores allow no deletion, and these hold nothing about single rows
+        for name in left & _OPTIONAL_FILES:
+            delete(f"{place.folder}/{name}")
+
+
+def _listing(run: Any, place: Place) -> list[Any]:
+    return repository(run.info.artifact_uri).list_artifacts(place.folder)
+
+
+def _within_limits(path: Path, name: str) -> bytes:
+    """The content of an `analysis.json` that is small enough to parse."""
+    _check_size(path.stat().st_size, name)
+    stored = path.read_bytes()
+    if (values := stored.count(b",")) > MAX_ANALYSIS_VALUES:
+        raise LimitError(
+            f"{name} holds {values:,} values, but a stored analysis may hold at most "
+            f"{MAX_ANALYSIS_VALUES:,}. Analyse the model again with fewer features."
+        )
+    return stored
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_ANALYSIS_BYTES:
+        raise LimitError(
+            f"{name} takes {size / 2**20:,.0f} MiB, but a stored analysis may take at most "
+            f"{MAX_ANALYSIS_BYTES // 2**20} MiB. Analyse the model again with fewer features."
+        )
