@@ -1,27 +1,36 @@
-"""How kernels are compiled."""
+"""The decorators that compile kernels, and the form of array that kernels take."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import njit
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 _OPTIONS = {
     "nogil": True,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
-    # Without reference counts on arrays, kernels compile in half the time and calls cost nothing.
+    # No reference counting: kernels cannot allocate, but compile in half the time.
     "_nrt": False,
 }
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile an entry point on first use, and keep it on disk where there is a place to."""
+    """Compile a function that Python calls, on first use, and cache it on disk if possible."""
     try:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the home folder can be written
         return njit(**_OPTIONS)(function)
 
 
-def step(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., Any]) -> Any:
     """Compile a helper into the kernels that call it."""
     return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel_array(array: Any, dtype: str) -> Array:
+    """A writable, C-ordered array. numba would compile the kernel again for any other form."""
+    return np.require(array, dtype, ["C", "W", "A", "E"])

@@ -12,151 +12,176 @@ r from the player's splits above it, let u = a (goes_left - s) and F = t + (1 - 
     the left child's factor is f = s + u t / F, and the right child's is 1 - f,
     U = U_right + f (U_left - U_right),
     the player gets r u * integral of P (U_left - U_right) / F^2.
+
+The game is that of Tree SHAP in Lundberg et al. (2020), "From local explanations to global
+understanding with explainable AI for trees", doi:10.1038/s42256-019-0138-9. The integral is the
+multilinear extension of Owen (1972), "Multilinear extensions of games". Sharing the work along the
+edges follows Yu et al. (2022), "Linear TreeShap".
 """
 
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats
-from mlflow_shapalign.kernels.compiling import kernel, step
-from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, lanes_going_left
-from mlflow_shapalign.kernels.simd import (
-    ALL_LANES,
-    LANES,
-    aligned,
-    filled,
-    load,
-    only,
-    store,
-)
+from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
+from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
+from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, filled, load, only, store
 
-_TILE = 16  # sets of lanes walked together; the lowest levels' products then stay in the L1 cache
+# A tile is the vectors of rows that go through a tree together. At this size the products of the
+# lowest levels stay in the L1 cache.
+_MOST_VECTORS = 16
+_MOST_PRODUCT_CELLS = 2**20
+_GO_LEFT, _GO_RIGHT, _RETURN = range(3)  # the visits to a split, in order
+
+
+class _Quadrature(NamedTuple):
+    points_of_tree: Array  # (trees,) how many points make the tree's integrals exact
+    t: Array  # (number of points, point)
+    weight: Array  # (number of points, point)
+
+
+class _Path(NamedTuple):
+    """The state of each split from the root to the current one, in the symbols above."""
+
+    split: Array  # (depth,)
+    visits: Array  # (depth,)
+    r: Array  # (depth + 1,) of the player that split at `depth`, with that split
+    a: Array  # (depth + 1, vector) likewise, one bit per row
+    slope: Array  # (depth, point) t / F
+    weight: Array  # (depth, point) r / F^2 times the point's weight
+    goes_left: Array  # (depth, vector) one bit per row
+    u: Array  # (depth, vector, lane)
+    product: Array  # (depth, vector, point, lane) P
+    subtree: Array  # (depth, side, vector, point, lane) U
 
 
 def path_dependent(packed: PackedTrees, path_slots: Array, players: int, rows: Floats) -> Floats:
-    """Values (outputs, players + 1, rows) of lane-major rows. The last player is the fixed one."""
+    """Values (outputs, players + 1, rows) of rows from `lane_major`. The last player is fixed."""
     values = aligned((len(packed.offset), players + 1, rows.shape[1]))
     slots = np.maximum.reduceat(path_slots["slots"][: packed.bounds[-1]], packed.bounds[:-1])
-    points = (slots.astype("i8") + 1) // 2
-    most, levels = points.max(), packed.depth + 1
-    rules = np.zeros((most + 1, 2, most))
-    for count in np.unique(points):
-        rules[count, :, :count] = _gauss_legendre(count)
-    tile = int(np.clip(2**20 // (levels * most * LANES), 1, _TILE))
-    _walk(
-        packed.splits, path_slots, packed.bounds, packed.first_output, packed.words, packed.value,
-        packed.live, points, rules, rows, values,
-        np.zeros((levels, 2), "i8"), np.ones(levels), np.full((levels, tile), ALL_LANES),
-        np.zeros((levels, 2, most)), np.zeros((levels, tile), "i8"),
-        aligned((levels, tile, LANES)), aligned((levels, tile, most, LANES), 1.0),
-        aligned((levels, 2, tile, most, LANES)),
-    )  # fmt: skip
+    points_of_tree = (slots.astype("i8") + 1) // 2
+    points, levels = points_of_tree.max(), packed.depth + 1
+    t, weight = np.zeros((2, points + 1, points))
+    for count in np.unique(points_of_tree):
+        t[count, :count], weight[count, :count] = _gauss_legendre(count)
+    vectors = int(np.clip(_MOST_PRODUCT_CELLS // (levels * points * LANES), 1, _MOST_VECTORS))
+    path = _Path(
+        split=np.zeros(levels, "i8"),
+        visits=np.zeros(levels, "i8"),
+        r=np.ones(levels),
+        a=np.full((levels, vectors), ALL_LANES),
+        slope=np.zeros((levels, points)),
+        weight=np.zeros((levels, points)),
+        goes_left=np.zeros((levels, vectors), "i8"),
+        u=aligned((levels, vectors, LANES)),
+        product=aligned((levels, vectors, points, LANES), 1.0),
+        subtree=aligned((levels, 2, vectors, points, LANES)),
+    )
+    quadrature = _Quadrature(points_of_tree, t, weight)
+    _path_dependent_shap(packed.arrays(path_slots), quadrature, rows, path, values)
     return values
 
 
 @cache
 def _gauss_legendre(count: int) -> Floats:
+    """The points and the weights for the interval from 0 to 1."""
     points, weights = np.polynomial.legendre.leggauss(count)
     return np.array([(points + 1) / 2, weights / 2])
 
 
 @kernel
-def _walk(
-    splits: Array, path_slots: Array, bounds: Array, first_output: Array, words: Array, value: Array,
-    live: Array, points: Array, rules: Array, rows: Array, values: Array,
-    path: Array, share: Array, passing: Array, constants: Array, going_left: Array,
-    lean: Array, product: Array, subtree: Array,
-) -> None:  # fmt: skip
-    """`share` (r) and `passing` (a) at depth + 1 belong to the player that split at depth."""
-    fixed_player, width = values.shape[1] - 1, value.shape[1]
-    for start in range(0, rows.shape[1], passing.shape[1] * LANES):
-        tile = min(passing.shape[1], (rows.shape[1] - start) // LANES)
-        for game in range(len(points) * width):
-            tree, output = game // width, game % width
-            count = np.uint32(points[tree])
-            depth = path[0, 1] = 0
-            path[0, 0] = bounds[tree]
+def _path_dependent_shap(
+    trees: TreeArrays, quadrature: _Quadrature, rows: Array, path: _Path, values: Array
+) -> None:
+    fixed_player, width = values.shape[1] - 1, trees.value.shape[1]
+    for start in range(0, rows.shape[1], path.a.shape[1] * LANES):
+        vectors = min(path.a.shape[1], (rows.shape[1] - start) // LANES)
+        for tree_output in range(len(trees.first_output) * width):
+            tree, output = tree_output // width, tree_output % width
+            points = np.uint32(quadrature.points_of_tree[tree])
+            depth = 0
+            path.split[0], path.visits[0] = trees.bounds[tree], _GO_LEFT
             while depth >= 0:
-                depth &= 0xFFFF  # tells the compiler that indices need no check for a sign
-                split, seat, visit = (
-                    splits[path[depth, 0]],
-                    path_slots[path[depth, 0]],
-                    path[depth, 1],
-                )
-                path[depth, 1] += 1
-                fixed = seat.player == fixed_player
-                earlier = 0 if fixed else np.int64(seat.earlier)
-                s, r = split.left_share, share[earlier]
+                depth &= 0xFFFF  # proves to the compiler that this index is not negative
+                number, visit = path.split[depth], path.visits[depth]
+                split, path_slot = trees.splits[number], trees.path_slots[number]
+                path.visits[depth] += 1
+                # For a fixed player the row alone decides: f = s + u is 1 or 0.
+                fixed = path_slot.player == fixed_player
+                earlier = 0 if fixed else np.int64(path_slot.earlier)
+                s, r = split.left_share, path.r[earlier]
 
-                if visit == 0:
-                    for point in range(count):
-                        t = rules[count, 0, point]
+                if visit == _GO_LEFT:
+                    for point in range(points):
+                        t = quadrature.t[points, point]
                         inverse = 1 / (t + (1 - t) * r)
-                        constants[depth, 0, point] = 1.0 if fixed else t * inverse
-                        constants[depth, 1, point] = r * rules[count, 1, point] * inverse * inverse
-                    for part in range(tile):
-                        left = lanes_going_left(
-                            split, words, rows, split.column, start + part * LANES
-                        )
-                        going_left[depth, part] = left
+                        path.slope[depth, point] = 1.0 if fixed else t * inverse
+                        weight = quadrature.weight[points, point]
+                        path.weight[depth, point] = r * weight * inverse * inverse
+                    for vector in range(vectors):
+                        first_row = start + vector * LANES
+                        left = lanes_going_left(split, trees.words, rows, split.column, first_row)
+                        path.goes_left[depth, vector] = left
                         u = only(left, 1.0) - s
-                        store(
-                            lean,
-                            (depth, part, 0),
-                            only(passing[earlier, part], u) if earlier else u,
-                        )
+                        u = only(path.a[earlier, vector], u) if earlier else u
+                        store(path.u, (depth, vector, 0), u)
 
-                if visit < 2:
-                    child = split.right if visit else split.left
-                    if child >= 0 and live[child, output]:
-                        side_share, sign = (1 - s, -1.0) if visit else (s, 1.0)
-                        share[depth + 1] = r * side_share
-                        for part in range(tile):
-                            following = going_left[depth, part] ^ -visit
-                            passing[depth + 1, part] = passing[earlier, part] & following
-                            u = load(lean, (depth, part, 0)) * sign
-                            for point in range(count):
-                                factor = u * constants[depth, 0, point] + side_share
-                                above = load(product, (depth, part, point, 0))
-                                store(product, (depth + 1, part, point, 0), above * factor)
+                if visit != _RETURN:
+                    child = split.right if visit == _GO_RIGHT else split.left
+                    if child >= 0 and trees.live[child, output]:
+                        share, sign = (1 - s, -1.0) if visit == _GO_RIGHT else (s, 1.0)
+                        path.r[depth + 1] = r * share
+                        for vector in range(vectors):
+                            follows = path.goes_left[depth, vector] ^ -visit  # flipped on the right
+                            path.a[depth + 1, vector] = path.a[earlier, vector] & follows
+                            u = load(path.u, (depth, vector, 0)) * sign
+                            for point in range(points):
+                                f = u * path.slope[depth, point] + share
+                                above = load(path.product, (depth, vector, point, 0))
+                                store(path.product, (depth + 1, vector, point, 0), above * f)
                         depth += 1
-                        path[depth, 0], path[depth, 1] = child, 0
+                        path.split[depth], path.visits[depth] = child, _GO_LEFT
                     continue
 
-                # A leaf's U is one number, so every set of lanes and every point reads the first.
-                left_step = _enter_leaf(
-                    split.left, np.int64(0), depth, output, live, value, subtree
+                # A leaf's U is the same for all rows and points. It is read with a stride of 0.
+                strides = (
+                    _store_leaf(trees, split.left, output, path.subtree[depth + 1, 0]),
+                    _store_leaf(trees, split.right, output, path.subtree[depth + 1, 1]),
                 )
-                right_step = _enter_leaf(
-                    split.right, np.int64(1), depth, output, live, value, subtree
-                )
-                side = path[depth - 1, 1] - 1 if depth else 0
-                for part in range(tile):
-                    u, credit = load(lean, (depth, part, 0)), filled(0.0)
-                    for point in range(count):
-                        on_left = load(
-                            subtree, (depth + 1, 0, part * left_step, point * left_step, 0)
-                        )
-                        on_right = load(
-                            subtree, (depth + 1, 1, part * right_step, point * right_step, 0)
-                        )
-                        gap = on_left - on_right
-                        factor = u * constants[depth, 0, point] + s
-                        store(subtree, (depth, side, part, point, 0), on_right + factor * gap)
-                        above = load(product, (depth, part, point, 0))
-                        credit = credit + above * gap * constants[depth, 1, point]
-                    index = (first_output[tree] + output, seat.player, start + part * LANES)
+                side = path.visits[depth - 1] - 1 if depth else 0
+                for vector in range(vectors):
+                    credit = _join_children(path, depth, side, s, (vector, points), strides)
+                    row = start + vector * LANES
+                    index = (trees.first_output[tree] + output, path_slot.player, row)
+                    u = load(path.u, (depth, vector, 0))
                     store(values, index, load(values, index) + credit * u)
                 depth -= 1
 
 
-@step
-def _enter_leaf(
-    child: int, side: int, depth: int, output: int, live: Array, value: Array, subtree: Array
-) -> int:
-    """Write the U of a child that was not walked. Gives 0 for such a child, else 1."""
-    if child >= 0 and live[child, output]:
+@inlined
+def _store_leaf(trees: TreeArrays, child: int, output: int, subtree: Array) -> int:
+    """Store U for a child that is a leaf, or has only zeros below it. Returns U's stride."""
+    if child >= 0 and trees.live[child, output]:
         return 1
-    store(subtree, (depth + 1, side, 0, 0, 0), value[~child, output] if child < 0 else 0.0)
+    store(subtree, (0, 0, 0), trees.value[~child, output] if child < 0 else 0.0)
     return 0
+
+
+@inlined
+def _join_children(
+    path: _Path, depth: int, side: int, s: float, part: tuple[int, int], strides: tuple[int, int]
+) -> Any:
+    """Store a split's U for one vector of rows. Returns its player's credit, divided by u."""
+    (vector, points), (left, right) = part, strides
+    u, credit = load(path.u, (depth, vector, 0)), filled(0.0)
+    for point in range(points):
+        on_left = load(path.subtree, (depth + 1, 0, vector * left, point * left, 0))
+        on_right = load(path.subtree, (depth + 1, 1, vector * right, point * right, 0))
+        gap = on_left - on_right
+        f = u * path.slope[depth, point] + s
+        store(path.subtree, (depth, side, vector, point, 0), on_right + f * gap)
+        above = load(path.product, (depth, vector, point, 0))
+        credit = credit + above * gap * path.weight[depth, point]
+    return credit

@@ -1,42 +1,44 @@
-"""Rows sorted into classes by the players whose splits they fail, refined down a tree."""
+"""Rows grouped by which players' splits they fail, refined on the way down a tree.
+
+A row fails a player if it leaves the current path at one of that player's splits. A *pattern* is
+the set of failed players, as a mask with one bit per path slot, stored in chunks of sixteen bits.
+At a split, a *key* is the rows of one pattern that go the same way. Patterns and keys are far fewer
+than rows, so only the step from a row to its key costs time per row.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats
-from mlflow_shapalign.kernels.compiling import step
-from mlflow_shapalign.kernels.packed_trees import Array, lanes_going_left
+from mlflow_shapalign.kernels.compiling import Array, inlined
+from mlflow_shapalign.kernels.packed_trees import lanes_going_left
 from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, append_bits
 
-MAX_ROWS = 8192  # keys and counts have sixteen bits
-# With this many rows per key, working on the empty keys too is cheaper than finding them.
+MAX_ROWS = 8192  # keys and counts are stored in sixteen bits
+# With this many rows per possible key, carrying the empty keys is cheaper than finding them.
 _ROWS_PER_KEY = 16
 
 
-class Classes(NamedTuple):
-    """A mask has a bit per failed slot, in chunks of sixteen. A class is the rows of one mask.
+class RowPatterns(NamedTuple):
+    """The keys at every split of the current path, and the patterns of the edge followed last."""
 
-    At a split, a key is the rows of one class that go the same way. Keys are kept for every split
-    on the path, and classes for the edge followed last.
-    """
-
-    rows: Array  # lane-major
-    size: int  # rows without the padding
-    key_of_row: Array  # (depth + 1, rows)
+    rows: Array  # (columns, padded rows)
+    size: int  # the number of rows without padding
+    key_of_row: Array  # (depth + 1, padded rows)
     key_count: Array  # (depth,)
-    key_masks: Array  # (depth, chunk, key)
-    key_left: Array  # (depth, key): all bits or none
-    key_rows: Array  # (depth, key): 1 where they were not counted
-    masks: Array  # (chunk, class)
-    members: Array  # (class,) rows
-    renumbered: Array  # each key's class
-    class_of_mask: Array  # a guess, to be checked against `masks`
+    key_masks: Array  # (depth, chunk, key) the key's pattern before the split
+    key_left: Array  # (depth, key) all bits set if the key goes left, else none
+    key_rows: Array  # (depth, key) the number of rows, or 1 if they were not counted
+    masks: Array  # (chunk, pattern)
+    pattern_rows: Array  # (pattern,) the number of rows
+    pattern_of_key: Array  # (key,); `enter_split` also uses it as scratch space
+    pattern_of_mask: Array  # (mask,) never cleared, so an entry counts only if `masks` confirms it
 
 
-def classes_of(rows: Floats, size: int, levels: int, chunks: int) -> Classes:
+def row_patterns(rows: Floats, size: int, levels: int, chunks: int) -> RowPatterns:
     capacity = rows.shape[1] + 64  # masks are read 64 at a time
-    return Classes(
+    return RowPatterns(
         rows,
         size,
         key_of_row=np.zeros((levels + 1, rows.shape[1]), "u2"),
@@ -45,86 +47,104 @@ def classes_of(rows: Floats, size: int, levels: int, chunks: int) -> Classes:
         key_left=np.zeros((levels, capacity), "u2"),
         key_rows=np.zeros((levels, capacity), "u2"),
         masks=np.zeros((chunks, capacity), "u2"),
-        members=np.zeros(capacity, "u2"),
-        renumbered=np.zeros(2 * capacity, "u2"),
-        class_of_mask=np.zeros(ALL_LANES + 1, "u2"),
+        pattern_rows=np.zeros(capacity, "u2"),
+        pattern_of_key=np.zeros(2 * capacity, "u2"),
+        pattern_of_mask=np.zeros(ALL_LANES + 1, "u2"),
     )
 
 
-@step
-def reach_split(
-    classes: Classes, split: Any, words: Array, parent: Any, went_left: bool, all_fail: bool,
-    must_count: bool,
-) -> None:  # fmt: skip
-    """Follow the edge from the parent's seat to `split`, and give every row its key there."""
-    depth, key_of_row, number = np.int64(split.depth), classes.key_of_row, classes.renumbered
-    keys, source, count, chunks = key_of_row[depth + 1], depth, 1, 0
-    if depth:
-        count, chunks = follow(classes, depth - 1, parent, went_left, all_fail), chunks_of(parent)
-        if count < classes.key_count[depth - 1]:
-            source = depth + 1
-            _renumber(key_of_row[depth], number, keys)
-    for start in range(0, len(keys), LANES):
-        left = lanes_going_left(split, words, classes.rows, split.column, start)
-        append_bits(key_of_row, (source, start), (depth + 1, start), left)
+class Edge(NamedTuple):
+    """One of the two ways down from a split on the current path."""
 
-    counted = must_count or 2 * count * _ROWS_PER_KEY > classes.size
-    for pair in range(2 * count):
-        number[pair] = not counted
-    for row in range(classes.size * counted):
-        number[keys[row]] += 1
-    key_rows, pairs, found = classes.key_rows[depth], classes.key_left[depth], np.uint32(0)
-    for pair in range(2 * count):
-        rows = number[pair]
-        key_rows[found], pairs[found], number[pair] = rows, pair, found
+    depth: int  # of that split
+    path_slot: Any
+    is_left: bool
+    all_fail: bool  # every row fails here, whichever way it goes
+
+
+@inlined
+def enter_split(
+    patterns: RowPatterns, split: Any, words: Array, edge: Edge, must_count: bool
+) -> None:
+    """Follow the edge that leads to `split`, and give every row its key there."""
+    depth, key_of_row = np.int64(split.depth), patterns.key_of_row
+    keys, pattern_level, count, chunks = key_of_row[depth + 1], depth, 1, 0
+    if depth:
+        count, chunks = follow_edge(patterns, edge), chunks_of(edge.path_slot)
+        if count < patterns.key_count[depth - 1]:  # some of the parent's keys were merged
+            pattern_level = depth + 1
+            _renumber(key_of_row[depth], patterns.pattern_of_key, keys)
+    # Each row first gets the candidate key 2 * its pattern + 1 if it goes left.
+    for start in range(0, len(keys), LANES):
+        left = lanes_going_left(split, words, patterns.rows, split.column, start)
+        append_bits(key_of_row, (pattern_level, start), (depth + 1, start), left)
+
+    # Candidates without rows are dropped. `tally` holds each one's rows, and then its new number.
+    tally, counted = (
+        patterns.pattern_of_key,
+        must_count or 2 * count * _ROWS_PER_KEY > patterns.size,
+    )
+    for candidate in range(2 * count):
+        tally[candidate] = not counted
+    for row in range(patterns.size * counted):
+        tally[keys[row]] += 1
+    key_rows, kept, found = patterns.key_rows[depth], patterns.key_left[depth], np.uint32(0)
+    for candidate in range(2 * count):
+        rows = tally[candidate]
+        key_rows[found], kept[found], tally[candidate] = rows, candidate, found
         found = np.uint32(found + (rows > 0))
     if found < 2 * count:
-        _renumber(keys, number, keys)
+        _renumber(keys, tally, keys)
     for chunk in range(chunks):
         for key in range(found):
-            classes.key_masks[depth, chunk, key] = classes.masks[chunk, pairs[key] >> 1]
+            patterns.key_masks[depth, chunk, key] = patterns.masks[chunk, kept[key] >> 1]
     for key in range(found):
-        pairs[key] = (pairs[key] & 1) * ALL_LANES
-    classes.key_count[depth] = found
+        kept[key] = (kept[key] & 1) * ALL_LANES  # this is `key_left`
+    patterns.key_count[depth] = found
 
 
-@step
-def follow(classes: Classes, depth: int, seat: Any, left: bool, all_fail: bool) -> np.int64:
-    """Form the classes beyond one edge of the split at `depth`. Gives their number."""
-    keys, own_chunk = classes.key_count[depth], np.int64(seat.slot) // LANES
-    own_bit = np.uint16(1 << (seat.slot & (LANES - 1)))
-    passing, forced = np.uint16(ALL_LANES * left), np.uint16(ALL_LANES * all_fail)
-    goes, key_rows, members = classes.key_left[depth], classes.key_rows[depth], classes.members
-    for chunk in range(chunks_of(seat)):
+@inlined
+def follow_edge(patterns: RowPatterns, edge: Edge) -> np.int64:
+    """Turn the keys at a split into the patterns below one of its edges. Returns how many."""
+    depth, path_slot = edge.depth, edge.path_slot
+    keys, own_chunk = patterns.key_count[depth], np.int64(path_slot.slot) // LANES
+    own_bit = np.uint16(1 << (path_slot.slot & (LANES - 1)))
+    edge_left, forced = np.uint16(ALL_LANES * edge.is_left), np.uint16(ALL_LANES * edge.all_fail)
+    key_left, key_rows = patterns.key_left[depth], patterns.key_rows[depth]
+    pattern_rows = patterns.pattern_rows
+    for chunk in range(chunks_of(path_slot)):
         bit = np.uint16(own_bit * (chunk == own_chunk))
-        kept = np.uint16(0 if bit == 1 and not seat.earlier else ALL_LANES)  # a new chunk is empty
-        before, after = classes.key_masks[depth, chunk], classes.masks[chunk]
+        opens_chunk = bit == 1 and not path_slot.earlier  # its stored bits are stale
+        valid = np.uint16(0 if opens_chunk else ALL_LANES)
+        before, after = patterns.key_masks[depth, chunk], patterns.masks[chunk]
         for key in range(keys):
-            after[key] = before[key] & kept | (goes[key] ^ passing | forced) & bit
+            fails = key_left[key] ^ edge_left | forced
+            after[key] = before[key] & valid | fails & bit
 
-    # Only a player met before can make two masks equal. Leaving them apart is slower, not wrong.
-    if not (seat.earlier or all_fail) or seat.slots > LANES:
+    # Two keys can get the same mask only if the player split earlier too, or if all rows fail.
+    # Merging them just saves time, so masks of more than one chunk are left apart.
+    if not (path_slot.earlier or edge.all_fail) or path_slot.slots > LANES:
         for key in range(keys):
-            members[key], classes.renumbered[key] = key_rows[key], key
+            pattern_rows[key], patterns.pattern_of_key[key] = key_rows[key], key
         return keys
-    masks, count = classes.masks[0], np.uint32(0)
+    masks, count = patterns.masks[0], np.uint32(0)
     for key in range(keys):
         mask = masks[key]
-        guess = np.uint32(min(classes.class_of_mask[mask], count))
-        masks[count], members[count] = mask, 0
-        found = guess if masks[guess] == mask else count
-        members[found] += key_rows[key]
-        classes.class_of_mask[mask] = classes.renumbered[key] = found
-        count = np.uint32(count + (found == count))
+        guess = np.uint32(min(patterns.pattern_of_mask[mask], count))
+        masks[count], pattern_rows[count] = mask, 0
+        pattern = guess if masks[guess] == mask else count
+        pattern_rows[pattern] += key_rows[key]
+        patterns.pattern_of_mask[mask] = patterns.pattern_of_key[key] = pattern
+        count = np.uint32(count + (pattern == count))
     return np.int64(count)
 
 
-@step
-def chunks_of(seat: Any) -> np.int64:
-    return (np.int64(seat.slots) + LANES - 1) // LANES
+@inlined
+def chunks_of(path_slot: Any) -> np.int64:
+    return (np.int64(path_slot.slots) + LANES - 1) // LANES
 
 
-@step
-def _renumber(old: Array, number: Array, new: Array) -> None:
+@inlined
+def _renumber(old: Array, new_number: Array, new: Array) -> None:
     for row in range(len(old)):
-        new[row] = number[old[row]]
+        new[row] = new_number[old[row]]

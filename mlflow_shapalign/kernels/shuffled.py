@@ -1,21 +1,44 @@
-"""The trees' output with one player at a time taken from other rows.
+"""The trees' output with one player at a time taken from a donor row, for permutation importance.
 
-A shuffle changes a tree's leaf only where the row's own path splits on the player. So each row is
-walked once. Lanes hold its donors, the last lane the row itself; the donors that turn the other way
-at a split leave the path together, and only those detours are walked. A batch of trees advances one
-level at a time, which needs no branch and lets the memory reads overlap.
+A shuffle can change a tree's leaf only where the row's own path splits on the player. So each row
+goes down each tree once, with fifteen donors in the lanes of a vector and itself in the last lane.
+The donors that turn the other way at a split start a *detour*, which is followed to its leaves.
+A batch of trees advances one level at a time, so that memory reads overlap and no branch is needed.
+
+Permutation importance is from Breiman (2001), "Random forests", doi:10.1023/A:1010933404324.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.kernels.compiling import kernel, step
-from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, kernel_array, lanes_going_left
+from mlflow_shapalign.kernels.compiling import Array, inlined, kernel, kernel_array
+from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
 from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, load, only, store
 
-_OWN = LANES - 1
-_BATCH_SPLITS = 512  # about this many on the row's own paths, so that the queues stay in cache
+_OWN_LANE = LANES - 1
+_BATCH_SPLITS = 512  # about this many on a row's own paths per batch, so that queues stay in cache
 _DETOUR = np.dtype([("player", "u4"), ("tree", "u4")])
+
+
+class _Batch(NamedTuple):
+    """The state of one row in a batch of trees. The three queues hold cursors (see `_cursor`)."""
+
+    cells: Array  # (columns, lane) the donors' values, then the row's own
+    own_node: Array  # (tree,) where the row itself is
+    unfinished: Array  # the trees in which it has not reached a leaf
+    departed: Array  # (tree, depth + 1) donors that left at a split by the player at `depth`
+    detours: Array
+    queued: Array  # cursors that just moved
+    at_split: Array
+    at_leaf: Array
+    change: Array  # (players + 1, outputs, lane) what each donor does to the row's output
+
+
+class _Outputs(NamedTuple):
+    plain: Array
+    shuffled: Array
 
 
 def shuffled_outputs(
@@ -26,61 +49,69 @@ def shuffled_outputs(
     own: Indices,
     donors: Indices,
 ) -> tuple[Floats, Floats]:
-    """Outputs (rows, outputs) and shuffled outputs (rows, repeats, players, outputs).
+    """The outputs (rows, outputs) and the shuffled outputs (rows, repeats, players, outputs).
 
-    `own` (rows,) and `donors` (rows, repeats) number rows of `pool`, which has `packed.columns`.
+    `own` (rows,) and `donors` (rows, repeats) index the rows of `pool`, which has `packed.columns`.
     """
     pool, outputs = kernel_array(pool, "f8"), len(packed.offset)
-    plain = np.empty((len(own), outputs))
-    levels = packed.depth + 1
-    batch = -(-_BATCH_SPLITS // levels)
-    parts = []
-    for first in range(0, max(donors.shape[1], 1), _OWN):
-        some = donors[:, first : first + _OWN]
-        sources = np.repeat(np.asarray(own, "i8")[:, None], LANES, axis=1)
-        sources[:, : some.shape[1]] = some
+    plain, parts = np.empty((len(own), outputs)), []
+    for first in range(0, max(donors.shape[1], 1), _OWN_LANE):
+        some = donors[:, first : first + _OWN_LANE]
+        lane_rows = np.repeat(np.asarray(own, "i8")[:, None], LANES, axis=1)
+        lane_rows[:, : some.shape[1]] = some
         plain[:] = packed.offset
         parts.append(np.empty((len(own), some.shape[1], players, outputs)))
-        _walk(
-            packed.splits, path_slots, packed.bounds, packed.first_output, packed.words, packed.value,
-            pool, sources, plain, parts[-1],
-            aligned((pool.shape[1], LANES)), aligned((players + 1, outputs, LANES)),
-            np.zeros((batch, levels), "u2"), np.empty((2, batch + 1), "i8"),
-            np.empty(batch * levels, _DETOUR), np.empty((3, 2 * LANES * batch * levels), "i8"),
-        )  # fmt: skip
+        batch = _empty_batch(packed, players, pool.shape[1])
+        _shuffle_players(
+            packed.arrays(path_slots), pool, lane_rows, batch, _Outputs(plain, parts[-1])
+        )
     return plain, parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-@kernel
-def _walk(
-    splits: Array, path_slots: Array, bounds: Array, first_output: Array, words: Array, value: Array,
-    pool: Array, sources: Array, plain: Array, shuffled: Array,
-    cells: Array, change: Array, gone: Array, paths: Array, detours: Array, queues: Array,
-) -> None:  # fmt: skip
-    own_node, arrived = paths[0], queues[2]
-    for row in range(len(sources)):
-        for lane in range(LANES):
-            source = pool[sources[row, lane]]
-            for column in range(len(source)):
-                cells[column, lane] = source[column]
+def _empty_batch(packed: PackedTrees, players: int, columns: int) -> _Batch:
+    levels = packed.depth + 1
+    trees = -(-_BATCH_SPLITS // levels)
+    queued, at_split, at_leaf = np.empty((3, 2 * LANES * trees * levels), "i8")
+    return _Batch(
+        cells=aligned((columns, LANES)),
+        own_node=np.empty(trees, "i8"),
+        unfinished=np.empty(trees + 1, "i8"),
+        departed=np.zeros((trees, levels), "u2"),
+        detours=np.empty(trees * levels, _DETOUR),
+        queued=queued,
+        at_split=at_split,
+        at_leaf=at_leaf,
+        change=aligned((players + 1, len(packed.offset), LANES)),
+    )
 
-        for first in range(0, len(first_output), len(gone)):
-            trees, outputs = min(len(gone), len(first_output) - first), first_output[first:]
-            for tree in range(trees):
-                own_node[tree] = bounds[first + tree]
-            waiting = _walk_own_paths(
-                splits, path_slots, words, cells, trees, gone, paths, detours, queues[0]
-            )
-            ended = _walk_detours(splits, path_slots, words, cells, detours, queues, waiting)
+
+@kernel
+def _shuffle_players(
+    trees: TreeArrays, pool: Array, lane_rows: Array, batch: _Batch, outputs: _Outputs
+) -> None:
+    value, own_node, change = trees.value, batch.own_node, batch.change
+    plain, shuffled = outputs
+    for row in range(len(lane_rows)):
+        for lane in range(LANES):
+            cells = pool[lane_rows[row, lane]]
+            for column in range(len(cells)):
+                batch.cells[column, lane] = cells[column]
+
+        for first in range(0, len(trees.first_output), len(own_node)):
+            first_output = trees.first_output[first:]
+            size = min(len(own_node), len(first_output))
+            for tree in range(size):
+                own_node[tree] = trees.bounds[first + tree]
+            finished = _follow_detours(trees, batch, _follow_own_paths(trees, batch, size))
             for output in range(value.shape[1]):
-                for tree in range(trees):
-                    plain[row, outputs[tree] + output] += value[~own_node[tree], output]
-                for index in range(ended):
-                    leaf, lanes, number = _unpack(arrived[index])
-                    detour = detours[number]
+                for tree in range(size):
+                    plain[row, first_output[tree] + output] += value[~own_node[tree], output]
+                for index in range(finished):
+                    leaf, lanes, number = _cursor_fields(batch.at_leaf[index])
+                    detour = batch.detours[number]
                     own_value = value[np.uint64(~own_node[detour.tree]), output]
                     moved = only(lanes, value[np.uint64(~leaf), output] - own_value)
-                    at = (detour.player, outputs[detour.tree] + output, 0)
+                    at = (detour.player, first_output[detour.tree] + output, 0)
                     store(change, at, load(change, at) + moved)
 
         for player in range(shuffled.shape[2]):
@@ -92,72 +123,66 @@ def _walk(
                 store(change, (player, output, 0), 0.0)
 
 
-@step
-def _walk_own_paths(
-    splits: Array, path_slots: Array, words: Array, cells: Array, trees: int, gone: Array, paths: Array,
-    detours: Array, queue: Array,
-) -> np.int64:  # fmt: skip
-    """Take `paths[0]` from roots to leaves, and queue a detour per split. Gives how many.
-
-    `gone[tree, depth + 1]` has the donors of that split's player that have left the path so far.
-    """
-    own_node, walking, count = paths[0], paths[1], np.uint64(0)
-    for index in range(trees):
-        walking[index] = index
-    while trees:
-        for index in range(trees):
-            tree = np.uint64(walking[index])
-            split, seat = splits[np.uint64(own_node[tree])], path_slots[np.uint64(own_node[tree])]
-            left = lanes_going_left(split, words, cells, split.column, 0)
-            own = -(left >> _OWN)
-            own_node[tree] = node = split.left & own | split.right & ~own
-            turning, before = left ^ own, gone[tree, seat.earlier]
-            gone[tree, np.uint32(split.depth + 1)] = before | turning
-            queue[count] = _walker(split.left ^ split.right ^ node, turning & ~before, count)
-            detours[count].player, detours[count].tree = seat.player, tree
+@inlined
+def _follow_own_paths(trees: TreeArrays, batch: _Batch, size: int) -> np.int64:
+    """Move `own_node` from the roots to the leaves. Queues a detour per split; returns how many."""
+    own_node, unfinished, count = batch.own_node, batch.unfinished, np.uint64(0)
+    for index in range(size):
+        unfinished[index] = index
+    while size:
+        for index in range(size):
+            tree = np.uint64(unfinished[index])
+            number = np.uint64(own_node[tree])
+            split, path_slot = trees.splits[number], trees.path_slots[number]
+            left = lanes_going_left(split, trees.words, batch.cells, split.column, 0)
+            own_left = -(left >> _OWN_LANE)  # all bits set or none
+            own_node[tree] = child = split.left & own_left | split.right & ~own_left
+            other_child = split.left ^ split.right ^ child
+            turning, gone_before = left ^ own_left, batch.departed[tree, path_slot.earlier]
+            batch.departed[tree, np.uint32(split.depth + 1)] = gone_before | turning
+            batch.queued[count] = _cursor(other_child, turning & ~gone_before, count)
+            batch.detours[count].player, batch.detours[count].tree = path_slot.player, tree
             count += np.uint64(1)
-        active = 0
-        for index in range(trees):
-            walking[np.uint64(active)] = tree = np.uint64(walking[index])
-            active += own_node[tree] >= 0
-        trees = active
+        remaining = 0
+        for index in range(size):
+            unfinished[np.uint64(remaining)] = tree = np.uint64(unfinished[index])
+            remaining += own_node[tree] >= 0
+        size = remaining
     return np.int64(count)
 
 
-@step
-def _walk_detours(
-    splits: Array, path_slots: Array, words: Array, cells: Array, detours: Array, queues: Array,
-    waiting: int,
-) -> int:  # fmt: skip
-    """Take the walkers in queue 0 down to their leaves, into queue 2. Gives how many arrive."""
-    walking, leaving, arrived, ended = queues[1], queues[0], queues[2], 0
+@inlined
+def _follow_detours(trees: TreeArrays, batch: _Batch, waiting: int) -> int:
+    """Move the queued cursors down until all are in `at_leaf`. Returns how many end there."""
+    queued, at_split, finished = batch.queued, batch.at_split, 0
     while waiting:
-        # Sorting apart from stepping keeps store addresses from waiting for the steps' reads.
+        # Two loops, so that where a cursor is stored never waits for a split to be loaded.
         active = 0
         for index in range(waiting):
-            walker = leaving[index]
-            walking[np.uint64(active)] = arrived[np.uint64(ended)] = walker
-            occupied = walker & ALL_LANES != 0
-            active += occupied & (walker >= 0)
-            ended += occupied & (walker < 0)
+            cursor = queued[index]
+            at_split[np.uint64(active)] = batch.at_leaf[np.uint64(finished)] = cursor
+            has_donors = cursor & ALL_LANES != 0
+            active += has_donors & (cursor >= 0)
+            finished += has_donors & (cursor < 0)
         for index in range(active):
-            node, lanes, detour = _unpack(walking[index])
-            split = splits[np.uint64(node)]
-            left = lanes_going_left(split, words, cells, split.column, 0)
-            shuffled_here = -np.int64(path_slots[np.uint64(node)].player == detours[detour].player)
-            left = left & shuffled_here | -(left >> _OWN) & ~shuffled_here
-            leaving[np.uint64(2 * index)] = _walker(split.left, lanes & left, detour)
-            leaving[np.uint64(2 * index + 1)] = _walker(split.right, lanes & ~left, detour)
+            node, lanes, detour = _cursor_fields(at_split[index])
+            split, player = trees.splits[np.uint64(node)], trees.path_slots[np.uint64(node)].player
+            left = lanes_going_left(split, trees.words, batch.cells, split.column, 0)
+            # Donors decide at the shuffled player's splits, and the row itself at all others.
+            donors_decide = -np.int64(player == batch.detours[detour].player)
+            left = left & donors_decide | -(left >> _OWN_LANE) & ~donors_decide
+            queued[np.uint64(2 * index)] = _cursor(split.left, lanes & left, detour)
+            queued[np.uint64(2 * index + 1)] = _cursor(split.right, lanes & ~left, detour)
         waiting = 2 * active
-    return ended
+    return finished
 
 
-@step
-def _walker(node: int, lanes: int, detour: int) -> np.int64:
-    """Some lanes of a detour on their way down, as one number."""
+@inlined
+def _cursor(node: int, lanes: int, detour: int) -> np.int64:
+    """The donors of a detour that are at one node, as one number. It is negative at a leaf."""
     return np.int64(node) << 32 | np.int64(detour) << LANES | lanes & ALL_LANES
 
 
-@step
-def _unpack(walker: int) -> tuple[int, int, int]:
-    return walker >> 32, walker & ALL_LANES, walker >> LANES & ALL_LANES
+@inlined
+def _cursor_fields(cursor: int) -> tuple[int, int, int]:
+    return cursor >> 32, cursor & ALL_LANES, cursor >> LANES & ALL_LANES

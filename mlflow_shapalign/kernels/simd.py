@@ -1,6 +1,6 @@
-"""Sixteen numbers handled as one, so that a kernel reads as a formula and runs as vector code.
+"""SIMD vectors of sixteen float64 *lanes*, as numba intrinsics with +, - and *.
 
-A set of lanes is an integer with one bit per lane. LLVM maps the vectors to whatever the CPU has.
+LLVM maps them to the CPU's own instructions. A set of lanes is an integer with a bit for each.
 An `index` is a tuple with one entry per axis of a C-ordered array; nothing is bounds-checked.
 """
 
@@ -40,7 +40,7 @@ register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind
 
 
 class _Emitter:
-    """The arguments of one operation, and the few instructions that all operations are made of."""
+    """Emits LLVM instructions for one intrinsic. Its arguments are referred to by position."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self.context, self.builder = context, builder
@@ -50,7 +50,7 @@ class _Emitter:
         return self.context.cast(self.builder, self.values[position], self.kinds[position], kind)
 
     def doubles(self, position: int) -> Any:
-        """The argument as lanes; a number fills them all."""
+        """The argument as a vector. A single number is repeated in every lane."""
         if self.kinds[position] == _lanes:
             return self.values[position]
         return self.repeat(self.number(position, types.float64), LANES)
@@ -68,7 +68,7 @@ class _Emitter:
         return wrap(self.context, self.builder, self.values[position])
 
     def address(self, array: int, index: int, count: int) -> Any:
-        """A pointer to `count` items of the argument at `array`, from the argument at `index`."""
+        """A pointer to `count` items of an array argument, starting at an index argument."""
         kind, view = self.kinds[array], self.array(array)
         axes = cgutils.unpack_tuple(self.builder, self.values[index])
         axes = [
@@ -135,7 +135,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def only(_: Any, bits: Any, lanes: Any) -> Any:
-    """The given lanes, or number, where a bit is on; zero elsewhere."""
+    """The vector or number in the lanes whose bit is set, and zero in the others."""
 
     def code(emit: _Emitter) -> Any:
         return emit.builder.select(emit.to_flags(0), emit.doubles(1), _DOUBLES([0.0] * LANES))
@@ -145,7 +145,7 @@ def only(_: Any, bits: Any, lanes: Any) -> Any:
 
 @intrinsic
 def at_most(_: Any, first: Any, second: Any) -> Any:
-    """The lanes where first <= second, which NaN never is."""
+    """The set of lanes in which first <= second. That is false for NaN."""
 
     def code(emit: _Emitter) -> Any:
         return emit.to_bits(emit.builder.fcmp_ordered("<=", emit.doubles(0), emit.doubles(1)))
@@ -155,7 +155,7 @@ def at_most(_: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def in_set(_: Any, lanes: Any, words: Any, first: Any, count: Any) -> Any:
-    """The lanes whose whole part is a bit that is on, in `count` uint32 words from `first` on."""
+    """The lanes whose integer part is in the bitset `words[first : first + count]` of uint32."""
 
     def code(emit: _Emitter) -> Any:
         build, x, zero = emit.builder, emit.doubles(0), _DOUBLES([0.0] * LANES)
@@ -187,8 +187,8 @@ def disjoint(_: Any, masks: Any, index: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def append_bits(_: Any, keys: Any, source: Any, target: Any, bits: Any) -> Any:
-    """Write 2 * key + bit at `target`, for the sixteen keys at `source`."""
+def append_bits(_: Any, keys: Any, read_at: Any, write_at: Any, bits: Any) -> Any:
+    """Write 2 * key + bit at the index `write_at`, for the sixteen keys at `read_at`."""
 
     def code(emit: _Emitter) -> None:
         old = emit.load(0, 1)
@@ -197,12 +197,12 @@ def append_bits(_: Any, keys: Any, source: Any, target: Any, bits: Any) -> Any:
         )
         emit.builder.store(new, emit.address(0, 2, LANES), align=1)
 
-    return _emit(types.void, (keys, source, target, bits), code)
+    return _emit(types.void, (keys, read_at, write_at, bits), code)
 
 
 @intrinsic
-def add_transposed(_: Any, target: Any, target_rows: Any, source: Any, source_rows: Any) -> Any:
-    """Add a 4 x 4 tile, transposed. Each side has a flat array and the offsets of four rows."""
+def add_transposed(_: Any, sums: Any, sum_rows: Any, terms: Any, term_rows: Any) -> Any:
+    """Add a 4 x 4 tile of `terms`, transposed, to `sums`. Rows are given as four flat offsets."""
 
     def code(emit: _Emitter) -> None:
         def rows(array: int) -> list[Any]:
@@ -221,7 +221,7 @@ def add_transposed(_: Any, target: Any, target_rows: Any, source: Any, source_ro
             total = emit.builder.fadd(emit.builder.load(row, align=1), column)
             emit.builder.store(total, row, align=1)
 
-    return _emit(types.void, (target, target_rows, source, source_rows), code)
+    return _emit(types.void, (sums, sum_rows, terms, term_rows), code)
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""Compile the kernels ahead of the work, so that a time limit is spent on rows."""
+"""Compile the kernels first, so that compiling does not count towards a time limit."""
 
 from functools import cache
 
@@ -16,10 +16,17 @@ def warm_up() -> None:
     """Run each kernel on one row and one split."""
     zero, nodes = np.zeros(1, int), np.ones(3, int)
     stump = Ensemble(
-        root=zero, first_output=zero, offset=np.zeros(1), column=np.array([0, LEAF, LEAF]),
-        left=nodes, right=2 * nodes, threshold=np.zeros(3), missing_left=nodes > 0,
-        cover=np.ones(3), value=np.ones((3, 1)),
-    )  # fmt: skip
+        root=zero,
+        first_output=zero,
+        offset=np.zeros(1),
+        column=np.array([0, LEAF, LEAF]),
+        left=nodes,
+        right=2 * nodes,
+        threshold=np.zeros(3),
+        missing_left=nodes > 0,
+        cover=np.ones(3),
+        value=np.ones((3, 1)),
+    )
     packed, row = PackedTrees.of(stump), np.zeros((1, 1))
     path_slots, lanes = packed.path_slots(zero), lane_major(row)
     shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None])
