@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self, TypedDict
+from textwrap import fill
+from typing import Annotated, Any, Self, TypedDict, TypeVar
 
 import yaml
 from pydantic import (
@@ -170,6 +172,30 @@ class Settings(BaseModel):
     @field_serializer("metric", when_used="json")
     def _name_the_scorer(self, metric: Any) -> str | None:
         return metric and metric_name(metric)
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def describe_setting(name: str) -> str:
+    field = Settings.model_fields[name]
+    is_number = isinstance(field.default, int | float) and not isinstance(field.default, bool)
+    return f"{field.description}{f' Default: {field.default:g}.' if is_number else ''}"
+
+
+def documents_settings(function: Function) -> Function:
+    """Replace the line `{settings}` in a docstring with an entry for each setting."""
+
+    def entries(line: re.Match[str]) -> str:
+        indent, deeper = line[1], line[1] + "    "
+        return "\n".join(
+            f"{indent}{name}\n"
+            + fill(describe_setting(name), 96, initial_indent=deeper, subsequent_indent=deeper)
+            for name in Settings.model_fields
+        )
+
+    function.__doc__ = re.sub(r"(?m)^( *)\{settings\}$", entries, function.__doc__ or "")
+    return function
 
 
 def metric_name(metric: str | Callable[..., float]) -> str:

@@ -1,6 +1,7 @@
 import pytest
 
-from mlflow_shapalign import Settings, ShapAlignError
+from mlflow_shapalign import Settings, ShapAlignError, analyze
+from mlflow_shapalign.settings import SettingsKeywords
 
 
 @pytest.mark.parametrize(
@@ -34,3 +35,8 @@ def test_the_environment_gives_the_same_settings_as_python(monkeypatch):
         top_k=5, sample_sizes=[50, 200], time_limit=None, metric="neg_log_loss", n_repeats=3
     )
     assert Settings.from_environment(n_repeats=3) == expected
+
+
+def test_editors_and_help_show_every_setting():
+    assert list(SettingsKeywords.__annotations__) == list(Settings.model_fields)
+    assert set(Settings.model_fields) <= {line.strip() for line in analyze.__doc__.splitlines()}

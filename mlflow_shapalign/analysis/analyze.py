@@ -1,17 +1,22 @@
 """`analyze`: the method, step by step."""
 
-from typing import Any
+from functools import cache
+from typing import Any, Unpack
 
-from mlflow_shapalign.analysis.build_result import assemble
-from mlflow_shapalign.analysis.sample_size import overlap_curves, sizes_up_to
-from mlflow_shapalign.analysis.shap_pass import Survey
-from mlflow_shapalign.analysis.study import Study
-from mlflow_shapalign.analysis.verdict import doubt_about, is_settled, recommend
+from mlflow_shapalign.analysis.accumulators import STATISTICS
+from mlflow_shapalign.analysis.accumulators.mean_importance import MeanImportance
+from mlflow_shapalign.analysis.build_result import build_result
+from mlflow_shapalign.analysis.groups.grouping import group_features
+from mlflow_shapalign.analysis.passes.permutation import permutation_pass
+from mlflow_shapalign.analysis.passes.shap import shap_pass
+from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
 from mlflow_shapalign.data import Dataset
+from mlflow_shapalign.importance.prepare import prepare
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.settings import Settings
+from mlflow_shapalign.settings import Settings, SettingsKeywords, documents_settings
 
 
+@documents_settings
 def analyze(
     model: Any,
     X: Any,
@@ -19,39 +24,64 @@ def analyze(
     *,
     background: Any = None,
     sample_weight: Any = None,
-    **settings: Any,
+    **settings: Unpack[SettingsKeywords],
 ) -> Analysis:
     """Check both Tree SHAP settings against permutation importance on hold-out rows.
 
-    `background` is what stands in for an absent feature: give the training rows where you have
-    them. See `Settings` for the settings. This touches no MLflow and no file.
+    This touches no MLflow store and no file.
 
+    Parameters
+    ----------
+    model
+        A fitted model, an MLflow pyfunc, or a function from rows to predictions.
+    X
+        Rows that the model was not trained on: a pandas, Polars or Arrow table, an array or a
+        sparse matrix.
+    y
+        Their labels, matched by position. With None, only the SHAP values are computed.
+    background
+        Rows that stand in for absent features. Give the training rows if you have them.
+        Default: X.
+    sample_weight
+        One weight of zero or more per row of X.
+    {settings}
+
+    Returns
+    -------
+    Analysis
+        Print it for a summary, or pass it to `render`, `compare` or `log_analysis`.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.ensemble import RandomForestRegressor
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> model = RandomForestRegressor(30, random_state=0).fit(X[:300], y[:300])
-    >>> analyze(model, X[300:], y[300:], background=X[:300]).recommendation.verdict
-    'no_difference'
+    >>> sorted(analyze(model, X[300:], y[300:], background=X[:300]).importance.index[:2])
+    ['bmi', 's5']
     """
+    checked = Settings.of(**settings)
     dataset = Dataset.of(X, y, background=background, sample_weight=sample_weight)
-    return analyze_dataset(model, dataset, Settings.of(**settings))
+    return analyze_dataset(model, dataset, checked)
 
 
 def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysis:
-    study = Study.of(model, dataset, settings)
-    permuted = study.permute()
-    doubt = doubt_about(permuted, study)
-    survey = Survey(study, permuted)
+    """`analyze`, for callers that have already checked their arguments."""
+    problem = prepare(model, dataset, settings)
+    grouping = group_features(problem)
+    pfi = permutation_pass(problem, grouping)
+    importance = MeanImportance(problem, grouping, pfi)
+    statistics = [statistic(problem, grouping) for statistic in STATISTICS]
 
-    for can_stop in survey.grow():
-        evidence = survey.feature_evidence()
-        curves = overlap_curves(
-            evidence, sizes_up_to(survey.explained, study.settings.sample_sizes)
-        )
-        recommendation = recommend(evidence, curves, doubt)
-        # The stable size must lie well inside the rows explained, or they cannot vouch for it.
-        stable = 2 * (recommendation.sample_size or survey.explained) <= survey.explained
-        if can_stop and stable and is_settled(evidence, doubt):
-            break
+    @cache
+    def judgement_after(rows: int) -> Judgement:
+        return judge(importance.of_features(), rows, pfi.doubt, settings.sample_sizes)
 
-    return assemble(survey, evidence, curves, recommendation)
+    shap = shap_pass(
+        problem,
+        grouping,
+        [importance, *statistics],
+        is_stable=lambda rows: judgement_after(rows).is_stable,
+    )
+    judgement = judgement_after(shap.rows_explained)
+    return build_result(problem, grouping, pfi, shap, judgement, importance.of_groups(), statistics)

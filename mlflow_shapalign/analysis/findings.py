@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.analysis.checks import FAR_BELOW
-from mlflow_shapalign.analysis.feature_sample import Sample
 from mlflow_shapalign.analysis.groups.association import STRONG
 from mlflow_shapalign.analysis.groups.clustering import Dependence
-from mlflow_shapalign.analysis.study import Study
+from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample
+from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.errors import listed
+from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Agreement, Recommendation
+from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT
 
 _DOMINANT = 0.75  # of all importance
 _RELIED_ON = 0.02
@@ -25,24 +27,25 @@ _ID_WORD = re.compile(
 
 
 def findings(
-    study: Study,
+    problem: Problem,
+    grouping: Grouping,
     advice: Recommendation,
     importance: pd.DataFrame,
     features: Agreement,
     groups: Agreement,
 ) -> list[str]:
     found = [
-        *_about_reliance(importance, study.sample),
-        *_about_constants(importance, study.sample),
+        *_about_reliance(importance, grouping.sample),
+        *_about_constants(importance, grouping.sample),
     ]
     if not advice.doubt:
-        found += _about_disputes(study, importance, advice.perturbation, features.top_k)
-        found += _about_agreement(importance, features, groups if study.grouped else None)
+        found += _about_disputes(problem, grouping, importance, advice.perturbation, features.top_k)
+        found += _about_agreement(importance, features, groups if grouping.has_groups else None)
     return found
 
 
-def _about_reliance(importance: pd.DataFrame, sample: Sample) -> Iterator[str]:
-    shares = importance["interventional"] / (importance["interventional"].sum() or 1)
+def _about_reliance(importance: pd.DataFrame, sample: FeatureSample) -> Iterator[str]:
+    shares = importance[INTERVENTIONAL] / (importance[INTERVENTIONAL].sum() or 1)
     if len(shares) > 2 and shares.max() >= _DOMINANT:
         yield (
             f"{shares.idxmax()!r} alone carries {shares.max():.0%} of the importance. "
@@ -70,10 +73,10 @@ def _looks_like_an_id(name: str, values: np.ndarray, categorical: bool) -> bool:
 
 
 def _about_disputes(
-    study: Study, importance: pd.DataFrame, perturbation: str, top_k: int
+    problem: Problem, grouping: Grouping, importance: pd.DataFrame, perturbation: str, top_k: int
 ) -> Iterator[str]:
     """Features that a SHAP setting and PFI rank far apart, beyond both rank intervals."""
-    settings = dict.fromkeys([perturbation, "tree_path_dependent", "interventional"])
+    settings = dict.fromkeys([perturbation, PATH_DEPENDENT, INTERVENTIONAL])
     by_pfi = importance["permutation_rank"]
     disputes = []
     for setting in settings:
@@ -92,13 +95,13 @@ def _about_disputes(
         ]
     if not disputes:
         return
-    first_setting, levels = dict(reversed(disputes)), _first_splits(study)
+    first_setting, levels = dict(reversed(disputes)), _first_splits(problem)
     for name in list(dict(disputes))[:_MOST_DISPUTES]:
         setting = first_setting[name]
         yield (
             f"{name!r} ranks {importance.at[name, f'{setting}_rank']:.0f} by "
             f"{'interventional' if setting == 'interventional' else 'path-dependent'} SHAP but "
-            f"{by_pfi[name]:.0f} by permutation importance. {_partners(name, study.dependence)}"
+            f"{by_pfi[name]:.0f} by permutation importance. {_partners(name, grouping.dependence)}"
             f"{_how_early(name, levels)}"
         )
 
@@ -113,10 +116,10 @@ def _partners(name: str, dependence: Dependence) -> str:
     return f"It is correlated with {', '.join(f'{n!r} ({s:.2f})' for n, s in partners.items())}."
 
 
-def _first_splits(study: Study) -> pd.Series:
+def _first_splits(problem: Problem) -> pd.Series:
     """The level at which a tree first splits on each feature, as a mean over the trees that do."""
-    names, firsts = np.array(study.hold_out.rows.names), []
-    for member in filter(None, study.checked.tree_members):
+    names, firsts = np.array(problem.rows.names), []
+    for member in filter(None, problem.compiled.compiled_trees):
         packed = member.packed.part(slice(0, _TREES_READ))
         splits = packed.splits[: packed.bounds[-1]]
         feature = member.trees.source[packed.columns][splits["column"]]
@@ -156,10 +159,8 @@ def _about_agreement(
         )
 
 
-def _about_constants(importance: pd.DataFrame, sample: Sample) -> Iterator[str]:
-    used = (
-        importance.loc[sample.constant, ["tree_path_dependent", "interventional"]].gt(0).any(axis=1)
-    )
+def _about_constants(importance: pd.DataFrame, sample: FeatureSample) -> Iterator[str]:
+    used = importance.loc[sample.constant, [PATH_DEPENDENT, INTERVENTIONAL]].gt(0).any(axis=1)
     if used.any():
         yield (
             f"The model splits on {listed(used.index[used], 4)}, but the hold-out rows sampled "

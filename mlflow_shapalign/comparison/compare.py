@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import spearmanr, t
 from sklearn.metrics import ndcg_score
 
-from mlflow_shapalign.analysis.overlap import Ranking, choose_top_k, overlap
+from mlflow_shapalign.analysis.ranking.overlap import Ranking, choose_top_k, overlap
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.results.analysis import Analysis, Scope

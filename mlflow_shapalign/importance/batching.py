@@ -10,12 +10,16 @@ import numpy as np
 from tqdm import tqdm
 
 NO_DEADLINE = math.inf
+BLOCK_CELLS = 2**21  # about the most numbers in one array of a block: 16 MB
 _GROWTH = 4
-_MARGIN = 0.85  # of the time left that one block may take
+_MARGIN = 0.85  # the share of the time left that one block may take
 
 
 class ProgressBar(tqdm):
-    """tqdm's own would leave a thread running, and fix the process's multiprocessing method."""
+    """A tqdm without the monitor thread, and without the multiprocessing lock.
+
+    Creating that lock would set the start method for the user's whole process.
+    """
 
     monitor_interval = 0
     _lock = threading.RLock()
@@ -25,7 +29,7 @@ def halfway_to(deadline: float) -> float:
     return (monotonic() + deadline) / 2
 
 
-class Pace:
+class BatchScheduler:
     """Hands out growing blocks. Their sizes depend on the clock only once the deadline is near."""
 
     def __init__(self, task: str, total: int, first: int, largest: int, deadline: float) -> None:

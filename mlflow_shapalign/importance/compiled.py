@@ -1,4 +1,4 @@
-"""A model whose trees were checked against its own predictions."""
+"""A model's trees, packed for the kernels and checked against its own predictions."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -13,15 +13,17 @@ from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.model import Member, Model, Trees
 
 _PROBE_ROWS = 64
-_SPLITS_PER_FEATURE = 5  # what scoring and adding up a feature costs, as splits
-_MEMBERS_PER_BLOCK = 4  # more members, each with its own copy of the rows, get smaller blocks
-_SECONDS_PER_SPLIT = 5e-7  # per row: several times what all methods together take
-# The most numbers that one block of work holds in one array.
-BLOCK_CELLS = 2**21
+# A cautious cost model for the first block, before any time has been measured.
+_SECONDS_PER_SPLIT = 5e-7  # per row; several times what all methods together take
+_SPLITS_PER_FEATURE = 5  # scoring and summing one feature costs as much as this many splits
+# Each member holds its own encoded copy of a block, so more members than this get smaller blocks.
+_MEMBERS_PER_BLOCK = 4
 
 
 @dataclass(frozen=True)
-class TreeMember:
+class CompiledTrees:
+    """The trees of one member."""
+
     trees: Trees
     packed: PackedTrees
     _path_slots: dict[bytes, Array] = field(default_factory=dict)
@@ -40,7 +42,7 @@ class TreeMember:
 
 
 @dataclass
-class Block:
+class RowBlock:
     """Rows, each encoded once however many members and methods read them."""
 
     table: Table
@@ -49,7 +51,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.table)
 
-    def encoded_for(self, member: TreeMember) -> Floats:
+    def encoded_for(self, member: CompiledTrees) -> Floats:
         """The columns that the member splits on."""
         encode, columns = member.trees.encode, member.packed.columns
         if id(encode) not in self._encoded:
@@ -62,10 +64,12 @@ class Block:
 
 
 @dataclass(frozen=True)
-class CheckedModel:
+class CompiledModel:
+    """A model whose members are either checked trees or black boxes."""
+
     model: Model
     features: int
-    tree_members: tuple[TreeMember | None, ...]  # None for a black box
+    compiled_trees: tuple[CompiledTrees | None, ...]  # None for a black box
 
     @classmethod
     def of(cls, model: Model, rows: Table, background: Table | None = None) -> Self:
@@ -75,34 +79,34 @@ class CheckedModel:
         probe = _probe(rows, background)
         expected = model.output(probe)
         try:
-            checked = cls(
+            compiled = cls(
                 model,
                 len(rows.names),
                 tuple(
-                    TreeMember(m.trees, PackedTrees.of(m.trees.ensemble)) if m.trees else None
+                    CompiledTrees(m.trees, PackedTrees.of(m.trees.ensemble)) if m.trees else None
                     for m in model.members
                 ),
             )
-            gap = np.abs(checked.output(Block(probe)) - expected).max()
+            gap = np.abs(compiled.output(RowBlock(probe)) - expected).max()
         except DataError:
             raise
-        except Exception as error:  # whatever is wrong with our reading, the model itself works
+        except Exception as error:  # our reading is at fault, since the model itself predicted
             reason = f"its trees could not be read ({error})"
         else:
-            if gap <= checked.tolerance * np.abs(expected).max():
-                return checked
+            if gap <= compiled.tolerance * np.abs(expected).max():
+                return compiled
             reason = f"its trees, as read, miss its own predictions by up to {gap:.3g}"
         whole = Member(model.output, why_black_box=reason)
         black_box = replace(model, members=(whole,), finish=IDENTITY, own_output=None)
         return cls(black_box, len(rows.names), (None,))
 
     @property
-    def members(self) -> list[tuple[Member, TreeMember | None]]:
-        return list(zip(self.model.members, self.tree_members, strict=True))
+    def members(self) -> list[tuple[Member, CompiledTrees | None]]:
+        return list(zip(self.model.members, self.compiled_trees, strict=True))
 
     @property
     def exact(self) -> bool:
-        return all(self.tree_members)
+        return all(self.compiled_trees)
 
     @property
     def notes(self) -> list[str]:
@@ -112,33 +116,34 @@ class CheckedModel:
 
     @property
     def splits(self) -> int:
-        return sum(len(member.packed.splits) for member in self.tree_members if member)
+        return sum(len(member.packed.splits) for member in self.compiled_trees if member)
 
     @property
-    def read_features(self) -> Indices:
+    def used_features(self) -> Indices:
         """The features that can change the output: those split on, or all of a black box's."""
         if not self.exact:
             return np.arange(self.features)
-        sources = [m.trees.source[m.packed.columns] for m in self.tree_members if m]
+        sources = [m.trees.source[m.packed.columns] for m in self.compiled_trees if m]
         return np.unique(np.concatenate(sources))
 
     @property
     def tolerance(self) -> float:
         # A library that combines members itself may round to float32 on the way.
         combining = 1e-5 if self.model.own_output else 1e-9
-        return max([combining, *(m.trees.tolerance for m in self.tree_members if m)])
+        return max([combining, *(m.trees.tolerance for m in self.compiled_trees if m)])
 
     def first_block(self, seconds: float | None) -> int:
-        """Rows that trees surely get through in a small part of the time."""
+        """How many rows the kernels surely finish in a small part of this time."""
         work = self.splits + _SPLITS_PER_FEATURE * self.features * len(self.model.outputs)
         return int((seconds or 1e6) / (_SECONDS_PER_SPLIT * work)) + 2
 
-    def width(self, rows: Table) -> int:
+    @property
+    def width(self) -> int:
         """The most columns that a row has, as given or as encoded."""
-        encoded = [len(m.trees.source) for m in self.tree_members if m]
-        return max([len(rows.names), *encoded, sum(encoded) // _MEMBERS_PER_BLOCK])
+        encoded = [len(m.trees.source) for m in self.compiled_trees if m]
+        return max([self.features, *encoded, sum(encoded) // _MEMBERS_PER_BLOCK])
 
-    def output(self, rows: Block) -> Floats:
+    def output(self, rows: RowBlock) -> Floats:
         return self.model.combine(
             [
                 trees.output(rows.encoded_for(trees)) if trees else member.predict(rows.table)

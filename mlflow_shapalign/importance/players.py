@@ -1,4 +1,4 @@
-"""Who plays: single features, or groups of them."""
+"""The players of the Shapley game, and of PFI: single features, or groups of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -71,10 +71,11 @@ class Players:
         return sums.reshape(len(self), len(values), -1).swapaxes(0, 1)
 
 
-def check_columns(given: Table, read: Table, settings: Settings) -> None:
+def check_named_columns(given: Table, used: Table, settings: Settings) -> None:
     """Refuse groups and fixed features that name a column which is not there."""
     grouped = [column for members in (settings.groups or {}).values() for column in members]
-    columns = given.names if given.is_frame and len(given.names) > len(read.names) else read.names
+    # An array takes its column names from the model.
+    columns = given.names if given.is_frame and len(given.names) > len(used.names) else used.names
     known = set(columns)
     for setting, names in (("groups", grouped), ("fixed", settings.fixed)):
         if unknown := [name for name in names if name not in known]:

@@ -1,38 +1,68 @@
-"""The rows that are scored and explained."""
+"""`prepare`: the first step of every public call."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any
 
 import numpy as np
 
-from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.importance.resampling import Bootstrap
+from mlflow_shapalign.data import Dataset, Floats, Indices, Table
+from mlflow_shapalign.importance.compiled import CompiledModel
+from mlflow_shapalign.importance.players import Players, check_named_columns
+from mlflow_shapalign.importance.resampling import Resampling
+from mlflow_shapalign.importance.stopwatch import Stopwatch
+from mlflow_shapalign.kernels.warm_up import warm_up
 from mlflow_shapalign.models.inputs.labels import Labels
+from mlflow_shapalign.models.model import Model
+from mlflow_shapalign.models.read import read_model
+from mlflow_shapalign.settings import Settings
 
 
 @dataclass(frozen=True)
-class HoldOut:
-    """The rows that have weight, in a seeded order. A row's position is its place in it."""
+class Problem:
+    """A model, with a dataset matched to it and the settings to work under."""
 
-    given: Table  # with all the user's columns
-    rows: Table
+    compiled: CompiledModel
+    dataset: Dataset  # as the user gave it, with columns that the model does not read
+    rows: Table  # the model's features only
+    background: Table | None  # all the rows given for it, with the columns of `rows`
     labels: Labels | None
-    order: Indices
-    bootstrap: Bootstrap
+    features: Players
+    settings: Settings
+    stopwatch: Stopwatch
 
-    @classmethod
-    def of(cls, given: Table, rows: Table, labels: Labels | None, random_state: int) -> Self:
-        order = np.random.default_rng(random_state).permutation(len(rows))
-        if labels is not None:
-            order = order[labels.weights[order] > 0]
-        return cls(given, rows, labels, order, Bootstrap(len(order), len(rows.names), random_state))
+    @property
+    def model(self) -> Model:
+        return self.compiled.model
 
     @cached_property
     def weights(self) -> Floats:
         return np.ones(len(self.rows)) if self.labels is None else self.labels.weights
 
+    @cached_property
+    def resampling(self) -> Resampling:
+        return Resampling(self.weights, len(self.rows.names), self.settings.random_state)
+
+    @cached_property
     def labelled_positions(self) -> Indices:
+        """The positions in `resampling.order` of the rows that have a label."""
         if self.labels is None:
             return np.empty(0, int)
-        return np.flatnonzero(~np.isnan(self.labels.values).any(axis=1)[self.order])
+        labelled = ~np.isnan(self.labels.values).any(axis=1)
+        return np.flatnonzero(labelled[self.resampling.order])
+
+
+def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
+    """Read the model, match the dataset to it, and check its trees against its own predictions."""
+    stopwatch = Stopwatch(settings.time_limit)
+    matched = read_model(model, dataset)
+    rows, background = matched.rows, matched.background
+    check_named_columns(dataset.X, rows, settings)
+    features = Players.of(rows.names, fixed=settings.fixed)
+    if settings.time_limit and any(member.trees for member in matched.model.members):
+        with stopwatch.compiling():
+            warm_up()
+    compiled = CompiledModel.of(matched.model, rows, background)
+    return Problem(
+        compiled, dataset, rows, background, matched.labels, features, settings, stopwatch
+    )

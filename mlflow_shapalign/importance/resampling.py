@@ -1,91 +1,69 @@
-"""Running means over rows, and their bootstrap, in memory that does not grow with the rows."""
+"""Every random choice about rows: their order, their bootstrap, and their donors for PFI."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.data import Floats, Indices, blocks
 
 REPLICATES = 200
-_BUCKETS = 2048
-_BUCKETS_IF_WIDE = 256
+_MOST_BUCKETS = 2048
+_MOST_BUCKETS_IF_WIDE = 256
 
 
-class Bootstrap:
-    """One seeded draw, shared by all methods so that their replicates are paired.
+@dataclass(frozen=True)
+class ShuffleWindow:
+    """Rows that are shuffled among themselves, which bounds the memory that PFI needs.
 
-    Rows come in random order and are dealt to buckets, and buckets are drawn. Up to 2,048 rows,
-    that is the plain bootstrap of rows.
+    Rows come in random order, so a window is a random sample and no shuffle is biased.
     """
 
-    def __init__(self, rows: int, features: int, random_state: int) -> None:
-        self.buckets = min(rows, _BUCKETS if features <= _BUCKETS else _BUCKETS_IF_WIDE)
+    span: slice
+    # (rows, repeats): the row that gives each row its shuffled value, counted from the window's
+    # start. All players share the donors, so the differences between them carry less noise.
+    donors: Indices
+
+
+class Resampling:
+    """One seeded plan, shared by all methods so that their bootstrap replicates are paired.
+
+    A row's *position* is its place in `order`. Positions are dealt to at most 2,048 buckets, and
+    the bootstrap draws buckets, so its memory does not grow with the rows. With fewer rows than
+    that, each row has its own bucket and this is the ordinary bootstrap.
+    """
+
+    def __init__(self, weights: Floats, features: int, random_state: int) -> None:
+        order = np.random.default_rng(random_state).permutation(len(weights))
+        self.order = order[weights[order] > 0]
+        most = _MOST_BUCKETS if features <= _MOST_BUCKETS else _MOST_BUCKETS_IF_WIDE
+        self.buckets = min(len(self.order), most)
         self._random_state = random_state
         self._draws: dict[tuple[int, int], Floats] = {}
 
+    def bucket_of(self, positions: Indices) -> Indices:
+        return positions % self.buckets
+
+    def filled_buckets(self, rows: int) -> int:
+        """How many buckets the first `rows` positions fill. They are the first ones."""
+        return min(rows, self.buckets)
+
     def draw(self, size: int, among: int) -> Floats:
-        """How often each of the first `among` buckets is in each resample of `size`."""
+        """(replicates, among): how often each bucket is in each resample of `size` buckets."""
         if (size, among) not in self._draws:
             rng = np.random.default_rng([self._random_state, size])
-            drawn = (
-                rng.integers(among, size=(REPLICATES, size))
-                + among * np.arange(REPLICATES)[:, None]
-            )
+            drawn = rng.integers(among, size=(REPLICATES, size))
+            drawn += among * np.arange(REPLICATES)[:, None]
             counts = np.bincount(drawn.ravel(), minlength=REPLICATES * among)
             self._draws[size, among] = counts.reshape(REPLICATES, among).astype("f8")
         return self._draws[size, among]
 
-
-class Tally:
-    """The weighted mean of one number per row and player."""
-
-    def __init__(self, bootstrap: Bootstrap, players: int, roles: int = 1) -> None:
-        """With two `roles`, each number is dealt to two rows, and both add to its noise."""
-        self.bootstrap, self._roles = bootstrap, roles
-        self.rows = 0
-        self._sums = np.zeros((bootstrap.buckets, players))
-        self._weights = np.zeros(bootstrap.buckets)
-
-    def add(self, rows: int, positions: Indices, values: Floats, weights: Floats) -> None:
-        """Count more rows. `values[i]` belongs to the rows at `positions[:, i]`, one per role."""
-        buckets, count = self.bootstrap.buckets, len(values)
-        entries = np.repeat(weights, self._roles), positions.T.ravel() % buckets
-        dealing = sparse.csc_array((*entries, self._roles * np.arange(count + 1)), (buckets, count))
-        self.rows += rows
-        self._sums += dealing @ values
-        self._weights += dealing.sum(axis=1)
-
-    def among(self, places: Indices, players: int) -> "Tally":
-        """These players at their places among more, the others being zero in every row."""
-        wider = Tally(self.bootstrap, players, self._roles)
-        wider.rows, wider._weights, wider._sums[:, places] = self.rows, self._weights, self._sums
-        return wider
-
-    @property
-    def mean(self) -> Floats:
-        return self._sums.sum(axis=0) / (self._weights.sum() or np.nan)
-
-    def replicates(self) -> Floats:
-        """(replicates, players): the mean under the shared draw."""
-        buckets = self.bootstrap.buckets
-        return self.mean + self._deviations(self.bootstrap.draw(buckets, among=buckets))
-
-    def fresh_samples(self, size: int) -> Floats:
-        """(replicates, players): the mean over `size` rows, drawn with replacement."""
-        filled = min(self.rows, self.bootstrap.buckets)
-        drawn = min(size, filled)
-        # Noise falls with the root of the rows, which bridges buckets and sizes beyond them.
-        scale = np.sqrt(drawn * (self.rows / filled) / size)
-        return self.mean + scale * self._deviations(self.bootstrap.draw(drawn, among=filled))
-
-    def _deviations(self, counts: Floats) -> Floats:
-        some = slice(counts.shape[1])
-        used = np.flatnonzero(self._sums.any(axis=0))  # few, in a wide table
-        centred = self._sums[some, used] - self._weights[some, None] * self.mean[used]
-        weights = counts @ self._weights[some]
-        weights = np.where(weights > 0, weights, np.inf)[:, None]
-        deviations = np.zeros((len(counts), self._sums.shape[1]))
-        deviations[:, used] = self._roles * (counts @ centred) / weights
-        return deviations
+    def shuffle_windows(self, rows: int, size: int, n_repeats: int) -> Iterator[ShuffleWindow]:
+        """Cut `rows` into windows of at most `size`, each with `n_repeats` permutations."""
+        rng = np.random.default_rng([self._random_state, n_repeats, rows])
+        for span in blocks(rows, size):
+            unshuffled = np.repeat(np.arange(span.stop - span.start)[:, None], n_repeats, axis=1)
+            yield ShuffleWindow(span, rng.permuted(unshuffled, axis=0))
 
 
 def interval(replicates: Floats | Indices, level: float = 0.95) -> Floats:

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
-from mlflow_shapalign.importance.compiled import BLOCK_CELLS
+from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.models.model import Predict
 
-Mix = Iterator[sparse.csr_matrix]  # in batches: one row, then one more per differing player
+# Batches of mixed rows: a starting row, and then one row for each player that differs.
+MixedRows = Iterator[sparse.csr_matrix]
 _NARROW = 200  # columns, up to which dense blocks are quicker than a loop over pairs
 
 
-def goes_by_pairs(rows: Table) -> bool:
+def is_wide_sparse(rows: Table) -> bool:
     return rows.is_sparse and len(rows.names) > _NARROW
 
 
@@ -32,12 +33,12 @@ class SparsePair:
         differing = np.unique(self._player[self._own != self._given])
         self.differing = differing[differing < len(players)]
 
-    def one_at_a_time(self) -> Mix:
+    def one_at_a_time(self) -> MixedRows:
         """The row itself, then with each differing player from the donor."""
         for some in self._batches(np.append(-1, self.differing)):
             yield self._mixed(self._player == some)
 
-    def walk(self, turn: Indices) -> Mix:
+    def walk(self, turn: Indices) -> MixedRows:
         """The row with the donor's fixed features, then taking the differing players in turn."""
         column_turn = np.append(turn, -1)[self._player]
         for steps in self._batches(np.append(-1, np.sort(turn[self.differing]))):
@@ -54,7 +55,7 @@ class SparsePair:
 
 
 def predict_pairs(
-    predict: Predict, pool: Table, pairs: list[SparsePair], mixes: Iterable[Mix]
+    predict: Predict, pool: Table, pairs: list[SparsePair], mixes: Iterable[MixedRows]
 ) -> list[Floats]:
     """The outputs of each pair's mix, in few calls of bounded size."""
 
@@ -68,6 +69,6 @@ def predict_pairs(
             outputs.append(outputs_of(batch))
             batch, size = [], 0
         batch.append(part)
-        size += part.nnz + part.shape[0] * part.shape[1] // 8  # a model may make them dense
+        size += part.nnz + part.shape[0] * part.shape[1] // 8  # some models densify them
     ends = np.cumsum([len(pair.differing) + 1 for pair in pairs])
     return np.split(np.concatenate([*outputs, outputs_of(batch)]), ends[:-1])

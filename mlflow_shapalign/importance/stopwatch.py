@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from time import monotonic
 
 from mlflow_shapalign.importance.batching import NO_DEADLINE
+
+_COMPILING = "compiling"
 
 
 class Stopwatch:
@@ -19,12 +21,13 @@ class Stopwatch:
         yield
         self._seconds[name] += monotonic() - started
 
-    def deadline(self, share: float, reserve: float = 0) -> float:
-        """When this share of the time left, less a reserve, will have passed.
+    def compiling(self) -> AbstractContextManager[None]:
+        """Time that does not count against the limit, as it is spent once per install."""
+        return self.timing(_COMPILING)
 
-        Compiling does not count.
-        """
-        end = self._started + self._seconds.get("compiling", 0) + self._time_limit - reserve
+    def deadline(self, share: float, reserve: float = 0) -> float:
+        """When this share of the time left will have passed, keeping `reserve` seconds back."""
+        end = self._started + self._seconds.get(_COMPILING, 0) + self._time_limit - reserve
         return monotonic() + share * (end - monotonic())
 
     def seconds(self) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from operator import call
 from typing import TypeVar
 
@@ -22,9 +23,10 @@ def run_all(
     threads = min(backend.effective_n_jobs(n_jobs), len(tasks)) if thread_safe else 1
     if threads <= 1:
         return list(map(call, tasks))
-    # joblib looks for finished threads only every 10 ms, a good part of what most calls take.
+    # joblib's threads are polled only every 10 ms, which is a large part of a short call.
     pool = ThreadPoolExecutor(threads)
-    try:
-        return list(pool.map(call, tasks))
+    try:  # each task runs in a copy of the caller's context, which mutes MLflow's autologgers
+        futures = [pool.submit(copy_context().run, task) for task in tasks]
+        return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C does not wait

@@ -2,13 +2,13 @@ import itertools
 import subprocess
 import sys
 
-from mlflow_shapalign.importance.batching import NO_DEADLINE, Pace
+from mlflow_shapalign.importance.batching import NO_DEADLINE, BatchScheduler
 
 
 def test_long_work_shows_progress_on_stderr(monkeypatch, capsys):
     monkeypatch.setattr("tqdm.std.time", itertools.count(step=5).__next__)
-    with Pace("Explaining", 100, 10, 50, NO_DEADLINE) as pace:
-        assert [block.stop for block in pace.up_to(100)] == [10, 50, 100]
+    with BatchScheduler("Explaining", 100, 10, 50, NO_DEADLINE) as scheduler:
+        assert [block.stop for block in scheduler.up_to(100)] == [10, 50, 100]
     shown = capsys.readouterr()
     assert "50/100" in shown.err
     assert not shown.out
@@ -18,9 +18,9 @@ def test_it_leaves_no_thread_and_no_multiprocessing_method_behind():
     script = """
 import multiprocessing, threading
 from mlflow_shapalign.importance.batching import NO_DEADLINE
-from mlflow_shapalign.importance.batching import Pace
-with Pace("Explaining", 9, 1, 9, NO_DEADLINE) as pace:
-    list(pace.up_to(9))
+from mlflow_shapalign.importance.batching import BatchScheduler
+with BatchScheduler("Explaining", 9, 1, 9, NO_DEADLINE) as scheduler:
+    list(scheduler.up_to(9))
 print(multiprocessing.get_start_method(allow_none=True), threading.active_count())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [

@@ -1,21 +1,58 @@
 """Beeswarms as histograms, so that they can be stored without any row."""
 
+from collections import defaultdict
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign.analysis.feature_sample import Sample
+from mlflow_shapalign.analysis.accumulators.statistic import Leaders
+from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample
+from mlflow_shapalign.analysis.groups.grouping import Grouping
+from mlflow_shapalign.analysis.passes.shap import ShapBlock
 from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.prepare import Problem
 
+_MOST_ROWS = 2000
 _PLAYERS = 20
 _OUTPUTS = 12
 _BINS = 80
 
 
-def swarm(
-    values: Floats, players: Players, leading: list[str], outputs: tuple[str, ...], sample: Sample
+class Beeswarms:
+    """Keeps the first rows' values, since the leading features are known only at the end."""
+
+    def __init__(self, problem: Problem, grouping: Grouping) -> None:
+        self._problem, self._grouping = problem, grouping
+        cells = len(problem.features) * len(problem.model.outputs)
+        self._rows_wanted = max(1, min(_MOST_ROWS, 2 * BLOCK_CELLS // cells))
+        self._kept: dict[str, list[Floats]] = defaultdict(list)
+
+    def update(self, block: ShapBlock) -> None:
+        if (wanted := self._rows_wanted - block.positions[0]) > 0:
+            for perturbation, values in block.values.items():
+                self._kept[perturbation].append(values[:wanted].copy())
+
+    def result(self, leaders: Leaders) -> dict[str, Any]:
+        values = np.concatenate(self._kept[leaders.perturbation])
+        features, groups = self._problem.features, self._grouping.players
+        shared = self._problem.model.outputs, self._grouping.sample
+        return {
+            "swarm": _histograms(values, features, leaders.features, *shared),
+            "group_swarm": _histograms(groups.add_up(values), groups, leaders.groups, *shared),
+        }
+
+
+def _histograms(
+    values: Floats,
+    players: Players,
+    leading: list[str],
+    outputs: tuple[str, ...],
+    sample: FeatureSample,
 ) -> pd.DataFrame:
-    """Bin the leading players' values (rows, players, outputs), whose rows start like `sample`."""
+    """Bin the leading players' values (rows, players, outputs). `sample` has the same first rows."""
     rows = min(len(values), len(sample.values))
     leading = leading[:_PLAYERS]
     shown = values[:rows, pd.Index(players.names).get_indexer(leading), :_OUTPUTS]
@@ -50,8 +87,8 @@ def swarm(
     )
 
 
-def _level(sample: Sample, columns: Indices, rows: int) -> Floats:
-    """How high a row's values are, on average over the columns. Categories have no height."""
+def _level(sample: FeatureSample, columns: Indices, rows: int) -> Floats:
+    """Each row's mean quantile in these columns, which colours its dot. NaN for categories."""
     numbers = columns[~sample.categorical[columns]]
     values, places = sample.values[:rows, numbers], sample.quantiles[:rows, numbers]
     one_hot = values.shape[1] > 1 and (

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlflow_shapalign.analysis.feature_sample import Sample
+from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample
 from mlflow_shapalign.data import Floats
 
 STRONG = 0.5
@@ -15,7 +15,7 @@ _TELLING_GAPS = 0.05  # the share of rows from which being missing counts as a v
 _FEWEST_ROWS = 10  # behind a correlation or a pattern of gaps
 
 
-def correlated_pairs(sample: Sample) -> pd.DataFrame:
+def correlated_pairs(sample: FeatureSample) -> pd.DataFrame:
     """Numeric pairs with a Pearson correlation of 0.5 or more in size, the strongest first."""
     names = np.array(sample.names, dtype=object)[~sample.categorical]
     correlation = correlations(sample.values[:, ~sample.categorical])
@@ -48,11 +48,13 @@ def correlations(values: Floats) -> Floats:
     return (products / np.where(scale > 0, scale, np.inf)).clip(-1, 1)
 
 
-def associations(sample: Sample) -> Floats:
+def associations(sample: FeatureSample) -> Floats:
     """(columns, columns) from 0 to 1: Spearman's in size, the correlation ratio, or Cramér's V.
 
-    All three are one formula over orthonormal parts: a number's ranks, or a category's contrasts.
-    Where a number is often missing, that pattern is a second view of it, and the stronger counts.
+    Each column is expanded into orthonormal parts: one for a number's ranks, and one per level for
+    a category. All three measures are then the root of the mean squared correlation between two
+    columns' parts. A number that is often missing also has its pattern of gaps as a second view,
+    and the stronger of its two views counts.
     """
     if not sample.names:
         return np.zeros((0, 0))

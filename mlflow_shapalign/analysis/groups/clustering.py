@@ -10,28 +10,28 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from scipy.special import kl_div
 
-from mlflow_shapalign.analysis.feature_sample import Sample, unusual_rows
 from mlflow_shapalign.analysis.groups.association import STRONG, associations
 from mlflow_shapalign.analysis.groups.exact_dependencies import SEPARATOR, dependent_sets
+from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample, unusual_rows
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.players import Groups
 
 _MAP_FEATURES = 60
 _MAP_MEMBERS = 12  # of one group
 _NAMED_MEMBERS = 3
-_RARE = 0.1  # the share of rows off a column's usual value
+_RARE = 0.1  # a column is rare if at most this share of rows differs from its usual value
 
 
 @dataclass(frozen=True)
 class Dependence:
-    """Between the features that vary."""
+    """The strength of association, from 0 to 1, between each two features that vary."""
 
     names: pd.Index
     pairwise: Floats
     linked: Floats  # the same, but 0 where chance explains it and 1 within an exact dependency
 
     @classmethod
-    def of(cls, sample: Sample) -> Self:
+    def of(cls, sample: FeatureSample) -> Self:
         pairwise = associations(sample)
         linked = pairwise * _beyond_chance(pairwise, sample)
         for columns in dependent_sets(sample):
@@ -76,7 +76,7 @@ class Dependence:
         columns = ["size", "outside_dependence", "outside_feature"]
         return pd.DataFrame(found, index=list(groups), columns=columns)
 
-    def map_of(self, leading_groups: list[list[str]]) -> pd.DataFrame:
+    def clustered_map(self, leading_groups: list[list[str]]) -> pd.DataFrame:
         """Associations among the leading groups' features: clustered, with groups kept whole."""
         parts = [
             self.positions(members[:_MAP_MEMBERS]) for members in leading_groups[:_MAP_FEATURES]
@@ -96,15 +96,17 @@ class Dependence:
         return hierarchy.linkage(squareform(distance, checks=False), "average")
 
 
-def _beyond_chance(pairwise: Floats, sample: Sample) -> NDArray[np.bool_]:
+def _beyond_chance(pairwise: Floats, sample: FeatureSample) -> NDArray[np.bool_]:
     rows = len(sample.values)
-    # The largest squared z to expect among this many unrelated pairs, with a margin.
+    # Fisher's z test. The threshold is the largest squared z to expect among this many unrelated
+    # pairs, plus a margin.
     by_chance = 4 * np.log(len(sample.names) + 1) + 8
     known = np.where(sample.categorical, 1, (~np.isnan(sample.values)).mean(axis=0))
     shared_rows = np.maximum(rows * np.outer(known, known) - 3, 1e-3)
     beyond = pairwise > np.tanh(np.sqrt(by_chance / shared_rows))
 
-    # Fisher's z takes two rare words that meet once for twins, so their meetings are counted.
+    # Fisher's z fails for columns that are rarely set, such as words: one shared row gives a high
+    # correlation. For those, the number of shared rows is tested against a Poisson count.
     unusual = unusual_rows(sample.values)
     rare = np.flatnonzero(unusual <= _RARE * rows)
     a, b = (rare[end] for end in np.nonzero(beyond[np.ix_(rare, rare)]))

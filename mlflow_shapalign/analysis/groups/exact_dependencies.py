@@ -9,19 +9,19 @@ from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 from scipy.sparse.csgraph import connected_components
 
-from mlflow_shapalign.analysis.feature_sample import Sample, unusual_rows
 from mlflow_shapalign.analysis.groups.association import correlations
+from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample, unusual_rows
 from mlflow_shapalign.data import Floats, Indices
 
 SEPARATOR = re.compile(r"[_=.:\s]+")
-_UNEXPLAINED = 1e-4  # of a column's variance: rounding to a few digits leaves less
+_UNEXPLAINED = 1e-4  # share of variance that an exact sum may leave over, through rounding
 _PART = 0.03  # the standardised coefficient from which a column takes part
-_SPARE_ROWS = 20  # beyond the number of columns, or any columns would fit by chance
-_FEWEST_UNUSUAL = 5  # rows off a column's usual value, for the same reason
-_UNLIKELY = 7.0  # expected coincidences from which seeing none is no accident
+_SPARE_ROWS = 20  # rows needed beyond the number of columns, or any columns would fit exactly
+_FEWEST_UNUSUAL = 5  # a column that is nearly constant would also fit by chance
+_UNLIKELY = 7.0  # if this many rows should have two indicators on and none does, it is by design
 
 
-def dependent_sets(sample: Sample) -> list[Indices]:
+def dependent_sets(sample: FeatureSample) -> list[Indices]:
     """Columns of one-hot blocks, exact sums, and exact products or ratios."""
     numbers = np.flatnonzero(~sample.categorical)
     values = sample.values[:, numbers]
@@ -34,6 +34,7 @@ def dependent_sets(sample: Sample) -> list[Indices]:
 
 
 def _exact_sums(values: Floats) -> Iterator[Indices]:
+    """Sets of linearly dependent columns, by a pivoted Cholesky factor of their correlations."""
     missing = np.isnan(values)
     columns = np.argsort(missing.sum(axis=0), kind="stable")
     # Take the fullest columns, for as long as enough rows have them all.
@@ -58,7 +59,7 @@ def _exact_sums(values: Floats) -> Iterator[Indices]:
         yield columns[varied][pivots[component == label] - 1]
 
 
-def _one_hot_blocks(sample: Sample) -> Iterator[Indices]:
+def _one_hot_blocks(sample: FeatureSample) -> Iterator[Indices]:
     """Indicator columns that are never on together, and share a prefix or stand side by side."""
     on = sample.values == 1
     is_indicator = (on | (sample.values == 0)).all(axis=0) & ~sample.categorical

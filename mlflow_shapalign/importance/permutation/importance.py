@@ -1,20 +1,18 @@
-"""`explain` and `permutation_importance`."""
+"""`permutation_importance`."""
 
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from mlflow_shapalign.data import Dataset, Table
+from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.importance.batching import NO_DEADLINE
-from mlflow_shapalign.importance.compiled import CheckedModel
 from mlflow_shapalign.importance.permutation.metrics import choose_metric
-from mlflow_shapalign.importance.permutation.scoring import Permutation
-from mlflow_shapalign.importance.players import Groups, Players, check_columns
-from mlflow_shapalign.importance.prepare import HoldOut
+from mlflow_shapalign.importance.permutation.scoring import score_shuffles
+from mlflow_shapalign.importance.players import Groups, Players
+from mlflow_shapalign.importance.prepare import prepare
 from mlflow_shapalign.importance.resampling import interval
-from mlflow_shapalign.models.read import read_model
 from mlflow_shapalign.settings import Settings
 
 
@@ -32,9 +30,34 @@ def permutation_importance(
 ) -> pd.DataFrame:
     """How much the score falls when a feature or group is shuffled, with a 95% interval.
 
-    The default metric is log loss for classifiers and squared error for regressors. The interval
-    (`low`, `high`) comes from resampling rows. Rows without a label are left out.
+    Parameters
+    ----------
+    model
+        A fitted model, an MLflow pyfunc, or a function from rows to predictions.
+    X, y
+        Hold-out rows and their labels. Rows without a label are left out.
+    metric
+        A scikit-learn scorer, its name, or a function `scorer(model, X, y)`. Default: log loss for
+        a classifier and squared error for a regressor.
+    n_repeats
+        Shuffles per feature.
+    groups
+        Names, each with its columns. A group's columns are shuffled together.
+    sample_weight
+        One weight of zero or more per row.
+    random_state
+        The seed of the shuffles and the bootstrap.
+    n_jobs
+        Threads, or workers of the active joblib backend. Default: all.
 
+    Returns
+    -------
+    pandas.DataFrame
+        `importance`, `low` and `high` for each feature or group. Its `attrs` hold the `metric` and
+        `rows_scored`.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.ensemble import RandomForestRegressor
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
@@ -43,24 +66,25 @@ def permutation_importance(
     ['bmi', 's5']
     """
     settings = Settings.of(
-        metric=metric, n_repeats=n_repeats, groups=groups, random_state=random_state,
-        n_jobs=n_jobs, max_rows=None, time_limit=None,
-    )  # fmt: skip
-    reading = read_model(model, Dataset.of(X, y, sample_weight=sample_weight))
-    hold_out = HoldOut.of(Table.of(X), reading.rows, reading.labels, random_state)
-    if reading.labels is None or len(hold_out.labelled_positions()) < 2:
+        metric=metric,
+        n_repeats=n_repeats,
+        groups=groups,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        max_rows=None,
+        time_limit=None,
+    )
+    problem = prepare(model, Dataset.of(X, y, sample_weight=sample_weight), settings)
+    if problem.labels is None or len(problem.labelled_positions) < 2:
         raise DataError("Permutation importance needs at least two rows with a label in y.")
-    check_columns(hold_out.given, reading.rows, settings)
-    players = Players.of(reading.rows.names, settings.groups)
-    chosen = choose_metric(reading.model, reading.labels, settings.metric)
-    checked = CheckedModel.of(reading.model, reading.rows)
-    permutation = Permutation(checked, hold_out, reading.labels, [players], settings)
-    permuted = permutation.score(chosen, NO_DEADLINE)
-    (tally,) = permuted.tallies
-    low, high = interval(tally.replicates())
+    players = Players.of(problem.rows.names, settings.groups)
+    chosen = choose_metric(problem.model, problem.labels, settings.metric)
+    found = score_shuffles(problem, [players], chosen, NO_DEADLINE)
+    (importances,) = found.importances
+    low, high = interval(importances.replicates())
     table = pd.DataFrame(
-        {"importance": tally.mean, "low": low, "high": high},
+        {"importance": importances.mean, "low": low, "high": high},
         index=pd.Index(players.names, name="group" if groups else "feature"),
     )
-    table.attrs = {"metric": chosen.name, "rows_scored": len(permuted.scored)}
+    table.attrs = {"metric": chosen.name, "rows_scored": len(found.positions)}
     return table

@@ -19,7 +19,7 @@ _EPSILON = np.finfo("f8").eps  # where scikit-learn clips probabilities
 
 @dataclass(frozen=True)
 class Metric:
-    """A mean over rows is scored here, row by row. Any other goes through its scorer."""
+    """A metric that is a mean over rows has a `row_loss`. Any other goes through its scorer."""
 
     name: str
     row_loss: RowLoss | None
@@ -46,7 +46,7 @@ def default_metric(model: Model) -> str:
 
 
 def responses(model: Model, outputs: Floats) -> Floats:
-    # Sums in another order must not break a forest's ties, or turn its probability 0 into 1e-17.
+    # The kernels add leaves in their own order. Rounding restores a forest's exact ties and zeros.
     return model.respond(outputs if model.task == "regression" else outputs.round(12))
 
 

@@ -19,15 +19,18 @@ from mlflow_shapalign.importance.permutation.metrics import (
     predicted_classes,
     responses,
 )
-from mlflow_shapalign.importance.resampling import Bootstrap, Tally
+from mlflow_shapalign.importance.permutation.shuffles import Outputs
+from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.resampling import Resampling
+from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.models.model import Model
 
 _FOLDS = 12
-_FOLD_REPEATS = 3
+_JACKKNIFE_REPEATS = 3
 
 
 class _Replay(BaseEstimator):
-    """Answers a scorer with outputs that were computed before."""
+    """An estimator for scorers to call. It answers with outputs that the kernels computed."""
 
     def __init__(self, model: Model, classes: list[Any], outputs: Floats) -> None:
         self.model, self.classes, self.outputs = model, classes, outputs
@@ -79,10 +82,11 @@ def _as_y(values: Any, classes: list[Any]) -> Any:
     return values[:, 0] if values.shape[1] == 1 else values
 
 
-def bind_scorer(
-    metric: Metric, model: Model, X: Any, y: Floats, weights: Floats
-) -> Callable[[Floats], float]:
-    """The score of outputs (rows, outputs), for these rows."""
+def bind_scorer(metric: Metric, problem: Problem, rows: Indices) -> Callable[[Floats], float]:
+    """A function from the model's outputs (rows, outputs) to their score on these rows."""
+    assert problem.labels
+    model, X = problem.model, problem.dataset.X.take(rows).data
+    y, weights = problem.labels.values[rows], problem.weights[rows]
     # A named scorer takes class 1 as the positive one. The user's own scorer knows the labels.
     named = isinstance(metric.scorer, str)
     classes = [np.arange(len(known)) if named else np.array(known) for known in model.classes]
@@ -118,45 +122,48 @@ def _area_under_curve(positive: Floats, negative: Floats, outputs: Floats) -> fl
     return float(positive @ (tied.cumsum() - tied / 2)[level] / positive.sum() / negative.sum())
 
 
-def tally_scores(
+def score_drops(
     score: Callable[[Floats], float],
-    plain: Floats,
-    shuffled: Floats,
-    own: Indices,
+    outputs: Outputs,
+    positions: Indices,
     donors: Indices,
-    bootstrap: Bootstrap,
+    resampling: Resampling,
     deadline: float,
-) -> Tally:
-    """The fall in score per player, with the noise that comes from the choice of rows.
+) -> RunningMean:
+    """The drop in score when each player is shuffled, with its sampling noise.
 
-    Undoing what one fold of rows gives and takes measures that fold's part in the fall. The
-    spread between folds is then handed to the bootstrap as the spread between their rows.
+    The noise comes from a delete-a-group jackknife over 12 folds of rows, since a bootstrap would
+    need 200 scorer calls per player. It is then spread over the bootstrap's buckets, so that the
+    result can be used like any other mean.
     """
+    plain, shuffled = outputs
     repeats, players = shuffled.shape[1:3]
-    folds = min(_FOLDS, bootstrap.buckets)
+    folds = min(_FOLDS, resampling.buckets)
     baseline = score(plain)
     moving = np.flatnonzero((shuffled != plain[:, None, None]).any(axis=(0, 1, 3)))
 
-    def falls(repeat: int, chosen: Any) -> Floats:
+    def drops(repeat: int, is_shuffled: Any) -> Floats:
         found = np.zeros(players)
         for player in moving:
-            found[player] = baseline - score(np.where(chosen, shuffled[:, repeat, player], plain))
+            mixed = np.where(is_shuffled, shuffled[:, repeat, player], plain)
+            found[player] = baseline - score(mixed)
         return found
 
     whole, by_fold = [], []
     for repeat in range(repeats):
         started = monotonic()
-        whole.append(falls(repeat, True))
-        if repeat < _FOLD_REPEATS:
-            ends = np.column_stack([own, donors[:, repeat]]) % bootstrap.buckets % folds
-            kept = [(ends != fold).all(axis=1, keepdims=True) for fold in range(folds)]
-            by_fold.append([whole[-1] - falls(repeat, chosen) for chosen in kept])
-        if 2 * monotonic() - started > deadline:
+        whole.append(drops(repeat, True))
+        if repeat < _JACKKNIFE_REPEATS:
+            # Deleting a fold undoes the shuffles in which one of its rows is scored or is a donor.
+            fold_of = resampling.bucket_of(np.column_stack([positions, donors[:, repeat]])) % folds
+            kept = [(fold_of != fold).all(axis=1, keepdims=True) for fold in range(folds)]
+            by_fold.append([whole[-1] - drops(repeat, rows) for rows in kept])
+        if 2 * monotonic() - started > deadline:  # one more repeat would end too late
             break
 
-    buckets = np.arange(bootstrap.buckets)
-    spread = np.mean(by_fold, axis=0)[buckets % folds]
-    spread = (spread - spread.mean(axis=0)) * folds * np.sqrt(bootstrap.buckets / max(1, folds - 1))
-    tally = Tally(bootstrap, players)
-    tally.add(len(plain), buckets[None], np.mean(whole, axis=0) + spread, np.ones(len(buckets)))
-    return tally
+    buckets = np.arange(resampling.buckets)
+    noise = np.mean(by_fold, axis=0)[buckets % folds]
+    noise = (noise - noise.mean(axis=0)) * folds * np.sqrt(len(buckets) / max(1, folds - 1))
+    mean = RunningMean(resampling, players)
+    mean.add(len(plain), buckets[None], np.mean(whole, axis=0) + noise, np.ones(len(buckets)))
+    return mean

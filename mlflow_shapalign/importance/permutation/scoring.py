@@ -1,151 +1,158 @@
-"""Permutation importance: how much worse the model scores when a player is shuffled."""
+"""How much worse the model scores when a player is shuffled."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, blocks
-from mlflow_shapalign.importance.batching import Pace, halfway_to
-from mlflow_shapalign.importance.compiled import BLOCK_CELLS, Block, CheckedModel
+from mlflow_shapalign.importance.batching import BLOCK_CELLS, BatchScheduler, halfway_to
+from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.permutation.metrics import Metric, RowLoss, responses
-from mlflow_shapalign.importance.permutation.shuffles import Outputs, outputs_task, windows
+from mlflow_shapalign.importance.permutation.shuffles import Outputs, outputs_task
 from mlflow_shapalign.importance.players import Players
-from mlflow_shapalign.importance.prepare import HoldOut
-from mlflow_shapalign.importance.resampling import Tally
+from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.importance.workers import run_all
-from mlflow_shapalign.models.inputs.labels import Labels
 from mlflow_shapalign.models.model import Model
-from mlflow_shapalign.settings import Settings
 
 _TASK_ROWS = 256
-_KEPT_CELLS = 2**25  # a scorer needs all outputs at once
+_WINDOW_ROWS = (512, 8192)  # fewer for wide rows
+_MOST_SCORER_CELLS = 2**25  # a scorer needs the outputs of all shuffles at once
 
 
 @dataclass(frozen=True)
-class Permuted:
-    tallies: list[Tally]  # one per set of players
-    scored: Indices  # the rows that were scored, in random order
+class PermutationResult:
+    importances: list[RunningMean]  # one per set of players
+    positions: Indices  # of the rows that were scored, in `Resampling.order`
     outputs: Floats  # the model's, for those rows
     cut_short: bool
 
 
-class _Shuffled(NamedTuple):
-    own: Indices  # positions of the rows
-    donors: Indices
-    plain: Floats  # outputs
-    # Per set of players: the shuffled outputs or, given a loss, its change under them.
-    found: list[Floats]
+class _ShuffledBlock(NamedTuple):
+    positions: Indices
+    donors: Indices  # (rows, repeats) positions
+    outputs: Floats  # without any shuffle
+    # For each set of players: the shuffled outputs or, given a row loss, how much it rose.
+    shuffled: list[Floats]
+
+
+def score_shuffles(
+    problem: Problem, player_sets: Sequence[Players], metric: Metric, deadline: float
+) -> PermutationResult:
+    """Shuffle each player of each set, over the labelled rows that `max_rows` and time allow."""
+    # Shuffling a player that no tree splits on changes nothing, and wide tables have many.
+    used = [players.holding(problem.compiled.used_features) for players in player_sets]
+    shuffler = _Shuffler(problem, list(map(Players.only, player_sets, used)))
+    positions = problem.labelled_positions[: problem.settings.row_limit]
+    if metric.row_loss:
+        importances, outputs = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
+    else:
+        positions = positions[: max(2, _MOST_SCORER_CELLS // shuffler.cells_per_row)]
+        importances, outputs = _by_scorer(shuffler, metric, positions, deadline)
+    return PermutationResult(
+        list(map(RunningMean.widened, importances, used, map(len, player_sets))),
+        positions[: len(outputs)],
+        outputs,
+        cut_short=len(outputs) < len(positions),
+    )
+
+
+def _by_row_loss(
+    shuffler: "_Shuffler", loss: RowLoss, positions: Indices, deadline: float
+) -> tuple[list[RunningMean], Floats]:
+    problem, outputs = shuffler.problem, []
+    resampling, repeats = problem.resampling, problem.settings.n_repeats
+    # The choice of donors is sampling noise too, so a rise counts for both of its rows.
+    means = [RunningMean(resampling, len(p), rows_per_value=2) for p in shuffler.player_sets]
+    for block in shuffler.blocks(positions, deadline, loss):
+        pairs = np.stack([block.positions.repeat(repeats), block.donors.ravel()])
+        buckets, weights = resampling.bucket_of(pairs), problem.weights[resampling.order[pairs[0]]]
+        for mean, rises in zip(means, block.shuffled, strict=True):
+            mean.add(len(block.positions), buckets, rises.reshape(len(weights), -1), weights)
+        outputs.append(block.outputs)
+    return means, np.concatenate(outputs)
+
+
+def _by_scorer(
+    shuffler: "_Shuffler", metric: Metric, positions: Indices, deadline: float
+) -> tuple[list[RunningMean], Floats]:
+    # Importing scikit-learn's scorers takes longer than most analyses.
+    from mlflow_shapalign.importance.permutation.scorers import bind_scorer, score_drops
+
+    problem, resampling = shuffler.problem, shuffler.problem.resampling
+    *parts, shuffled = zip(*shuffler.blocks(positions, halfway_to(deadline), None), strict=True)
+    scored, donors, outputs = map(np.concatenate, parts)
+    # The scorer sees the rows in the user's order, which query groups rely on.
+    as_given = np.argsort(resampling.order[scored])
+    scored, donors = scored[as_given], donors[as_given]
+    score = bind_scorer(metric, problem, resampling.order[scored])
+    means = []
+    for number, of_set in enumerate(zip(*shuffled, strict=True), 1):
+        until = deadline if number == len(shuffler.player_sets) else halfway_to(deadline)
+        both = outputs[as_given], np.concatenate(of_set)[as_given]
+        means.append(score_drops(score, both, scored, donors, resampling, until))
+    return means, outputs
 
 
 @dataclass(frozen=True)
-class Permutation:
-    """Shuffles every player of each set, over the labelled rows that limits and time allow."""
+class _Shuffler:
+    """Runs the model on shuffled rows, block by block."""
 
-    checked: CheckedModel
-    hold_out: HoldOut
-    labels: Labels
+    problem: Problem
     player_sets: Sequence[Players]
-    settings: Settings
-
-    def score(self, metric: Metric, deadline: float) -> Permuted:
-        # Shuffling a player that no tree splits on changes nothing, and wide tables have many.
-        sets, read = self.player_sets, self.checked.read_features
-        moving = [players.holding(read) for players in sets]
-        narrow = replace(self, player_sets=list(map(Players.only, sets, moving)))
-        found = narrow._score(metric, deadline)
-        return replace(found, tallies=list(map(Tally.among, found.tallies, moving, map(len, sets))))
-
-    def _score(self, metric: Metric, deadline: float) -> Permuted:
-        positions = self.hold_out.labelled_positions()[: self.settings.row_limit]
-        if metric.row_loss:
-            return self._row_by_row(metric.row_loss, positions, deadline)
-        return self._with_scorer(metric, positions[: max(2, _KEPT_CELLS // self._cells)], deadline)
 
     @property
-    def _cells(self) -> int:
-        """Shuffled outputs per row."""
+    def cells_per_row(self) -> int:
         players = sum(map(len, self.player_sets))
-        return players * self.settings.n_repeats * len(self.checked.model.outputs)
+        return players * self.problem.settings.n_repeats * len(self.problem.model.outputs)
 
-    def _row_by_row(self, loss: RowLoss, positions: Indices, deadline: float) -> Permuted:
-        order, bootstrap = self.hold_out.order, self.hold_out.bootstrap
-        # A row is in the result twice, as the row scored and as a donor. Both are sampling noise.
-        tallies = [Tally(bootstrap, len(players), roles=2) for players in self.player_sets]
-        outputs = []
-        for own, donors, plain, found in self._shuffle(positions, deadline, loss):
-            ends = np.stack(np.broadcast_arrays(own[:, None], donors)).reshape(2, -1)
-            weights = np.repeat(self.labels.weights[order[own]], self.settings.n_repeats)
-            for tally, changes in zip(tallies, found, strict=True):
-                tally.add(len(own), ends, changes.reshape(len(weights), -1), weights)
-            outputs.append(plain)
-        scored = order[positions[: tallies[0].rows]]
-        return Permuted(tallies, scored, np.concatenate(outputs), len(scored) < len(positions))
-
-    def _with_scorer(self, metric: Metric, positions: Indices, deadline: float) -> Permuted:
-        from mlflow_shapalign.importance.permutation.scorers import bind_scorer, tally_scores
-
-        *parts, found = zip(*self._shuffle(positions, halfway_to(deadline), None), strict=True)
-        own, donors, plain = map(np.concatenate, parts)
-        scored, bootstrap = self.hold_out.order[own], self.hold_out.bootstrap
-        # The scorer sees the rows in the user's order, which query groups rely on.
-        back = np.argsort(scored)
-        rows = scored[back]
-        X, y = self.hold_out.given.take(rows).data, self.labels.values[rows]
-        score = bind_scorer(metric, self.checked.model, X, y, self.labels.weights[rows])
-        tallies = []
-        for players, shuffled in zip(self.player_sets, zip(*found, strict=True), strict=True):
-            until = deadline if players is self.player_sets[-1] else halfway_to(deadline)
-            outputs = plain[back], np.concatenate(shuffled)[back]
-            tallies.append(tally_scores(score, *outputs, own[back], donors[back], bootstrap, until))
-        return Permuted(tallies, scored, plain, len(scored) < len(positions))
-
-    def _shuffle(
+    def blocks(
         self, positions: Indices, deadline: float, loss: RowLoss | None
-    ) -> Iterator[_Shuffled]:
-        checked, settings, rows = self.checked, self.settings, self.hold_out.rows
-        first = checked.first_block(settings.time_limit) if checked.exact else 2
-        largest = 4 * BLOCK_CELLS // self._cells
-        with Pace("Shuffling", len(positions), first, largest, deadline) as pace:
-            for window in windows(
-                len(positions), checked.width(rows), settings.n_repeats, settings.random_state
-            ):
-                pooled = positions[window.span]
-                pool = Block(rows.take(self.hold_out.order[pooled]))
-                y = self.labels.values[self.hold_out.order[pooled]]
-                for block in pace.up_to(window.span.stop):
-                    own = np.arange(block.start, block.stop) - window.span.start
-                    plain, found = self._run(pool, y, own, window.donors, loss)
-                    yield _Shuffled(pooled[own], pooled[window.donors[own]], plain, found)
-                if pace.done < window.span.stop:
+    ) -> Iterator[_ShuffledBlock]:
+        problem = self.problem
+        compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
+        assert problem.labels
+        first = compiled.first_block(settings.time_limit) if compiled.exact else 2
+        largest = 4 * BLOCK_CELLS // self.cells_per_row
+        window_rows = int(np.clip(4 * BLOCK_CELLS // compiled.width, *_WINDOW_ROWS))
+        windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)
+        with BatchScheduler("Shuffling", len(positions), first, largest, deadline) as scheduler:
+            for window in windows:
+                in_window = positions[window.span]
+                pool = RowBlock(problem.rows.take(resampling.order[in_window]))
+                y = problem.labels.values[resampling.order[in_window]]
+                for span in scheduler.up_to(window.span.stop):
+                    own = np.arange(span.start, span.stop) - window.span.start
+                    found = self._run(pool, y, own, window.donors, loss)
+                    yield _ShuffledBlock(in_window[own], in_window[window.donors[own]], *found)
+                if scheduler.done < window.span.stop:
                     return
 
     def _run(
-        self, pool: Block, y: Floats, own: Indices, donors: Indices, loss: RowLoss | None
+        self, pool: RowBlock, y: Floats, own: Indices, donors: Indices, loss: RowLoss | None
     ) -> tuple[Floats, list[Floats]]:
-        checked = self.checked
-        size = 4 * BLOCK_CELLS // (self._cells * len(checked.members))
-        parts = [
-            own[part] for part in blocks(len(own), min(size, _TASK_ROWS) if checked.exact else size)
-        ]
+        """Spread the pool's rows `own` over the workers."""
+        compiled, model = self.problem.compiled, self.problem.model
+        size = 4 * BLOCK_CELLS // (self.cells_per_row * len(model.members))
+        if compiled.exact:
+            size = min(size, _TASK_ROWS)
+        parts = [own[span] for span in blocks(len(own), size)]
         tasks = []
         for players in self.player_sets:
             for part in parts:
-                task = outputs_task(checked, players, pool, part, donors[part])
-                tasks.append(
-                    partial(_loss_changes, task, checked.model, loss, y[part]) if loss else task
-                )
-        plain, found = zip(
-            *run_all(tasks, self.settings.n_jobs, thread_safe=checked.exact), strict=True
-        )
-        by_set = [np.concatenate(found[some]) for some in blocks(len(found), len(parts))]
-        return np.concatenate(plain[: len(parts)]), by_set
+                task = outputs_task(compiled, players, pool, part, donors[part])
+                tasks.append(partial(_loss_rises, task, model, loss, y[part]) if loss else task)
+        done = run_all(tasks, self.problem.settings.n_jobs, thread_safe=compiled.exact)
+        outputs, shuffled = zip(*done, strict=True)
+        by_set = [np.concatenate(shuffled[span]) for span in blocks(len(shuffled), len(parts))]
+        return np.concatenate(outputs[: len(parts)]), by_set
 
 
-def _loss_changes(task: Callable[[], Outputs], model: Model, loss: RowLoss, y: Floats) -> Outputs:
-    plain, shuffled = task()
-    changes = loss(responses(model, shuffled), y[:, None, None])
-    changes -= loss(responses(model, plain), y)[:, None, None]
-    return plain, changes
+def _loss_rises(task: Callable[[], Outputs], model: Model, loss: RowLoss, y: Floats) -> Outputs:
+    outputs, shuffled = task()
+    rises = loss(responses(model, shuffled), y[:, None, None])
+    rises -= loss(responses(model, outputs), y)[:, None, None]
+    return outputs, rises

@@ -1,46 +1,27 @@
-"""The shuffles, and a model's outputs under them."""
+"""A model's outputs when one player at a time takes its values from a donor row."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
-from mlflow_shapalign.importance.compiled import BLOCK_CELLS, Block, CheckedModel
+from mlflow_shapalign.importance.batching import BLOCK_CELLS
+from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
 from mlflow_shapalign.importance.players import Players
-from mlflow_shapalign.importance.sparse_pair import SparsePair, goes_by_pairs, predict_pairs
+from mlflow_shapalign.importance.sparse_pair import SparsePair, is_wide_sparse, predict_pairs
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.models.model import Model, Predict
 
 # Outputs (rows, outputs) and shuffled outputs (rows, repeats, players, outputs).
 Outputs = tuple[Floats, Floats]
-_WINDOW_ROWS = 8192
-
-
-@dataclass(frozen=True)
-class Window:
-    """Rows that are shuffled among themselves. As rows come in random order, that loses nothing.
-
-    All players share the shuffles, so their differences carry less noise.
-    """
-
-    span: slice
-    donors: Indices  # (rows, repeats), counted from the start of the window
-
-
-def windows(rows: int, features: int, n_repeats: int, random_state: int) -> Iterator[Window]:
-    rng = np.random.default_rng([random_state, n_repeats, rows])
-    for span in blocks(rows, min(_WINDOW_ROWS, max(512, 4 * BLOCK_CELLS // features))):
-        own = np.arange(span.stop - span.start)
-        yield Window(span, rng.permuted(np.repeat(own[:, None], n_repeats, axis=1), axis=0))
 
 
 def outputs_task(
-    checked: CheckedModel, players: Players, pool: Block, own: Indices, donors: Indices
+    compiled: CompiledModel, players: Players, pool: RowBlock, own: Indices, donors: Indices
 ) -> Callable[[], Outputs]:
     """A task that gives the outputs of the pool's rows `own`, plain and shuffled."""
-    predict_shuffled = _predict_sparse if goes_by_pairs(pool.table) else _predict_shuffled
+    predict_shuffled = _predict_sparse if is_wide_sparse(pool.table) else _predict_shuffled
     tasks = [
         partial(
             shuffled_outputs, trees.packed, trees.path_slots(players.of_feature),
@@ -48,9 +29,9 @@ def outputs_task(
         )
         if trees
         else partial(predict_shuffled, member.predict, players, pool.table, own, donors)
-        for member, trees in checked.members
+        for member, trees in compiled.members
     ]  # fmt: skip
-    return partial(_combine, checked.model, tasks)
+    return partial(_combine, compiled.model, tasks)
 
 
 def _combine(model: Model, tasks: Sequence[Callable[[], Outputs]]) -> Outputs:
@@ -63,7 +44,7 @@ def _predict_shuffled(
 ) -> Outputs:
     repeats, count = donors.shape[1], len(players)
     outputs = []
-    # A case is a row, a repeat and a player; the row itself is one more case, at the end of each.
+    # Each row is predicted once per repeat and player, and then once more as it is.
     per_row = repeats * count + 1
     for batch in blocks(len(own) * per_row, BLOCK_CELLS // len(pool.names)):
         row, case = np.divmod(np.arange(batch.start, batch.stop), per_row)

@@ -8,13 +8,14 @@ its reverse, so the values always add up, and are exact for interactions of up t
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
-from mlflow_shapalign.importance.compiled import BLOCK_CELLS
+from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.players import Players
-from mlflow_shapalign.importance.sparse_pair import SparsePair, goes_by_pairs, predict_pairs
+from mlflow_shapalign.importance.shapley.attribution import Attribution
+from mlflow_shapalign.importance.sparse_pair import SparsePair, is_wide_sparse, predict_pairs
 from mlflow_shapalign.models.model import Predict
 
-_FEWEST_ORDERS = 32  # a small background is walked several times
-_MOST_REPEATED_STEPS = 2**14  # but less often where walks are long
+_FEWEST_ORDERS = 32  # per row, so a small background is used several times
+_MOST_REPEATED_STEPS = 2**14  # caps those repeats where there are many players
 
 
 def orders_per_row(background_rows: int, players: int) -> int:
@@ -24,8 +25,8 @@ def orders_per_row(background_rows: int, players: int) -> int:
 
 def estimate(
     predict: Predict, players: Players, rows: Table, seeds: Indices, background: Table
-) -> tuple[Floats, Floats]:
-    """Values (rows, players, outputs) and base values (rows, outputs), given each row's seed."""
+) -> Attribution:
+    """Estimate the values of these rows, each from its own seed."""
     count, orders = len(players), orders_per_row(len(background), len(players))
     unshuffled = np.broadcast_to(np.arange(count, dtype="i4"), (orders, count))
     # turn[walk, player] is the step after which the player has the explained row's value.
@@ -33,12 +34,12 @@ def estimate(
     turn = np.concatenate([forward, count - 1 - forward], axis=1).reshape(-1, count)
     row = np.repeat(np.arange(len(rows), dtype="i4"), 2 * orders)
     start = len(rows) + np.arange(len(turn), dtype="i4") % len(background)
-    walk = _walk_sparse if goes_by_pairs(rows) else _walk
+    walk = _sparse_walks if is_wide_sparse(rows) else _dense_walks
     values, base = walk(predict, players, rows.followed_by(background), start, row, turn)
-    return values / (2 * orders), base.reshape(len(rows), 2 * orders, -1).mean(axis=1)
+    return Attribution(values / (2 * orders), base.reshape(len(rows), 2 * orders, -1).mean(axis=1))
 
 
-def _walk(
+def _dense_walks(
     predict: Predict, players: Players, pool: Table, start: Indices, row: Indices, turn: Indices
 ) -> tuple[Floats, Floats]:
     """The credit summed over each row's walks, and the output at the start of each walk."""
@@ -63,10 +64,10 @@ def _walk(
     return credit.reshape(row[-1] + 1, -1, *credit.shape[1:]).sum(axis=1), outputs[:, 0]
 
 
-def _walk_sparse(
+def _sparse_walks(
     predict: Predict, players: Players, pool: Table, start: Indices, row: Indices, turn: Indices
 ) -> tuple[Floats, Floats]:
-    """The same, leaving out the steps that change nothing."""
+    """Like `_dense_walks`, without the steps at which the two rows have the same value."""
     pairs = [SparsePair(pool, *ends, players) for ends in zip(start, row, strict=True)]
     paths = predict_pairs(predict, pool, pairs, map(SparsePair.walk, pairs, turn))
     credit = np.zeros((row[-1] + 1, len(players), paths[0].shape[1]))

@@ -1,4 +1,4 @@
-"""`explain` and `permutation_importance`."""
+"""`explain`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,30 +10,28 @@ from scipy import sparse
 
 from mlflow_shapalign.data import Dataset, Floats, Table
 from mlflow_shapalign.errors import LimitError, SettingsError, suggestion
-from mlflow_shapalign.importance.batching import NO_DEADLINE, Pace
-from mlflow_shapalign.importance.compiled import Block, CheckedModel
-from mlflow_shapalign.importance.players import Groups, Players, check_columns
-from mlflow_shapalign.importance.shapley.explainer import (
-    Game,
-    choose_background,
-    has_path_dependent,
-)
-from mlflow_shapalign.models.read import read_model
+from mlflow_shapalign.importance.batching import NO_DEADLINE, BatchScheduler
+from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.players import Groups, Players
+from mlflow_shapalign.importance.prepare import Problem, prepare
+from mlflow_shapalign.importance.shapley.background import sample_background
+from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
+from mlflow_shapalign.results.names import INTERVENTIONAL, PERTURBATIONS, Perturbation
 from mlflow_shapalign.settings import Settings
 
 if TYPE_CHECKING:
     import shap
 
-_PERTURBATIONS = ("interventional", "tree_path_dependent")
 _MOST_VALUES = 2**28  # 2 GiB
-_GROWTH = 10  # more are allowed up to this many per number in X, whose size shows there is room
+_MOST_VALUES_PER_CELL = 10  # a machine that holds a very large X has room for more than 2 GiB
+_FIRST_BLACK_BOX_ROWS = 8
 
 
 def explain(
     model: Any,
     X: Any,
     *,
-    perturbation: str = "interventional",
+    perturbation: Perturbation = INTERVENTIONAL,
     background: Any = None,
     groups: Groups | None = None,
     fixed: Sequence[str] = (),
@@ -41,10 +39,32 @@ def explain(
 ) -> "shap.Explanation":
     """Shapley values of every row of X: exact for trees, estimated for any other model.
 
-    All of `background` is used; one row gives baseline Shapley values. Without it, rows of X serve.
-    With `groups`, the groups are the players. `fixed` features keep the row's own value and are no
-    players. The result also has `scale`, `exact`, `notes`, `background_rows` and `output_gap`.
+    Parameters
+    ----------
+    model
+        A fitted model, an MLflow pyfunc, or a function from rows to predictions.
+    X
+        The rows to explain: a pandas, Polars or Arrow table, an array or a sparse matrix.
+    perturbation
+        "interventional", or "tree_path_dependent", which needs trees but no background.
+    background
+        Rows that stand in for absent features, usually the training rows. All of them are used,
+        and a single row gives baseline Shapley values. Default: a sample of X.
+    groups
+        Names, each with its columns. A group is then one player, with one value per row.
+    fixed
+        Features that always keep the row's own value, and so get no Shapley value.
+    n_jobs
+        Threads, or workers of the active joblib backend. Default: all.
 
+    Returns
+    -------
+    shap.Explanation
+        Of shape (rows, players), or (rows, players, outputs) for several outputs. It also has the
+        attributes `scale`, `exact`, `notes`, `background_rows` and `output_gap`.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> from sklearn.ensemble import RandomForestRegressor
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
@@ -54,61 +74,61 @@ def explain(
     """
     import shap
 
-    if perturbation not in _PERTURBATIONS:
+    if perturbation not in PERTURBATIONS:
         raise SettingsError(
             f"perturbation must be 'interventional' or 'tree_path_dependent', not {perturbation!r}."
-            f"{suggestion(str(perturbation), _PERTURBATIONS)}"
+            f"{suggestion(str(perturbation), PERTURBATIONS)}"
         )
-    settings = Settings.of(groups=groups, fixed=fixed, n_jobs=n_jobs)
-    interventional = perturbation == "interventional"
-    reading = read_model(model, Dataset.of(X, background=background if interventional else None))
-    rows, reference = reading.rows, reading.background
-    check_columns(Table.of(X), rows, settings)
-    players = Players.of(rows.names, settings.groups, settings.fixed)
-    values = _room_for_values(rows, len(players), len(reading.model.outputs))
-    checked = CheckedModel.of(reading.model, rows, reference)
-    if interventional and reference is None:
-        reference = choose_background(
-            checked, rows, settings.model_copy(update={"time_limit": None})
-        )
-    if not interventional and not has_path_dependent(checked, players):
+    interventional = perturbation == INTERVENTIONAL
+    settings = Settings.of(groups=groups, fixed=fixed, n_jobs=n_jobs, time_limit=None)
+    dataset = Dataset.of(X, background=background if interventional else None)
+    problem = prepare(model, dataset, settings)
+    compiled, outputs = problem.compiled, problem.model.outputs
+    players = Players.of(problem.rows.names, settings.groups, settings.fixed)
+    reference = None
+    if interventional:
+        reference = problem.background or sample_background(problem)
+    elif not has_path_dependent(compiled, players):
         raise SettingsError(
-            f"Path-dependent values need trees, and {checked.model.kind} is a black box here "
-            f"({'; '.join(checked.notes)}). Use perturbation='interventional'."
+            f"Path-dependent values need trees, and {problem.model.kind} is a black box here "
+            f"({'; '.join(compiled.notes)}). Use perturbation='interventional'."
         )
 
-    game = Game(checked, players, reference, n_jobs)
-    outputs = checked.model.outputs
-    base = np.empty((len(rows), len(outputs)))
-    largest = game.largest_block(rows)
-    with Pace(
-        "Explaining", len(rows), largest if checked.exact else 8, largest, NO_DEADLINE
-    ) as pace:
-        for block in pace.up_to(len(rows)):
-            found = game.play(Block(rows.take(block)), np.arange(block.start, block.stop))
-            values[block], base[block] = found.values, found.base
-            if block.start == 0:
-                gap = found.gap_to(checked.model, rows)
-
+    values, base, output_gap = _explain_all(problem, players, reference)
     single = len(outputs) == 1
     explanation = shap.Explanation(
         values[..., 0] if single else values,
         base[:, 0] if single else base,
-        data=_shown_values(rows, players),
+        data=_feature_values(problem.rows, players),
         feature_names=players.names,
         output_names=None if single else list(outputs),
     )
-    explanation.scale, explanation.notes = checked.model.scale, checked.notes
-    explanation.exact, explanation.output_gap = checked.exact or not interventional, gap
+    explanation.scale, explanation.notes = problem.model.scale, compiled.notes
+    explanation.exact, explanation.output_gap = compiled.exact or not interventional, output_gap
     explanation.background_rows = len(reference or ())
     return explanation
 
 
-def _room_for_values(rows: Table, players: int, outputs: int) -> Floats:
-    """Refuse at once what would exhaust memory later: the system lends more than it has."""
+def _explain_all(
+    problem: Problem, players: Players, background: Table | None
+) -> tuple[Floats, Floats, float]:
+    rows, outputs = problem.rows, len(problem.model.outputs)
+    values, base = _allocate_values(rows, len(players), outputs), np.empty((len(rows), outputs))
+    explainer = Explainer(problem, players, background)
+    largest = explainer.largest_block()
+    first = largest if problem.compiled.exact else _FIRST_BLACK_BOX_ROWS
+    with BatchScheduler("Explaining", len(rows), first, largest, NO_DEADLINE) as scheduler:
+        for span in scheduler.up_to(len(rows)):
+            found = explainer.explain(RowBlock(rows.take(span)), np.arange(span.start, span.stop))
+            values[span], base[span] = found.values, found.base
+    return values, base, explainer.output_gap
+
+
+def _allocate_values(rows: Table, players: int, outputs: int) -> Floats:
+    """Check the size first: Linux overcommits memory, so the allocation alone would succeed."""
     count = len(rows) * players * outputs
     with suppress(MemoryError):
-        if count <= max(_MOST_VALUES, _GROWTH * rows.data.size):
+        if count <= max(_MOST_VALUES, _MOST_VALUES_PER_CELL * rows.data.size):
             return np.empty((len(rows), players, outputs), order="F")  # as the kernels write it
     raise LimitError(
         f"The values of {len(rows):,} rows, {players:,} features and {outputs:,} outputs would "
@@ -117,7 +137,7 @@ def _room_for_values(rows: Table, players: int, outputs: int) -> Floats:
     )
 
 
-def _shown_values(rows: Table, players: Players) -> Any:
+def _feature_values(rows: Table, players: Players) -> Any:
     """What shap's plots show beside each value: the feature's own, and NaN for a group."""
     if len(players) == len(rows.names):
         return rows.data.to_numpy(copy=True) if rows.is_frame else rows.data.copy()

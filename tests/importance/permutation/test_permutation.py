@@ -9,16 +9,30 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, get_scorer, make_scorer, ndcg_score
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign.importance.permutation.shuffles import windows
 from tests.cases import booster, independent_features, normals
+
+
+def observed_donors(rows, n_repeats):
+    """The shuffles of random_state=0, as a model sees them: its columns are both row numbers."""
+    seen = []
+
+    def spy(X):
+        seen.append(np.asarray(X, int))
+        return np.zeros(len(X))
+
+    numbers = np.arange(rows, dtype=float)
+    X = np.column_stack([numbers, numbers])
+    shapalign.permutation_importance(spy, X, numbers + 0.5, n_repeats=n_repeats)
+    # The last calls show each row once per repeat and column, and then as it is.
+    shown = np.concatenate(seen)[-rows * (2 * n_repeats + 1) :].reshape(rows, -1, 2)
+    donors = shown[np.argsort(shown[:, -1, 0]), :-1:2, 0]
+    assert (np.sort(donors, axis=0) == numbers[:, None]).all()
+    return donors
 
 
 def shuffle_and_predict(model, X, y, scorer, groups=None, n_repeats=10, **weights):
     """Plain permutation importance, with the shuffles of random_state=0."""
-    order = np.random.default_rng(0).permutation(len(X))
-    donors = np.empty((len(X), n_repeats), int)
-    for window in windows(len(X), X.shape[1], n_repeats, 0):
-        donors[order[window.span]] = order[window.span][window.donors]
+    donors = observed_donors(len(X), n_repeats)
     scorer = get_scorer(scorer)
 
     def fall(columns, rows):

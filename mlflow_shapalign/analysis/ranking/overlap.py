@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.stats import rankdata
 
 from mlflow_shapalign.data import Floats, Indices
 
@@ -11,7 +12,7 @@ _DEFAULT_TOP_K = 20
 
 
 def choose_top_k(players: int, asked: int | None) -> int:
-    """A top set that holds most of the players would overlap by construction."""
+    """The size of the top set. One that held most players would overlap whatever their order."""
     return max(1, min(asked, players - 1) if asked else min(_DEFAULT_TOP_K, players // 2))
 
 
@@ -24,8 +25,8 @@ class Ranking:
 
     @classmethod
     def of(cls, importance: Floats) -> Self:
-        # Most players of a wide table are unused, and one column of zeros can stand for them all.
-        used = np.atleast_2d(importance).any(axis=0)
+        # Most players of a wide table are unused. Ranking one column of zeros for them all is faster.
+        used = np.count_nonzero(np.atleast_2d(importance), axis=0) > 0
         left_out = np.count_nonzero(~used) - 1
         if left_out < len(used) // 2:
             return cls._of_all(importance)
@@ -38,19 +39,10 @@ class Ranking:
 
     @classmethod
     def _of_all(cls, importance: Floats) -> Self:
-        # Differences that are mere rounding must not break a tie.
-        scaled = np.round(importance / (np.abs(importance).max() or 1), 12)
-        order = np.argsort(-scaled, axis=-1)
-        descending = np.take_along_axis(scaled, order, axis=-1)
-        place = np.arange(scaled.shape[-1])
-        starts = np.diff(descending, axis=-1, prepend=np.inf) != 0
-        first = np.maximum.accumulate(starts * place, axis=-1)
-        ends = np.where(np.roll(starts, -1, axis=-1), place + 1, len(place))
-        last = np.minimum.accumulate(ends[..., ::-1], axis=-1)[..., ::-1]
-        ahead, tied = np.empty_like(order), np.empty_like(order)
-        np.put_along_axis(ahead, order, first, axis=-1)
-        np.put_along_axis(tied, order, last - first, axis=-1)
-        return cls(ahead, tied)
+        # Rounding keeps floating-point noise from breaking a tie.
+        descending = -np.round(importance / (np.abs(importance).max() or 1), 12)
+        first, last = (rankdata(descending, end, axis=-1).astype(int) for end in ("min", "max"))
+        return cls(ahead=first - 1, tied=last - first + 1)
 
     def chance_in_top(self, depth: int, players: Indices) -> Floats:
         return np.clip((depth - self.ahead[..., players]) / self.tied[..., players], 0, 1)

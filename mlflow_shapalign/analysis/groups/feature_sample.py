@@ -14,11 +14,11 @@ _ROWS = 5000
 _FEWEST_ROWS = 300
 _CELLS = 2**22
 _FULL_EFFORT = 10.0  # seconds; a shorter time limit gets a smaller sample
-_MOST_COLUMNS = 2500  # every pair of them is measured
+_MOST_COLUMNS = 2500  # the cost grows with their square
 
 
 @dataclass(frozen=True)
-class Sample:
+class FeatureSample:
     names: list[str]  # of the columns that vary
     values: Floats  # (rows, columns); NaN where missing, and a code for each category
     categorical: NDArray[np.bool_]
@@ -56,7 +56,7 @@ class Sample:
 
 
 def unusual_rows(values: Floats) -> Indices:
-    """How many rows of each column are off its middle value. Few are, for a rare word or level."""
+    """How many rows of each column differ from its median, which is few for a rare indicator."""
     some = np.sort(values[:101], axis=0)
     return (values != some[len(some) // 2]).sum(axis=0)
 

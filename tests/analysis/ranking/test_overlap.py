@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlflow_shapalign.analysis.overlap import Ranking, agreement, choose_top_k, overlap
+from mlflow_shapalign.analysis.ranking.overlap import Ranking, agreement, choose_top_k, overlap
 
 importances = st.lists(st.integers(-1, 2), min_size=4, max_size=4).map(np.array)
 

@@ -6,13 +6,13 @@ from itertools import count, takewhile
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign.analysis.agreement import Evidence, band
-from mlflow_shapalign.analysis.overlap import Ranking, overlap
+from mlflow_shapalign.analysis.ranking.agreement import MethodRankings, band
+from mlflow_shapalign.analysis.ranking.overlap import Ranking, overlap
 
-STABLE = 0.95  # of the top k that a fresh sample must find
-_STILL = 0.025  # the most that the overlap with PFI may still move
+STABLE = 0.95  # the share of the top k that a fresh sample must find
+_MOST_DRIFT = 0.025  # how far the overlap with PFI may be from its final value
 _FEWEST_ROWS = 30  # below this, resamples say too little about fresh samples
-_FURTHEST = 10_000  # times the rows explained, for an estimate of the rows needed
+_MOST_EXTRAPOLATION = 10_000  # `rows_needed` looks up to this many times the rows explained
 
 
 def usual_sizes() -> Iterator[int]:
@@ -25,10 +25,10 @@ def sizes_up_to(rows: int, asked: tuple[int, ...] | None) -> list[int]:
     return [*takewhile(lambda size: size < rows, asked or usual_sizes()), rows]
 
 
-def overlap_curves(evidence: Evidence, sizes: list[int]) -> pd.DataFrame:
-    points = [(name, size) for name in evidence.perturbations for size in sizes]
+def overlap_curves(rankings: MethodRankings, sizes: list[int]) -> pd.DataFrame:
+    points = [(name, size) for name in rankings.perturbations for size in sizes]
     return pd.DataFrame(
-        [(*point, *_at_size(evidence, *point)) for point in points],
+        [(*point, *_at_size(rankings, *point)) for point in points],
         columns=["perturbation", "sample_size", "overlap", "low", "high", "stability"],
     )
 
@@ -38,29 +38,29 @@ def sufficient_size(curves: pd.DataFrame, perturbation: str) -> int | None:
     curve = curves[curves["perturbation"] == perturbation]
     if curve["sample_size"].iloc[-1] < _FEWEST_ROWS:
         return None
-    moving = (curve["overlap"] - curve["overlap"].iloc[-1]).abs() > _STILL
+    moving = (curve["overlap"] - curve["overlap"].iloc[-1]).abs() > _MOST_DRIFT
     settled_from = ((curve["stability"] >= STABLE) & ~moving)[::-1].cummin()[::-1]
     return int(curve["sample_size"][settled_from].iloc[0]) if settled_from.any() else None
 
 
-def rows_needed(evidence: Evidence, perturbation: str) -> int | None:
+def rows_needed(rankings: MethodRankings, perturbation: str) -> int | None:
     """The first size beyond the rows explained at which the top set would be stable."""
-    rows = evidence.estimates[perturbation].tally.rows
+    rows = rankings.estimates[perturbation].running_mean.rows
     if rows < _FEWEST_ROWS:
         return None
-    for size in takewhile(lambda size: size <= _FURTHEST * rows, usual_sizes()):
-        if size > rows and _at_size(evidence, perturbation, size)[-1] >= STABLE:
+    for size in takewhile(lambda size: size <= _MOST_EXTRAPOLATION * rows, usual_sizes()):
+        if size > rows and _at_size(rankings, perturbation, size)[-1] >= STABLE:
             return size
     return None
 
 
-def _at_size(evidence: Evidence, perturbation: str, size: int) -> tuple[float, ...]:
-    full, top_k = evidence.estimates[perturbation], evidence.top_k
-    samples = Ranking.of(full.tally.fresh_samples(size))
+def _at_size(rankings: MethodRankings, perturbation: str, size: int) -> tuple[float, ...]:
+    full, top_k = rankings.estimates[perturbation], rankings.top_k
+    samples = Ranking.of(full.running_mean.fresh_samples(size))
     # Where unused features tie for the last places, even the full ranking does not match itself.
     reachable = overlap(full.ranking, full.ranking, top_k)
     stability = min(1.0, float(overlap(samples, full.ranking, top_k).mean() / reachable))
-    if not evidence.permutation:
+    if not rankings.permutation:
         return np.nan, np.nan, np.nan, stability
-    with_pfi = overlap(samples, evidence.permutation.ranking, top_k)
+    with_pfi = overlap(samples, rankings.permutation.ranking, top_k)
     return with_pfi.mean(), *band(with_pfi), stability

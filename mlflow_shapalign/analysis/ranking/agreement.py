@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign.analysis.overlap import Ranking, agreement, choose_top_k, overlap
-from mlflow_shapalign.importance.resampling import Tally, interval
+from mlflow_shapalign.analysis.ranking.overlap import Ranking, agreement, choose_top_k, overlap
+from mlflow_shapalign.importance.resampling import interval
+from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.results.analysis import Agreement
-from mlflow_shapalign.results.names import PERTURBATIONS
+from mlflow_shapalign.results.names import INTERVENTIONAL, PERMUTATION, PERTURBATIONS
 
-BAND = 0.9  # of the overlap curves, and of the interval behind the verdict
+BAND = 0.9  # the level of the overlap curves' bands, and of the interval behind the verdict
 
 
 class Estimate:
     """One method's importances and ranks, with their replicates."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally, self.mean, self.replicates = tally, tally.mean, tally.replicates()
+    def __init__(self, running_mean: RunningMean) -> None:
+        self.running_mean = running_mean
+        self.mean, self.replicates = running_mean.mean, running_mean.replicates()
         self.ranking, self.rankings = Ranking.of(self.mean), Ranking.of(self.replicates)
 
     def columns(self, method: str) -> dict[str, Any]:
@@ -36,12 +38,14 @@ class Estimate:
         }
 
 
-class Evidence:
-    def __init__(self, names: list[str], estimates: dict[str, Estimate], top_k: int | None) -> None:
-        """`estimates` holds only the methods that ran."""
-        self.names, self.estimates = names, estimates
+class MethodRankings:
+    """The players as ranked by each method that ran."""
+
+    def __init__(self, names: list[str], means: dict[str, RunningMean], top_k: int | None) -> None:
+        self.names = names
+        self.estimates = estimates = {method: Estimate(mean) for method, mean in means.items()}
         self.top_k = choose_top_k(len(names), top_k)
-        self.permutation = estimates.get("permutation")
+        self.permutation = estimates.get(PERMUTATION)
         self.perturbations = [name for name in PERTURBATIONS if name in estimates]
 
     @cached_property
@@ -51,7 +55,7 @@ class Evidence:
             return Agreement(**found)
         for name in self.perturbations:
             found[name] = agreement(self.estimates[name].ranking, pfi.ranking, self.top_k)
-        found["permutation"] = agreement(pfi.rankings, pfi.ranking, self.top_k).mean()
+        found[PERMUTATION] = agreement(pfi.rankings, pfi.ranking, self.top_k).mean()
         ceiling = overlap(pfi.rankings, pfi.ranking, self.top_k)
         found["ceiling"] = ceiling.mean()
         found["ceiling_low"], found["ceiling_high"] = band(ceiling)
@@ -66,7 +70,7 @@ class Evidence:
 
     def table(self, methods: Sequence[str], index_name: str) -> pd.DataFrame:
         """Each method's columns; NaN for one that did not run."""
-        some = self.estimates["interventional"]
+        some = self.estimates[INTERVENTIONAL]
         columns: dict[str, Any] = dict.fromkeys(methods)
         for method in methods:
             ran = self.estimates.get(method)

@@ -1,0 +1,1 @@
+"""The two passes over the rows: PFI, then both SHAP settings."""

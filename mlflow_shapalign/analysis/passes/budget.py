@@ -1,0 +1,19 @@
+"""How the time limit is shared out."""
+
+from mlflow_shapalign.importance.prepare import Problem
+
+PERMUTATION_SHARE = 0.35  # SHAP gets the rest
+# Seconds kept back for the statistics after both passes.
+_BASE_RESERVE = 0.04
+_RESERVE_PER_FEATURE = 1e-4
+_RESERVE_PER_USED_FEATURE = 4e-4
+
+
+def deadline(problem: Problem, share: float = 1.0) -> float:
+    """When this share of the time that is left for the passes will be over."""
+    reserve = (
+        _BASE_RESERVE
+        + _RESERVE_PER_FEATURE * len(problem.features)
+        + _RESERVE_PER_USED_FEATURE * len(problem.compiled.used_features)
+    )
+    return problem.stopwatch.deadline(share, reserve)
