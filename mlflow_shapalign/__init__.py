@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mlflow_shapalign.results.analysis import Analysis
     from mlflow_shapalign.results.comparison import Comparison
     from mlflow_shapalign.settings import Settings
-    from mlflow_shapalign.tracking.autolog.hook import autolog
+    from mlflow_shapalign.tracking.autolog.api import autolog
     from mlflow_shapalign.tracking.registry.versions import compare_versions
     from mlflow_shapalign.tracking.storage.store import load_analysis, log_analysis
 
@@ -38,7 +38,7 @@ _MODULE_OF = {
     "ShapAlignError": "errors",
     "UnsupportedModelError": "errors",
     "analyze": "analysis.analyze",
-    "autolog": "tracking.autolog.hook",
+    "autolog": "tracking.autolog.api",
     "compare": "comparison.compare",
     "compare_versions": "tracking.registry.versions",
     "explain": "importance.shapley.explain",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_REASON_LENGTH = 1_000
 _VALUE = re.compile(
     r"""(?P<place>(?:column|input|row) )?(?<![\w/.-])(?:(['"]).*?(?:\2(?!\w)|$)|-?\d[\d.,]*\b)"""
 )
@@ -35,6 +36,19 @@ class LimitError(ShapAlignError):
 
 class UnsupportedModelError(ShapAlignError):
     """The model does not turn table rows into numbers or classes."""
+
+
+def reason_for(error: BaseException) -> str:
+    """The first line of an error, without passwords. Later lines tend to quote data."""
+    line = str(error).strip().partition("\n")[0]
+    if not isinstance(error, ShapAlignError):
+        line = f"{type(error).__name__}: {line}".removesuffix(": ")
+    return without_password(line)[:_REASON_LENGTH]
+
+
+def without_password(text: str) -> str:
+    """The text with the user name and password taken out of each URL."""
+    return re.sub(r"://[^/\s]*@", "://", text)
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -29,15 +29,15 @@ def analyze(
     settings, files = options.settings_of(chosen), options.open_files(chosen)
     folder = options.output_folder(output)
     progress(f"Analysing {model_uri}")
+    from mlflow_shapalign.tracking.analyze import analyze_and_store, analyze_logged
     from mlflow_shapalign.tracking.compat.connection import connect
-    from mlflow_shapalign.tracking.loading.reanalysis import analyze_alike, analyze_logged
     from mlflow_shapalign.tracking.storage.artifacts import save
 
     connect(tracking_uri)
     if no_log:
-        [analysis] = analyze_alike([model_uri], files, None, settings)
+        [analysis] = analyze_logged([model_uri], files, settings)
     else:
-        analysis, stored = analyze_logged(model_uri, files, settings)
+        analysis, stored = analyze_and_store(model_uri, files, settings)
         progress(f"Stored as {stored}, beside report.html")
     if folder:
         save(analysis, folder)

@@ -35,7 +35,7 @@ def command(work: Callable[..., Reply]) -> click.Command:
             sys.stdout.reconfigure(errors="backslashreplace")
         # Python and click end with 1 after a crash or Ctrl-C, which a gate would read as a change.
         try:
-            with redirect_stdout(sys.stderr):  # MLflow and the models print as they please
+            with redirect_stdout(sys.stderr):  # keep what MLflow or a model prints out of the reply
                 reply = work(**options)
             click.echo(to_json(reply.data, inf_nan_mode="null") if as_json else reply.text)
         except click.UsageError:

@@ -6,6 +6,7 @@ import click
 
 from mlflow_shapalign.cli import options
 from mlflow_shapalign.cli.command import CHANGED, Reply, command, progress
+from mlflow_shapalign.settings import Settings
 
 
 @command
@@ -34,17 +35,17 @@ def compare(
     Example:
       shapalign compare models:/churn@champion models:/churn/7 --fail-on-change
     """
-    afresh = {}
+    settings, files = Settings.of(), None
     if options.given(chosen):  # each of these options only makes sense with --data
-        afresh = dict(options.settings_of(chosen), eval_data=options.open_files(chosen))
+        settings, files = options.settings_of(chosen), options.open_files(chosen)
     folder = options.output_folder(output)
     progress(f"Comparing {candidate_uri} with {baseline_uri}")
     from mlflow_shapalign.tracking.compat.connection import connect
-    from mlflow_shapalign.tracking.registry.versions import compare_versions
+    from mlflow_shapalign.tracking.registry.versions import compare_logged
     from mlflow_shapalign.tracking.storage.artifacts import save
 
     connect(tracking_uri)
-    comparison = compare_versions(baseline_uri, candidate_uri, log=not no_log, **afresh)
+    comparison = compare_logged(baseline_uri, candidate_uri, files, settings, log=not no_log)
     if folder:
         save(comparison, folder)
     return Reply(str(comparison), comparison, CHANGED * (fail_on_change and comparison.changed))

@@ -10,6 +10,7 @@ from tempfile import mkdtemp
 import click
 
 from mlflow_shapalign.cli.command import Reply, command, progress
+from mlflow_shapalign.errors import without_password
 
 _FOLDER = "shapalign-demo"
 
@@ -30,16 +31,15 @@ def demo(folder: str | None) -> Reply:
     in_project = os.environ.get("MLFLOW_RUN_ID") and not folder
     home = None if in_project else Path(folder or _default_folder()).resolve()
     progress("Training two LightGBM models on scikit-learn's breast cancer data")
-    from mlflow_shapalign.tracking.compat.connection import Addresses
+    from mlflow_shapalign.tracking.compat.connection import StoreUris
     from mlflow_shapalign.tracking.demo import STORY, train_two_versions
     from mlflow_shapalign.tracking.registry.versions import compare_versions
     from mlflow_shapalign.tracking.storage.store import load_analysis
-    from mlflow_shapalign.tracking.storage.tags import without_password
 
     first, second = train_two_versions(home)
     analysis = load_analysis(first)
     comparison = compare_versions(first, second, log=False)  # the hook has logged it
-    uri = without_password(Addresses.current().tracking)
+    uri = without_password(StoreUris.current().tracking)
     paragraphs = [
         f"== {first} ==\n{analysis}",
         f"== {second} ==\n{STORY}\n{comparison}",

@@ -66,17 +66,17 @@ def history(model_name: str, plot: str, no_plot: bool, tracking_uri: str | None)
 
 
 def _verdicts(entries: list[Entry]) -> str:
-    rows = [("version", "verdict", "use", "rows", "changed")]
-    for entry in entries:
-        movers = listed(entry.movers, _MOVERS_SHOWN)
-        rows.append(
-            (
-                " @".join([entry.version, *entry.aliases]),
-                entry.verdict or f"({entry.status})",
-                entry.perturbation or "-",
-                f"{entry.sample_size:,}" if entry.sample_size else "-",
-                {True: f"yes: {movers}", False: "no", None: "-"}[entry.changed],
-            )
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    import pandas as pd
+
+    return pd.DataFrame(map(_row, entries)).to_string(index=False)
+
+
+def _row(entry: Entry) -> dict[str, str]:
+    movers = listed(entry.movers, _MOVERS_SHOWN)
+    return {
+        "version": " @".join([entry.version, *entry.aliases]),
+        "verdict": entry.verdict or f"({entry.status})",
+        "use": entry.perturbation or "-",
+        "rows": f"{entry.sample_size:,}" if entry.sample_size else "-",
+        "changed": {True: f"yes: {movers}", False: "no", None: "-"}[entry.changed],
+    }

@@ -83,7 +83,7 @@ def open_files(options: dict[str, Any]) -> DataFiles:
 
 
 def output_folder(name: str | None) -> Path | None:
-    """Made before the work, so that a bad path costs no analysis."""
+    """Make the folder now, so that a bad path fails before the analysis and not after it."""
     if not name:
         return None
     Path(name).mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,6 @@
 """Data files, read into the columns and types that a model knows."""
 
-from mlflow_shapalign.datafile.data_files import DataFiles, Rows, read_eval_data
+from mlflow_shapalign.datafile.data_files import DataFiles
 from mlflow_shapalign.datafile.formats import Dialect
 
-__all__ = ["DataFiles", "Dialect", "Rows", "read_eval_data"]
+__all__ = ["DataFiles", "Dialect"]

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.datafile.formats import Cells, Dialect, read_cells
 from mlflow_shapalign.datafile.names import locate
 from mlflow_shapalign.datafile.values import typed
@@ -21,12 +22,6 @@ from mlflow_shapalign.models.read import expected_columns
 FilePath = str | os.PathLike[str]
 
 _ROW_NUMBERS = ("", "Unnamed: 0")  # what pandas calls an index that it wrote to a file
-
-
-class Rows(NamedTuple):
-    X: Any
-    y: Any
-    background: Any = None
 
 
 @dataclass(frozen=True)
@@ -48,19 +43,19 @@ class DataFiles:
     ) -> Self:
         targets = (target,) if isinstance(target, str) else tuple(dict.fromkeys(target))
         dialect, wanted, others = dialect or Dialect(), list(map(Column, targets)), None
-        with _faults_in(path):
+        with _errors_naming(path):
             data = read_cells(Path(path).expanduser(), wanted, dialect)
             locate(wanted, data.header)
         if background:
-            with _faults_in(background):
+            with _errors_naming(background):
                 wanted = [Column(name) for name in data.header if name.strip()]
                 others = read_cells(Path(background).expanduser(), wanted, dialect)
         return cls(targets, data, others, dialect.decimal)
 
-    def rows_for(self, *models: Any) -> Rows:
+    def dataset_for(self, *models: Any) -> Dataset:
         """The columns that any of these models takes, under their names and in their types."""
         inputs = [expected_columns(model) for model in models]
-        with _faults_in(self.data.path):
+        with _errors_naming(self.data.path):
             labels = locate(_target_columns(self.targets, models[-1]), self.data.header)
             # A model without names reads by position, so it sets the order.
             unnamed = [] if all(inputs) else [_all_but(labels, self.data.header)]
@@ -73,22 +68,14 @@ class DataFiles:
         names = [column.name for column in labels.values()]
         y = pd.DataFrame({name: np.asarray(rows.pop(name)) for name in names}).squeeze(axis=1)
         if self.background is None:
-            return Rows(rows, y)
-        with _faults_in(self.background.path):
+            return Dataset.of(rows, y)
+        with _errors_naming(self.background.path):
             features = _features(wanted, self.background.header)
-            return Rows(rows, y, typed(self.background, features, self.decimal))
-
-
-def read_eval_data(path: FilePath, target: str | Sequence[str], model: Any) -> tuple[Any, Any]:
-    """Read the columns that a model takes, and the target, from Parquet, CSV, TSV or Excel.
-
-    >>> X, y = read_eval_data("holdout.csv", "Attrition", model)  # doctest: +SKIP
-    """
-    return DataFiles.open(path, target).rows_for(model)[:2]
+            return Dataset.of(rows, y, background=typed(self.background, features, self.decimal))
 
 
 def _target_columns(names: Sequence[str], model: Any) -> list[Column]:
-    """Classes that are words are spelt as the model does, and "None" may be one of them."""
+    """The label columns. Text labels are matched to the model's classes, even one like "None"."""
     classes = getattr(model, "classes_", None)
     if len(names) > 1 or not isinstance(classes, np.ndarray) or not isinstance(classes[0], str):
         return list(map(Column, names))
@@ -116,7 +103,8 @@ def _features(inputs: Sequence[Sequence[Column]], header: list[str]) -> list[tup
 
 
 @contextmanager
-def _faults_in(path: FilePath) -> Iterator[None]:
+def _errors_naming(path: FilePath) -> Iterator[None]:
+    """Put the file's path before the message of an error."""
     try:
         yield
     except (DataError, LimitError) as error:

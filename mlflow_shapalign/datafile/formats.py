@@ -71,7 +71,7 @@ def read_cells(path: Path, wanted: Collection[Column], dialect: Dialect) -> Cell
             raise DataError(f"The file name must end in one of {', '.join(readers)}.")
         cells = readers[path.suffix.lower()](path, wanted, dialect)
     except (OSError, CalamineError, duckdb.Error, pa.ArrowException) as error:
-        # DuckDB goes on to advise options that only its own callers have.
+        # Drop DuckDB's advice, which names options that the user cannot set here.
         cause = str(error).split("Possible fix")[0].strip()
         raise DataError(f"The file cannot be read: {cause:.500}") from error
     if cells.table.empty:
@@ -93,14 +93,14 @@ def _read_parquet(path: Path, wanted: Collection[Column], dialect: Dialect) -> C
 def _read_text(path: Path, wanted: Collection[Column], dialect: Dialect) -> Cells:
     _refuse_past(MOST_TEXT_BYTES, path.stat().st_size, "bytes")
     with TemporaryDirectory() as folder, duckdb.connect() as database:
-        # DuckDB would take the user's own path for a pattern or an address.
+        # DuckDB reads a copy, as it would treat the user's path as a glob or a URL.
         copy, header = Path(folder, "rows.csv"), Path(folder, "header.csv")
         line = _copy_from_header(path, copy, wanted, dialect.encoding or "utf-8")
         # Decimal commas and faulty rows mislead the sniffer, so it sees the header alone.
         header.write_text(line, encoding="utf-8")
         database.execute("SET enable_progress_bar=false")
         [(separator, width)] = database.execute(_SNIFF, [str(header)]).fetchall()
-        # The spare column takes a separator at the end of a row.
+        # One column more than the header has, for rows that end in a separator.
         columns = {f"c{position}": "VARCHAR" for position in range(width + 1)}
         rows = pa.table(database.sql(_READ, params=[str(copy), separator, columns]))
     grid = rows.to_pandas(types_mapper=lambda _: TEXT)

@@ -10,7 +10,7 @@ from mlflow_shapalign.models.inputs.columns import Column
 
 
 def folded(text: str) -> str:
-    """The text without what people do not mean: letter case, stray spaces, the form of accents."""
+    """The text with letter case, repeated spaces and the Unicode form of accents normalised."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
@@ -61,7 +61,7 @@ def _spellings(header: Sequence[str], wanted: Collection[Column]) -> dict[str, s
 
 
 def _as_trained(column: Column, written: str) -> str:
-    """The model's spelling, with the characters back that its library rewrote, such as spaces."""
+    """The name in the training data: "net income", which LightGBM stores as "net_income"."""
     if len(written) != len(column.name):
         return column.name
     return "".join(

@@ -49,7 +49,7 @@ def typed(cells: Cells, columns: Sequence[tuple[int, Column]], decimal: str | No
         if column.name in texts and _holds_numbers(texts[column.name], column)
     }
     if cells.origin in ("parquet", "excel"):
-        notation = PLAIN  # their number cells arrive so, and text cells must not outvote them
+        notation = PLAIN  # these formats store numbers as numbers, which arrive in this notation
     elif decimal:
         notation = NOTATIONS[decimal]
     else:
@@ -80,7 +80,7 @@ def _holds_numbers(text: pd.Series, column: Column) -> bool:
         return _wants_numbers(column) and not _holds_truth(text)
     if text.str.match("0[0-9]", na=False).any():  # a code, such as the ZIP code 00501
         return False
-    if column.kind == "categorical":  # a library that hashes its categories tells "1" from "1.0"
+    if column.kind == "categorical":  # keep the text: to CatBoost, "1" and "1.0" differ
         return False
     return bool(_any_notation(text).all())
 
@@ -129,7 +129,7 @@ def _as_dates(name: str, text: pd.Series) -> pd.Series:
 
 
 def _as_categories(values: pd.Series, name: str, known: Sequence[Any]) -> pd.Series:
-    """A category keeps its exact spelling, else takes that of the one known category like it."""
+    """Match each value to a known category: exactly, or else to the only one spelt like it."""
     codes, distinct = pd.factorize(values)
     written = distinct.tolist()
     exact = {category: category for category in known}

@@ -12,9 +12,9 @@ import mlflow
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 
-from mlflow_shapalign.tracking.autolog.hook import autolog
+from mlflow_shapalign.tracking.autolog.api import autolog
 from mlflow_shapalign.tracking.compat.connection import connect
-from mlflow_shapalign.tracking.compat.transport import explained
+from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
 
 NAME = "shapalign-demo"
 STORY = "This version was trained after its three texture measurements went to zero upstream."
@@ -32,9 +32,9 @@ def train_two_versions(folder: Path | None) -> tuple[str, str]:
         X, y.rename("benign"), test_size=0.5, stratify=y, random_state=0
     )
     broken = X_train.assign(**dict.fromkeys(X.filter(like="texture"), 0.0))
-    # It warns where pip is missing, as in any environment that uv has made.
+    # MLflow warns where pip is missing, as in any environment that uv has made.
     logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
-    with explained("log the demo"), _own_experiment(folder) if folder else _project_run():
+    with wrap_store_errors("log the demo"), _own_experiment(folder) if folder else _project_run():
         autolog(eval_data=(X_test, y_test), background=X_train)
         try:
             return _train("sound", X_train, y_train), _train("broken", broken, y_train)

@@ -1,15 +1,21 @@
 """The `shapalign` evaluator of `mlflow.models.evaluate`.
 
-Every evaluation loads this module, so the imports of the analysis wait until it is asked for.
+Every evaluation imports this module, so the analysis is imported only once it is asked for.
 """
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+from mlflow import MlflowClient
 from mlflow.models.evaluation import EvaluationResult, ModelEvaluator
+from mlflow.models.evaluation.artifacts import JsonEvaluationArtifact
 
-from mlflow_shapalign.tracking.compat.internals import runs_chosen_evaluators
+from mlflow_shapalign.data import Dataset
+from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.settings import Settings
+from mlflow_shapalign.tracking.compat.transport import FEW_RETRIES, retry_limits
+from mlflow_shapalign.tracking.lookup.uris import of_pyfunc
 
 _KEY = "shapalign"
 
@@ -23,22 +29,54 @@ class ShapAlignEvaluator(ModelEvaluator):
     ... )
     """
 
-    @classmethod
-    def can_evaluate(cls, *, model_type: Any, evaluator_config: Any, **_: Any) -> bool:
-        # Without `evaluators=`, MLflow offers the evaluation to every installed plugin. One that
-        # is named is asked only later, when it is about to run.
-        named = runs_chosen_evaluators(sys._getframe(1))
+    _was_asked = False
+
+    def can_evaluate(self, *, model_type: Any, evaluator_config: Any, **_: Any) -> bool:
+        """Join if the config says so, or else if `evaluators=` names this evaluator."""
+        # MLflow makes one instance for each evaluation, and asks it just before it runs. Without
+        # `evaluators=` it has also asked every installed plugin once before, with the same
+        # arguments. So a second question means that the user did not name this evaluator.
+        is_named, self._was_asked = not self._was_asked, True
         if not isinstance(evaluator_config, Mapping):
-            return evaluator_config is True or (named and evaluator_config is None)
-        asked = evaluator_config.get(_KEY, named)
-        return isinstance(asked, Mapping) or bool(asked)
+            return evaluator_config is True
+        wanted = evaluator_config.get(_KEY, is_named)
+        return isinstance(wanted, Mapping) or bool(wanted)
 
     def evaluate(
         self, *, dataset: Any, run_id: str, evaluator_config: Any, model: Any = None, **_: Any
     ) -> EvaluationResult:
-        from mlflow_shapalign.tracking.evaluation import evaluate
+        """A bad setting raises. Any other failure gives no metrics, so a threshold on one fails."""
+        from mlflow_shapalign.tracking.analyze import analyze_without_autolog, warn_on_failure
+        from mlflow_shapalign.tracking.loading.flavors import native_model
+        from mlflow_shapalign.tracking.storage import run_metrics, store
 
-        options = dict(evaluator_config) if isinstance(evaluator_config, Mapping) else {}
-        if isinstance(nested := options.pop(_KEY, None), Mapping):
-            options |= nested
-        return evaluate(model, dataset, run_id, options)
+        options = _flattened(evaluator_config)
+        background = options.pop("background", None)
+        weights = options.pop("sample_weights", None)  # the built-in evaluators' spelling
+        settings = Settings.from_environment(**options)
+        if model is None:
+            raise ShapAlignError("The shapalign evaluator needs a model, not only predictions.")
+        with retry_limits(FEW_RETRIES):
+            ref = of_pyfunc(model, run_id, MlflowClient())
+            with warn_on_failure(ref), store.tag_failure(ref):
+                X, y = dataset.features_data, _labels(dataset)
+                data = Dataset.of(X, y, background=background, sample_weight=weights)
+                analysis = analyze_without_autolog(native_model(model, data.X), data, settings)
+                folder = store.write(ref, analysis)
+                stored = JsonEvaluationArtifact(folder.uri, analysis.model_dump(mode="json"))
+                metrics = run_metrics.summary(analysis)
+                return EvaluationResult(metrics, {"shapalign_analysis": stored})
+        return EvaluationResult({}, {})
+
+
+def _flattened(config: Any) -> dict[str, Any]:
+    """The options, whether or not they are nested under the evaluator's name."""
+    options = dict(config) if isinstance(config, Mapping) else {}
+    nested = options.pop(_KEY, None)
+    return options | dict(nested) if isinstance(nested, Mapping) else options
+
+
+def _labels(dataset: Any) -> Any:
+    if dataset.targets_name:
+        return pd.Series(dataset.labels_data, name=dataset.targets_name)
+    return dataset.labels_data

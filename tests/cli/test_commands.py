@@ -103,7 +103,7 @@ def test_a_crash_is_never_taken_for_a_change(store, tmp_path, monkeypatch, capsy
         print("noise")
         raise fault
 
-    monkeypatch.setattr("mlflow_shapalign.analysis.analyze.analyze", analyze)
+    monkeypatch.setattr("mlflow_shapalign.analysis.analyze.analyze_dataset", analyze)
     uri = log(booster()).model_uri
     with pytest.raises(SystemExit) as stop:
         main(["compare", uri, uri, "--fail-on-change", *data_options(tmp_path)])

@@ -2,6 +2,7 @@
 
 import csv
 import logging
+from collections import namedtuple
 
 import lightgbm
 import numpy as np
@@ -14,8 +15,15 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from mlflow_shapalign.datafile import DataFiles, Dialect, formats, read_eval_data
+from mlflow_shapalign.datafile import DataFiles, Dialect, formats
 from mlflow_shapalign.errors import DataError, LimitError
+
+Frames = namedtuple("Frames", "X y background")
+
+
+def frames(dataset):
+    background = dataset.background and dataset.background.data
+    return Frames(dataset.X.data, dataset.y.squeeze(axis=1), background)
 
 
 def classifier(X, y):
@@ -53,7 +61,7 @@ def read(tmp_path, model):
             content(path)
         else:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return DataFiles.open(path, target, dialect=Dialect(**dialect)).rows_for(model)
+        return frames(DataFiles.open(path, target, dialect=Dialect(**dialect)).dataset_for(model))
 
     return read
 
@@ -260,7 +268,9 @@ def test_two_models_get_the_columns_of_both_also_in_the_background(tmp_path, tab
     ]
     table.to_csv(tmp_path / "test.csv")
     table.drop(columns="risk").to_excel(tmp_path / "train.xlsx")
-    rows = DataFiles.open(tmp_path / "test.csv", "risk", tmp_path / "train.xlsx").rows_for(*models)
+    rows = frames(
+        DataFiles.open(tmp_path / "test.csv", "risk", tmp_path / "train.xlsx").dataset_for(*models)
+    )
     assert_frame_equal(rows.X, table[["age", "zip", "city"]])
     assert_frame_equal(rows.background, rows.X)
 
@@ -289,7 +299,7 @@ def test_a_path_is_only_ever_a_path(read, table, name, suffix):
 
 def test_an_address_is_not_fetched(model):
     with pytest.raises(DataError, match="no such file"):
-        read_eval_data("file:///rows.csv", "risk", model)
+        DataFiles.open("file:///rows.csv", "risk")
 
 
 @pytest.mark.parametrize(

@@ -1,32 +1,37 @@
 import logging
+import shutil
+from contextlib import suppress
+from hashlib import sha256
+from uuid import uuid4
 
 import pytest
 
 import mlflow_shapalign as shapalign
+from mlflow_shapalign.report import bundle
 from tests.tracking.cases import QUICK, X, relying_on, y
 
 
+@pytest.fixture(scope="session")
+def written_reports(tmp_path_factory):
+    return tmp_path_factory.mktemp("reports")
+
+
 @pytest.fixture(autouse=True)
-def no_drawing(request, monkeypatch):
-    """Drawing takes most of the time, so only tests that ask for `drawing` get real pictures."""
-    if "drawing" in request.fixturenames:
-        return
+def cached_reports(written_reports, monkeypatch):
+    """The real report writer, run once for results that differ only in their timings."""
+    write_bundle = bundle.write_bundle
 
-    def write_bundle(result, folder):
-        names = ["report.html", "summary.png"]
-        if isinstance(result, shapalign.Comparison):
-            names = ["comparison.html"]
-        elif result.shap_values is not None:
-            names.append("shap_values.csv")
-        for name in names:
-            (folder / name).write_text(str(result))
+    def cached(result, folder):
+        content = result.model_dump_json(exclude={"scope": {"seconds"}})
+        written = written_reports / sha256(content.encode()).hexdigest()
+        if not written.exists():
+            write_bundle(result, folder)
+            draft = shutil.copytree(folder, written_reports / uuid4().hex)
+            with suppress(OSError):  # another thread has written the same report
+                draft.rename(written)
+        shutil.copytree(written, folder, dirs_exist_ok=True)
 
-    monkeypatch.setattr("mlflow_shapalign.report.bundle.write_bundle", write_bundle)
-
-
-@pytest.fixture
-def drawing():
-    """Keep the real report and plots."""
+    monkeypatch.setattr(bundle, "write_bundle", cached)
 
 
 @pytest.fixture
@@ -56,14 +61,14 @@ def warned():
 
 @pytest.fixture
 def analysed(monkeypatch):
-    """The models that `analyze` is called with during the test."""
+    """The models that are analysed during the test."""
     from mlflow_shapalign.analysis import analyze as module
 
-    models, analyze = [], module.analyze
+    models, analyze = [], module.analyze_dataset
 
     def counted(model, *args, **kwargs):
         models.append(model)
         return analyze(model, *args, **kwargs)
 
-    monkeypatch.setattr(module, "analyze", counted)
+    monkeypatch.setattr(module, "analyze_dataset", counted)
     return models

@@ -38,7 +38,7 @@ def tracking_to(uri, experiment, artifact_location=None):
         yield mlflow.MlflowClient()
     finally:
         if hook := sys.modules.get("mlflow_shapalign.tracking.autolog.hook"):
-            hook.autolog(disable=True)
+            hook.switch_off()
         while mlflow.active_run():
             mlflow.end_run()
         mlflow.clear_active_model()

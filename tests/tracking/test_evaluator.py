@@ -46,6 +46,9 @@ def test_the_result_can_be_gated_and_saved(store, tmp_path):
     [
         (None, {"log_model_explainability": False}, False),
         (None, {"shapalign": False, "default": {"log_model_explainability": False}}, False),
+        (None, {"log_model_explainability": False, "top_k": 2}, False),
+        (None, {"default": {"log_model_explainability": False}}, False),
+        (["default", "shapalign"], {"default": {"log_model_explainability": False}}, True),
         ("default", {"log_model_explainability": False}, False),
         (None, {"shapalign": True, "default": {"log_model_explainability": False}}, True),
         ("shapalign", None, True),

@@ -1,7 +1,7 @@
 """`MLFLOW_SHAPALIGN=1`: switch the hook on in a script that never names the plugin.
 
 MLflow has no entry point for that, but it builds each run context provider while it is being
-imported. An exception here would break `import mlflow`, and an import here would slow it.
+imported. An exception here would break `import mlflow`, and a heavy import would slow it.
 """
 
 import logging
@@ -10,11 +10,11 @@ import sys
 
 
 class Activation:
-    """A run context provider that provides nothing."""
+    """A run context provider that adds no tags. It exists so that MLflow constructs it."""
 
     def __init__(self) -> None:
         if os.environ.get("MLFLOW_SHAPALIGN", "").casefold() in ("1", "true", "yes", "on"):
-            sys.meta_path = [_OnceMlflowIsReady(), *sys.meta_path]
+            sys.meta_path = [_ImportHook(), *sys.meta_path]
 
     def in_context(self) -> bool:
         return False
@@ -23,8 +23,8 @@ class Activation:
         return {}
 
 
-class _OnceMlflowIsReady:
-    """Looks on as MLflow imports its modules, until what the hook wraps exists. It finds none."""
+class _ImportHook:
+    """Import hook that switches autologging on once `MlflowClient` exists."""
 
     def find_spec(self, *_: object) -> None:
         if "MlflowClient" not in vars(sys.modules.get("mlflow", sys)):

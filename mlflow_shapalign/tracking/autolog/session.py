@@ -3,9 +3,8 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,22 +12,32 @@ import joblib
 import mlflow
 from mlflow import MlflowClient
 
+from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import UnsupportedModelError
-from mlflow_shapalign.models.wrappers import lineage, unwrap
+from mlflow_shapalign.models.wrappers import unwrap
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.tracking.autolog import hold_out
-from mlflow_shapalign.tracking.autolog.hold_out import Request
+from mlflow_shapalign.tracking.analyze import (
+    analyze_without_autolog,
+    load_with_dataset,
+    warn_on_failure,
+)
+from mlflow_shapalign.tracking.autolog.config import HookConfig
+from mlflow_shapalign.tracking.loading import datasets
 from mlflow_shapalign.tracking.loading.flavors import (
     NATIVE_FLAVORS,
     check_fits_in_job,
     check_tabular,
-    load_model,
 )
-from mlflow_shapalign.tracking.registry.uris import Target, of_version
+from mlflow_shapalign.tracking.lookup.uris import ModelRef, of_version
 from mlflow_shapalign.tracking.storage import store, tags
 
 logger = logging.getLogger("mlflow.shapalign")
 
+HOLD_OUT_CONTEXTS = {
+    *("eval", "evaluate", "evaluation", "holdout", "hold-out", "hold_out"),
+    *("test", "testing", "val", "valid", "validation"),
+}
+TRAINING_CONTEXTS = {"train", "training"}
 NO_HOLD_OUT = (
     "No hold-out data was given. Call shapalign.autolog(eval_data=(X_test, y_test)), or in the "
     'run mlflow.log_input(mlflow.data.from_pandas(test, targets="label"), context="eval"), '
@@ -40,7 +49,7 @@ NO_HOLD_OUT = (
 class _Logged:
     """A logged model. The object is not kept, as the script may refit it before the rows come."""
 
-    target: Target
+    ref: ModelRef
     location: str
     versions: list[Any]
     fingerprint: str | None  # equal for a search and its best estimator
@@ -57,7 +66,7 @@ class _Run:
     # over folds. These models have had the earlier one, and are analysed again if another comes.
     provisional: list[_Logged] | None = None
     has_search: bool = False
-    analysed: dict[str, tuple[Target, Analysis]] = field(default_factory=dict)
+    analysed: dict[str, tuple[ModelRef, Analysis]] = field(default_factory=dict)
 
 
 class Session:
@@ -66,38 +75,38 @@ class Session:
     def __init__(self) -> None:
         self._runs: dict[str, _Run] = {}
         self._waiting: dict[str, deque[_Logged]] = {}  # for a hold-out, by run
-        self._told_how = False
+        self._has_warned = False
 
     @cached_property
-    def request(self) -> Request:
+    def config(self) -> HookConfig:
         """Set by `autolog`, or else read from the environment."""
-        return Request.of(None, None, None, {})
+        return HookConfig.of(None, None, None, {})
 
     def model_logged(self, info: Any, keywords: Mapping[str, Any], versions: list[Any]) -> None:
-        target = Target(f"models:/{info.model_id}", info.name, info.model_id, info.run_id)
-        with warning_on_fault(target), store.faults_tagged(target):
+        ref = ModelRef(f"models:/{info.model_id}", info.name, info.model_id, info.run_id)
+        with warn_on_failure(ref), store.tag_failure(ref):
             check_tabular(info)
             live = next((keywords[key] for key in NATIVE_FLAVORS.values() if key in keywords), None)
             if live is not None and not hasattr(live, "predict"):
                 raise UnsupportedModelError(f"A {type(live).__name__} has no predict method.")
             run = self._run(info.run_id)
             logged = _Logged(
-                target, info.artifact_path, versions, _fingerprint(live, run), _missing(keywords)
+                ref, info.artifact_path, versions, _fingerprint(live, run), _missing(keywords)
             )
-            if self.request.has_hold_out or run.hold_out is not None:
+            if self.config.has_hold_out or run.hold_out is not None:
                 if run.provisional is not None:
                     run.provisional.append(logged)
                 self._analyze(logged, run, live)
             else:
                 self._wait(logged)
 
-    def dataset_given(self, dataset: Any, context: str | None) -> None:
-        if not hold_out.is_table(dataset) or not (active := mlflow.active_run()):
+    def dataset_logged(self, dataset: Any, context: str | None) -> None:
+        if not datasets.is_table(dataset) or not (active := mlflow.active_run()):
             return
         run, context = self._run(active.info.run_id), str(context).casefold()
-        if context in hold_out.TRAINING_CONTEXTS:
+        if context in TRAINING_CONTEXTS:
             run.training = dataset
-        elif context in hold_out.HOLD_OUT_CONTEXTS and dataset.targets is not None:
+        elif context in HOLD_OUT_CONTEXTS and dataset.targets is not None:
             run.hold_out = dataset
             run.analysed.clear()
             if waiting := self._waiting.get(active.info.run_id) or run.provisional:
@@ -108,30 +117,30 @@ class Session:
         run, waiting = self._runs.get(run_id), self._waiting.get(run_id)
         while waiting and run and run.hold_out is not None:
             logged = waiting.popleft()
-            with warning_on_fault(logged.target), store.faults_tagged(logged.target):
+            with warn_on_failure(logged.ref), store.tag_failure(logged.ref):
                 self._analyze(logged, run, None)
 
     def version_registered(self, version: Any) -> None:
         """Give a new version its model's tags, and compare it with its baseline."""
         client = MlflowClient()
-        target = of_version(version, client)
-        status = store.status_of(target, client)
+        ref = of_version(version, client)
+        status = store.status_of(ref, client)
         if status:
             current = client.get_model_version(version.name, str(version.version))
-            tags.Tagged.version(client, current).write(status)
+            tags.TagHolder.version(client, current).write(status)
         if store.locate(status):
             from mlflow_shapalign.tracking.registry.versions import compare_new_version
 
-            alias = self.request.settings.compare_to
+            alias = self.config.settings.compare_to
             compare_new_version(version.name, str(version.version), alias)
-        for logged in list(self._waiting.get(target.run_id or "", ())):
-            if logged.target.model_id == target.model_id:
+        for logged in list(self._waiting.get(ref.run_id or "", ())):
+            if logged.ref.model_id == ref.model_id:
                 logged.versions.append(version)
 
     def run_ended(self, run_id: str) -> None:
         self._runs.pop(run_id, None)
         if self._waiting.get(run_id):
-            self._tell_how()
+            self._warn_no_hold_out()
 
     def _run(self, run_id: str | None) -> _Run:
         # Only the active run is sure to be ended in this process, which frees what it holds.
@@ -140,70 +149,55 @@ class Session:
         return self._runs.get(run_id or "", _Run())
 
     def _wait(self, logged: _Logged) -> None:
-        store.mark(logged.target, {tags.REASON: NO_HOLD_OUT, tags.STATUS: "skipped"})
-        run_id = logged.target.run_id
+        store.mark(logged.ref, {tags.REASON: NO_HOLD_OUT, tags.STATUS: "skipped"})
+        run_id = logged.ref.run_id
         if run_id not in self._runs:
-            self._tell_how()
+            self._warn_no_hold_out()
         if run_id:
             self._waiting.setdefault(run_id, deque()).append(logged)
             self.analyze_waiting(run_id)  # another thread may have given the rows meanwhile
 
-    def _tell_how(self) -> None:
-        if not self._told_how:
-            self._told_how = True
+    def _warn_no_hold_out(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
             logger.warning("A model was not analysed. %s", NO_HOLD_OUT)
 
     def _analyze(self, logged: _Logged, run: _Run, live: Any) -> None:
         if twin := run.analysed.get(logged.fingerprint or ""):
-            store.share(logged.target, *twin)
+            store.share(logged.ref, *twin)
         else:
             analysis = self._analyze_anew(logged, run, live)
-            store.write(logged.target, analysis)
+            store.write(logged.ref, analysis)
             if logged.fingerprint:
-                run.analysed[logged.fingerprint] = logged.target, analysis
-            name, advice = logged.target.name, analysis.recommendation
+                run.analysed[logged.fingerprint] = logged.ref, analysis
+            name, advice = logged.ref.name, analysis.recommendation
             logger.info(
                 "Use %s SHAP for the model %r. %s", advice.perturbation, name, advice.reason
             )
         for version in logged.versions:
-            with warning_on_fault(logged.target, "compare the new version of"):
+            with warn_on_failure(logged.ref, "compare the new version of"):
                 self.version_registered(version)
 
     def _analyze_anew(self, logged: _Logged, run: _Run, model: Any) -> Analysis:
-        request = self.request
-        rows = request.eval_data if request.has_hold_out else hold_out.split(run.hold_out)
+        config = self.config
+        data = config.hold_out() if config.has_hold_out else datasets.from_eval_data(run.hold_out)
         if model is None:
             check_fits_in_job(logged.location)
-            model = load_model(logged.location, rows and rows[0])
+            [model], dataset = load_with_dataset([logged.location], data)
             if logged.missing is not None:
                 model.missing = logged.missing
-        X, y = rows or request.read_file(model)
-        if rows is None and "autogluon.TabularPredictor" in lineage(model):
-            model = load_model(logged.location, X)  # only rows can show what its wrapper adds
-        background = request.background
+        else:
+            dataset = data if isinstance(data, Dataset) else data.dataset_for(model)
+        background = config.background
         if background is None and run.training is not None:
-            background = hold_out.background_of(run.training, X)
-        found = store.analyze_unseen(
-            model, X, y, request.settings, background, request.sample_weight
-        )
+            background = datasets.background_from(run.training, dataset.X)
+        dataset = replace(dataset, background=background)
+        found = analyze_without_autolog(model, dataset, config.settings)
         return found.model_copy(update={"findings": _findings(logged) + found.findings})
 
 
-@contextmanager
-def warning_on_fault(target: Target, action: str = "analyse") -> Iterator[None]:
-    """Let the user's script go on. A model that is not tabular is no fault."""
-    try:
-        yield
-    except UnsupportedModelError as error:
-        logger.debug("Skipped the model %r. %s", target.name, error)
-    except Exception as error:
-        reason = tags.reason_for(error)
-        logger.warning("Could not %s the model %r. %s", action, target.name, reason)
-        logger.debug("The fault in full:", exc_info=True)
-
-
 def _fingerprint(live: Any, run: _Run) -> str | None:
-    """By content, since one object may be refitted and logged again. Only after a search."""
+    """A hash that a search shares with its best estimator. Runs without a search skip the cost."""
     inner = unwrap(live)
     run.has_search |= inner is not live
     return joblib.hash(inner) if run.has_search and live is not None else None

@@ -11,17 +11,19 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.errors import ShapAlignError, reason_for, without_password
 from mlflow_shapalign.tracking.compat.internals import DATABASE_TRIES
-from mlflow_shapalign.tracking.compat.transport import BRIEF, patience
-from mlflow_shapalign.tracking.storage.tags import reason_for, without_password
+from mlflow_shapalign.tracking.compat.transport import FEW_RETRIES, retry_limits
 
 _SQLITE = "sqlite:///"
-_FIRST_REQUEST = BRIEF | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 1, "MLFLOW_HTTP_REQUEST_TIMEOUT": 5}
+_FIRST_REQUEST = FEW_RETRIES | {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": 1,
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": 5,
+}
 
 
 @dataclass(frozen=True)
-class Addresses:
+class StoreUris:
     tracking: str
     registry: str
 
@@ -36,9 +38,9 @@ class Addresses:
 
 
 def connect(tracking_uri: str | None, *, create: bool = False) -> None:
-    """Check that the store answers. One that does not is given up on within seconds."""
-    own_limits = BRIEF.keys() & os.environ.keys()
-    for name, value in BRIEF.items():
+    """Use this store, and fail within seconds if it does not answer."""
+    own_limits = FEW_RETRIES.keys() & os.environ.keys()
+    for name, value in FEW_RETRIES.items():
         os.environ.setdefault(name, str(value))
     if tracking_uri:
         mlflow.set_tracking_uri(tracking_uri)
@@ -50,11 +52,11 @@ def connect(tracking_uri: str | None, *, create: bool = False) -> None:
     if uri.startswith(_SQLITE) and not create and not _database_file(uri).exists():
         raise ShapAlignError(f"There is no MLflow store at {_database_file(uri)}. {advice}")
     try:
-        with nullcontext() if own_limits else patience(_FIRST_REQUEST):
+        with nullcontext() if own_limits else retry_limits(_FIRST_REQUEST):
             MlflowClient().search_experiments(max_results=1)
     except Exception as error:  # each database driver has errors of its own
         if isinstance(error, MlflowException) and error.error_code == "PERMISSION_DENIED":
-            return  # it answers, and may allow the rest
+            return  # the store is up, and may allow the calls that follow
         raise ShapAlignError(
             f"Could not reach the MLflow store at {without_password(uri)}. {advice} "
             f"The cause: {reason_for(error)}"

@@ -3,18 +3,17 @@
 MLflow may be half imported when this module loads, so nothing here imports it at the top.
 """
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from importlib import import_module
-from types import FrameType
 from typing import Any, NamedTuple
 
 from mlflow_shapalign.errors import ShapAlignError
 
 
-class Name(NamedTuple):
+class MlflowName(NamedTuple):
     """An attribute of an MLflow module, or of a class in it."""
 
     module: str
@@ -40,18 +39,17 @@ class Name(NamedTuple):
         return getattr(self.owner(), self.attribute)
 
 
-# The one function that `log_input` and `log_inputs` both hand the live dataset to.
-CREATE_DATASET_INPUT = Name("mlflow.tracking.fluent", "_create_dataset_input")
+# `log_input` and `log_inputs` both pass the dataset, with its rows, to this function.
+CREATE_DATASET_INPUT = MlflowName("mlflow.tracking.fluent", "_create_dataset_input")
 # Behind `log_model(registered_model_name=...)`, `register_model` and `create_model_version`.
-CREATE_MODEL_VERSION = Name("mlflow.tracking.client", "MlflowClient._create_model_version")
-AUTOLOGGING_OFF = Name("mlflow.utils.autologging_utils", "_AUTOLOGGING_GLOBALLY_DISABLED")
-ARTIFACT_REPOSITORY = Name(
+CREATE_MODEL_VERSION = MlflowName("mlflow.tracking.client", "MlflowClient._create_model_version")
+AUTOLOGGING_OFF = MlflowName("mlflow.utils.autologging_utils", "_AUTOLOGGING_GLOBALLY_DISABLED")
+ARTIFACT_REPOSITORY = MlflowName(
     "mlflow.store.artifact.artifact_repository_registry", "get_artifact_repository"
 )
-PYFUNC_IMPLEMENTATION = Name("mlflow.pyfunc", "PyFuncModel._model_impl")
+PYFUNC_IMPLEMENTATION = MlflowName("mlflow.pyfunc", "PyFuncModel._model_impl")
 # MLflow tries a database ten times, which takes 100 seconds.
-DATABASE_TRIES = Name("mlflow.store.db.utils", "MAX_RETRY_COUNT")
-RUN_EVALUATORS = Name("mlflow.models.evaluation.base", "_evaluate")
+DATABASE_TRIES = MlflowName("mlflow.store.db.utils", "MAX_RETRY_COUNT")
 
 
 def python_model_artifacts(pyfunc: Any) -> list[str]:
@@ -60,30 +58,20 @@ def python_model_artifacts(pyfunc: Any) -> list[str]:
     return list(context.artifacts.values()) if context else []
 
 
-def runs_chosen_evaluators(frame: FrameType) -> bool:
-    """Whether this frame runs the evaluators that are already chosen, or is still choosing."""
-    return frame.f_code.co_name == RUN_EVALUATORS.attribute
+_muted: ContextVar[bool] = ContextVar("muted", default=False)
 
 
-class _TrueInsideAnalysis:
-    """Stands in for MLflow's flag, which is one for the whole process.
+class _ContextFlag:
+    """Replaces MLflow's process-wide flag that disables autologging with one for each context.
 
-    A plain True would also cost the user's other threads their autologged models. The call stack
-    tells the two apart, also in the worker threads of an analysis.
+    A plain True would also stop autologging in the user's other threads.
     """
 
     def __bool__(self) -> bool:
-        frame: FrameType | None = sys._getframe(1)
-        while frame:
-            module = frame.f_globals.get("__name__", "")
-            # The hook's wrappers are on the stack of the user's own MLflow calls.
-            if module.startswith("mlflow_shapalign.") and not module.endswith(".hook"):
-                return True
-            frame = frame.f_back
-        return False
+        return _muted.get()
 
 
-_INSIDE_ANALYSIS = _TrueInsideAnalysis()
+_CONTEXT_FLAG = _ContextFlag()
 _analyses_under_way: set[object] = set()
 
 
@@ -92,11 +80,13 @@ def autologgers_muted() -> Iterator[None]:
     """Keep MLflow's autologgers from logging each prediction that an analysis asks for."""
     owner, flag, token = AUTOLOGGING_OFF.owner(), AUTOLOGGING_OFF.attribute, object()
     _analyses_under_way.add(token)
+    previous = _muted.set(True)
     if getattr(owner, flag) is False:
-        setattr(owner, flag, _INSIDE_ANALYSIS)
+        setattr(owner, flag, _CONTEXT_FLAG)
     try:
         yield
     finally:
+        _muted.reset(previous)
         _analyses_under_way.discard(token)
-        if not _analyses_under_way and getattr(owner, flag) is _INSIDE_ANALYSIS:
+        if not _analyses_under_way and getattr(owner, flag) is _CONTEXT_FLAG:
             setattr(owner, flag, False)

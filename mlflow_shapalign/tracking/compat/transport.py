@@ -1,8 +1,9 @@
-"""How the plugin's own calls reach MLflow: with little patience, and with errors that explain."""
+"""The plugin's own calls to MLflow: few retries, and errors that say what was being done."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -11,24 +12,26 @@ from typing import Any
 from mlflow import environment_variables
 from mlflow.exceptions import MlflowException
 
-from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.errors import ShapAlignError, reason_for
 from mlflow_shapalign.tracking.compat.internals import ARTIFACT_REPOSITORY
 
+logger = logging.getLogger("mlflow.shapalign")
+
 # MLflow's defaults retry a failing request for about four minutes.
-BRIEF = {
+FEW_RETRIES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": 2,
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": 1,
     "MLFLOW_HTTP_REQUEST_BACKOFF_JITTER": 0,  # it draws from the user's global random state
     "MLFLOW_HTTP_REQUEST_TIMEOUT": 10,
     "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": False,
 }
-ONE_TRY = BRIEF | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 0, "MLFLOW_HTTP_REQUEST_TIMEOUT": 3}
+NO_RETRIES = FEW_RETRIES | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 0, "MLFLOW_HTTP_REQUEST_TIMEOUT": 3}
 
 _caps: ContextVar[Mapping[str, int] | None] = ContextVar("caps", default=None)
 
 
 @contextmanager
-def patience(caps: Mapping[str, int]) -> Iterator[None]:
+def retry_limits(caps: Mapping[str, int]) -> Iterator[None]:
     """Cap MLflow's retry settings for this thread alone, which the environment cannot do."""
     for name in caps:
         variable = getattr(environment_variables, name)
@@ -46,14 +49,18 @@ def _capped(variable: Any) -> Any:
 
 
 @contextmanager
-def best_effort() -> Iterator[None]:
-    """Tidy up after a fault, with a store that may be its cause."""
-    with suppress(Exception), patience(ONE_TRY):
-        yield
+def best_effort(action: str) -> Iterator[None]:
+    """Try a step once, whose failure must not hide an earlier error or fail the analysis."""
+    try:
+        with retry_limits(NO_RETRIES):
+            yield
+    except Exception as error:
+        logger.info("Could not %s. %s", action, reason_for(error))
+        logger.debug("Traceback:", exc_info=True)
 
 
 @contextmanager
-def explained(action: str) -> Iterator[None]:
+def wrap_store_errors(action: str) -> Iterator[None]:
     """Turn a fault of the store or the disk into a `ShapAlignError`."""
     try:
         yield
@@ -67,9 +74,9 @@ def repository(location: str) -> Any:
 
 
 def download(location: str, path: str, folder: str) -> Path:
-    """Fetch artifacts quietly, with this thread's patience in the threads that do the fetching."""
+    """Download artifacts with no progress bar, and with this thread's retry limits."""
     source = repository(location)
     caps = {**(_caps.get() or {}), "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": False}
-    with patience(caps), ThreadPoolExecutor(8, initializer=_caps.set, initargs=(caps,)) as pool:
+    with retry_limits(caps), ThreadPoolExecutor(8, initializer=_caps.set, initargs=(caps,)) as pool:
         source.thread_pool = pool
         return Path(source.download_artifacts(path, folder))

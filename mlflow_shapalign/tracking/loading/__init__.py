@@ -1,1 +1,1 @@
-"""Loading logged models."""
+"""Loading logged models and datasets."""

@@ -13,11 +13,12 @@ from mlflow import MlflowClient
 from mlflow.models import Model
 from mlflow.types import DataType
 
+from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import LimitError, ShapAlignError, UnsupportedModelError
 from mlflow_shapalign.tracking.compat.internals import autologgers_muted
-from mlflow_shapalign.tracking.compat.transport import download, explained
+from mlflow_shapalign.tracking.compat.transport import download, wrap_store_errors
 from mlflow_shapalign.tracking.loading.pyfuncs import unwrap_pyfunc
-from mlflow_shapalign.tracking.registry.uris import resolve, run_named_by
+from mlflow_shapalign.tracking.lookup.uris import resolve, run_named_by
 
 MAX_RELOAD_BYTES = 4 * 2**30
 
@@ -44,18 +45,18 @@ _CODE_SWITCH = "MLFLOW_ALLOW_MODEL_CODE_EXECUTION"
 _PICKLE_SWITCH = "MLFLOW_ALLOW_PICKLE_DESERIALIZATION"
 
 
-def load_model(uri: str, X: Any = None) -> Any:
+def load_model(uri: str, X: Table | None = None) -> Any:
     """Load a logged model: its library's own object, an AutoGluon predictor, or a pyfunc.
 
     With the rows `X`, a predictor is only taken out of a `PythonModel` that predicts as it does.
     """
     if uri.startswith("runs:/") or run_named_by(uri):
         uri = resolve(uri, MlflowClient()).uri
-    with explained(f"load the model {uri}"):
+    with wrap_store_errors(f"load the model {uri}"):
         folder = mkdtemp(prefix="shapalign-")
         try:
             with autologgers_muted():
-                model = _load(download(uri, "", folder), X)
+                model = _load(uri, download(uri, "", folder), X)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -75,7 +76,7 @@ def check_fits_in_job(location: str) -> None:
         )
 
 
-def native_model(pyfunc: Any, X: Any) -> Any:
+def native_model(pyfunc: Any, X: Table) -> Any:
     """Like `load_model`, for a model that MLflow has already loaded as a pyfunc."""
     if metadata := getattr(pyfunc, "metadata", None):
         check_tabular(metadata)
@@ -109,7 +110,7 @@ def _is_table(schema: Any) -> bool:
     return not is_document and all(isinstance(kind, DataType) for kind in types)
 
 
-def _load(folder: Path, X: Any) -> Any:
+def _load(uri: str, folder: Path, X: Table | None) -> Any:
     metadata = Model.load(str(folder))
     check_tabular(metadata)
     flavor = next((name for name in NATIVE_FLAVORS if name in metadata.flavors), "pyfunc")
@@ -118,17 +119,27 @@ def _load(folder: Path, X: Any) -> Any:
     try:
         model = import_module(f"mlflow.{flavor}").load_model(str(folder))
         return unwrap_pyfunc(model, X) if flavor == "pyfunc" else model
+    except ShapAlignError:
+        raise
     except ImportError as error:
         raise ShapAlignError(
             f"The model needs a package that is missing here ({error}). "
             "Install the packages in its requirements.txt."
         ) from error
+    except Exception as error:  # a damaged file, an old pickle or the model's own code
+        raise ShapAlignError(
+            f"Could not load the model {uri} ({type(error).__name__}: {error}). Check that it "
+            "loads here, with the versions in its requirements.txt."
+        ) from error
     finally:
-        sys.path[:] = search_path  # MLflow puts the model's code first
+        sys.path[:] = search_path  # undo MLflow's addition of the model's code folder
 
 
 def _check_switches(folder: Path, flavor: str) -> None:
-    """MLflow does not look at the pickles among a model's artifacts, and 3.1 has no switches."""
+    """Enforce MLflow's two variables that forbid running a model's code.
+
+    MLflow itself overlooks pickles among a model's artifacts, and 3.1 lacks the variables.
+    """
     pickled = any(folder.rglob("*.pkl"))
     for switch, applies in (
         (_CODE_SWITCH, pickled or flavor in ("pyfunc", "sklearn")),

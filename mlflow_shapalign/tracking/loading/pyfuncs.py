@@ -1,6 +1,5 @@
 """Find the AutoGluon predictor inside a pyfunc."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,13 @@ from mlflow.exceptions import MlflowException
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.models.read import expected_columns
 from mlflow_shapalign.models.readers.black_box.pyfunc import Conforming
+from mlflow_shapalign.models.wrappers import lineage
 from mlflow_shapalign.tracking.compat.internals import python_model_artifacts
 
 _PROBE_ROWS = 200
 
 
-def unwrap_pyfunc(pyfunc: Any, X: Any) -> Any:
+def unwrap_pyfunc(pyfunc: Any, X: Table | None) -> Any:
     """The one AutoGluon predictor that the pyfunc passes its rows to, or else the pyfunc."""
     predictors = _predictors(pyfunc)
     if len(predictors) == 1 and (X is None or _predict_alike(pyfunc, predictors[0], X)):
@@ -24,15 +24,17 @@ def unwrap_pyfunc(pyfunc: Any, X: Any) -> Any:
     return pyfunc
 
 
+def is_autogluon_predictor(model: Any) -> bool:
+    return "autogluon.TabularPredictor" in lineage(model)
+
+
 def _predictors(pyfunc: Any) -> list[Any]:
     try:
         attributes = vars(pyfunc.unwrap_python_model()).values()
     except (MlflowException, AttributeError):
         return []
-    if autogluon := sys.modules.get("autogluon.tabular"):
-        held = [value for value in attributes if isinstance(value, autogluon.TabularPredictor)]
-        if held:
-            return held
+    if held := list(filter(is_autogluon_predictor, attributes)):
+        return held
     folders = {
         file.parent
         for artifact in python_model_artifacts(pyfunc)
@@ -46,9 +48,9 @@ def _predictors(pyfunc: Any) -> list[Any]:
     return [TabularPredictor.load(str(folders.pop()))]
 
 
-def _predict_alike(pyfunc: Any, predictor: Any, X: Any) -> bool:
-    """A wrapper that changes the rows or the output is another model than its predictor."""
-    sample = Table.of(X).sample(_PROBE_ROWS, np.random.default_rng(0))
+def _predict_alike(pyfunc: Any, predictor: Any, X: Table) -> bool:
+    """Whether the wrapper returns the predictor's own output on a sample of the rows."""
+    sample = X.sample(_PROBE_ROWS, np.random.default_rng(0))
     rows = sample.frame()
     if not set(predictor.original_features) <= set(rows):
         return False

@@ -1,1 +1,1 @@
-"""Finding logged models and registered versions, and working across them."""
+"""Work across many models: comparing versions, their history, and backfill."""

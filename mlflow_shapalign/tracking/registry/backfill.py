@@ -15,11 +15,11 @@ from mlflow import MlflowClient
 from mlflow_shapalign.datafile import DataFiles
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.settings import Settings
-from mlflow_shapalign.tracking.compat.connection import Addresses
-from mlflow_shapalign.tracking.compat.transport import explained
-from mlflow_shapalign.tracking.loading.reanalysis import analyze_logged
-from mlflow_shapalign.tracking.registry.search import models_in, versions_named
-from mlflow_shapalign.tracking.registry.uris import resolve
+from mlflow_shapalign.tracking.analyze import analyze_and_store
+from mlflow_shapalign.tracking.compat.connection import StoreUris
+from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
+from mlflow_shapalign.tracking.lookup.search import models_in, versions_named
+from mlflow_shapalign.tracking.lookup.uris import resolve
 from mlflow_shapalign.tracking.storage import store, tags
 
 STATUSES = ("complete", "already complete", "skipped", "failed")
@@ -38,7 +38,7 @@ class Outcome:
 def find_models(experiment: str | None = None, registered_model: str | None = None) -> list[str]:
     """The URIs of an experiment's models, or of a registered model's versions."""
     client = MlflowClient()
-    with explained(f"list the models of {experiment or registered_model!r}"):
+    with wrap_store_errors(f"list the models of {experiment or registered_model!r}"):
         if experiment:
             return models_in(experiment, client)
         versions = versions_named(registered_model or "", client)
@@ -60,26 +60,26 @@ def backfill(
             yield done
         else:
             todo.append(uri)
-    # The rows ride inside the function: as an argument, joblib would put them on one worker only,
-    # and they would die with it.
+    # The files are bound into the function. As an argument, joblib would send them to one worker
+    # only, and they would be lost if that worker died.
     job = partial(_analyze, files, settings, force)
     if not dask_scheduler:
         yield from map(job, todo)
     elif todo:
         with _cluster(dask_scheduler):
             run = Parallel(n_jobs=-1, batch_size=1, return_as="generator_unordered")
-            yield from run(map(delayed(partial(_on_worker, Addresses.current(), job)), todo))
+            yield from run(map(delayed(partial(_on_worker, StoreUris.current(), job)), todo))
 
 
 def _if_complete(uri: str) -> Outcome | None:
     client = MlflowClient()
     try:
-        with explained(f"read the status of {uri}"):
-            target = resolve(uri, client)
-            if not store.locate(status := store.status_of(target, client)):
+        with wrap_store_errors(f"read the status of {uri}"):
+            ref = resolve(uri, client)
+            if not store.locate(status := store.status_of(ref, client)):
                 return None
             # An interruption can fall between the model's tags and those of its versions.
-            for version in tags.versions_of(target, client):
+            for version in tags.versions_of(ref, client):
                 version.write(status)
     except ShapAlignError as error:
         return _of_error(uri, error)
@@ -91,7 +91,7 @@ def _analyze(files: DataFiles, settings: Settings, force: bool, uri: str) -> Out
         # Another version of the model, or a worker that then died, may have done it by now.
         if not force and (done := _if_complete(uri)):
             return replace(done, status=done.status.removeprefix("already "))
-        analysis, _ = analyze_logged(uri, files, settings)
+        analysis, _ = analyze_and_store(uri, files, settings)
     except Exception as error:  # a model's own code may raise anything
         return _of_error(uri, error)
     return Outcome(uri, "complete", analysis.recommendation.verdict)
@@ -102,9 +102,9 @@ def _of_error(uri: str, error: Exception) -> Outcome:
     return Outcome(uri, outcome[tags.STATUS], reason=outcome[tags.REASON])
 
 
-def _on_worker(addresses: Addresses, job: partial[Outcome], uri: str) -> Outcome:
-    addresses.use()
-    # The other workers have models of their own, so this one's blocks stay here.
+def _on_worker(store_uris: StoreUris, job: partial[Outcome], uri: str) -> Outcome:
+    store_uris.use()
+    # Use local threads: the other workers are busy with models of their own.
     with parallel_config(backend="threading"):
         return job(uri)
 

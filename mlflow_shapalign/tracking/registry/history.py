@@ -8,11 +8,11 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.comparison.compare import compare
-from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.errors import ShapAlignError, reason_for
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.tracking.compat.transport import explained
-from mlflow_shapalign.tracking.registry.search import versions_named
-from mlflow_shapalign.tracking.registry.uris import of_version
+from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
+from mlflow_shapalign.tracking.lookup.search import versions_named
+from mlflow_shapalign.tracking.lookup.uris import of_version
 from mlflow_shapalign.tracking.storage import artifacts, store, tags
 
 
@@ -36,7 +36,7 @@ def history(name: str) -> list[Entry]:
     """Every version of a registered model, oldest first. No model is loaded."""
     client, entries = MlflowClient(), []
     before: Analysis | None = None
-    with explained(f"read the versions of {name!r}"):
+    with wrap_store_errors(f"read the versions of {name!r}"):
         aliases = client.get_registered_model(name).aliases
         for version in versions_named(name, client):
             number = str(version.version)
@@ -63,13 +63,13 @@ def shares_and_verdicts(entries: list[Entry]) -> tuple[pd.DataFrame, pd.Series]:
 def _analysis_of(version: Any, client: MlflowClient) -> tuple[dict[str, str], Analysis | None]:
     try:
         status = store.status_of(of_version(version, client), client)
-        place = store.locate(status)
-        return status, artifacts.fetch(client, place) if place else None
+        folder = store.locate(status)
+        return status, artifacts.fetch(client, folder) if folder else None
     except (ShapAlignError, MlflowException) as error:
-        # A deleted model or a damaged file is one version's fault. A lost server is not.
+        # Go on past a deleted model or a damaged file, but not past a lost server.
         if isinstance(error, MlflowException) and error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
-        return {tags.STATUS: "unreadable", tags.REASON: tags.reason_for(error)}, None
+        return {tags.STATUS: "unreadable", tags.REASON: reason_for(error)}, None
 
 
 def _described(entry: Entry, analysis: Analysis, before: Analysis | None) -> Entry:

@@ -14,7 +14,7 @@ from mlflow_shapalign.errors import LimitError, ShapAlignError
 from mlflow_shapalign.results.analysis import SCHEMA_VERSION, Analysis
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.tracking.compat.transport import best_effort, download, repository
-from mlflow_shapalign.tracking.storage.paths import ANALYSIS_FILE, Place
+from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_FILE, RunFolder
 
 MAX_ANALYSIS_BYTES = 64 * 2**20
 MAX_ANALYSIS_VALUES = 5_000_000  # a value of two bytes in the file can take hundreds in memory
@@ -58,24 +58,27 @@ def staged(analysis: Analysis) -> Iterator[Path]:
         yield stage
 
 
-def upload(client: MlflowClient, run: Any, stage: Path, place: Place) -> None:
-    """Copy staged files to their place, `analysis.json` last."""
-    _delete_leftovers(run, stage / "bundle", place)
-    client.log_artifacts(place.run_id, str(stage / "bundle"), place.folder)
-    if place.is_first:
-        client.log_artifact(place.run_id, str(stage / SUMMARY_FILE))
-    client.log_artifact(place.run_id, str(stage / ANALYSIS_FILE), place.folder)
+def upload(client: MlflowClient, run: Any, stage: Path, folder: RunFolder) -> None:
+    """Copy the staged files to the model's folder, `analysis.json` last."""
+    _delete_leftovers(run, stage / "bundle", folder)
+    client.log_artifacts(folder.run_id, str(stage / "bundle"), folder.path)
+    client.log_artifact(folder.run_id, str(stage / ANALYSIS_FILE), folder.path)
 
 
-def fetch(client: MlflowClient, place: Place) -> Analysis:
-    """Download and read the analysis at this place."""
-    run, path = client.get_run(place.run_id), f"{place.folder}/{ANALYSIS_FILE}"
-    sizes = {file.path: file.file_size for file in _listing(run, place)}
+def upload_summary(client: MlflowClient, run_id: str, stage: Path) -> None:
+    """Put the summary picture at the run's root, the only place where MLflow compares files."""
+    client.log_artifact(run_id, str(stage / SUMMARY_FILE))
+
+
+def fetch(client: MlflowClient, folder: RunFolder) -> Analysis:
+    """Download and read the analysis in this folder."""
+    run, path = client.get_run(folder.run_id), f"{folder.path}/{ANALYSIS_FILE}"
+    sizes = {file.path: file.file_size for file in _listing(run, folder)}
     if path not in sizes:
-        raise ShapAlignError(f"{place.uri} does not exist. Analyse the model again.")
-    _check_size(sizes[path] or 0, place.uri)
-    with TemporaryDirectory(prefix="shapalign-") as folder:
-        return read(download(run.info.artifact_uri, path, folder), place.uri)
+        raise ShapAlignError(f"{folder.uri} does not exist. Analyse the model again.")
+    _check_size(sizes[path] or 0, folder.uri)
+    with TemporaryDirectory(prefix="shapalign-") as local:
+        return read(download(run.info.artifact_uri, path, local), folder.uri)
 
 
 def read(path: Path, name: str) -> Analysis:
@@ -97,20 +100,21 @@ def read(path: Path, name: str) -> Analysis:
         ) from None
 
 
-def _delete_leftovers(run: Any, bundle: Path, place: Place) -> None:
+def _delete_leftovers(run: Any, bundle: Path, folder: RunFolder) -> None:
     """Delete the files of an earlier analysis that this one does not replace."""
-    earlier = {Path(file.path).name for file in _listing(run, place)}
+    earlier = {Path(file.path).name for file in _listing(run, folder)}
     left = earlier - {file.name for file in bundle.iterdir()}
     delete = repository(run.info.artifact_uri).delete_artifacts
     if _ROW_VALUES in left:
-        delete(f"{place.folder}/{_ROW_VALUES}")
-    with best_effort():  # some stores allow no deletion, and these hold nothing about single rows
+        delete(f"{folder.path}/{_ROW_VALUES}")
+    # Some stores allow no deletion. Unlike the row values, these files may then stay.
+    with best_effort("delete the files of the earlier analysis"):
         for name in left & _OPTIONAL_FILES:
-            delete(f"{place.folder}/{name}")
+            delete(f"{folder.path}/{name}")
 
 
-def _listing(run: Any, place: Place) -> list[Any]:
-    return repository(run.info.artifact_uri).list_artifacts(place.folder)
+def _listing(run: Any, folder: RunFolder) -> list[Any]:
+    return repository(run.info.artifact_uri).list_artifacts(folder.path)
 
 
 def _within_limits(path: Path, name: str) -> bytes:

@@ -1,4 +1,7 @@
-"""The numbers of an analysis, as MLflow metrics. None is at step 0, which later models inherit."""
+"""The numbers of an analysis, as MLflow metrics.
+
+No metric is logged at step 0, because MLflow copies those to each later model of the run.
+"""
 
 import math
 import time
@@ -11,7 +14,7 @@ from mlflow.entities import Metric
 
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import METHODS
-from mlflow_shapalign.tracking.storage.paths import ROOT, Place
+from mlflow_shapalign.tracking.lookup.paths import ROOT, RunFolder
 
 # A run shows the value at the highest step, which should be its first model's.
 _FURTHER_MODEL_STEP = 1
@@ -23,31 +26,37 @@ def summary(analysis: Analysis) -> dict[str, float]:
 
 
 def log_metrics(
-    client: MlflowClient, run: Any, analysis: Analysis, place: Place, model_id: str | None
+    client: MlflowClient,
+    run: Any,
+    analysis: Analysis,
+    folder: RunFolder,
+    model_id: str | None,
+    *,
+    describes_run: bool,
 ) -> None:
     """Log the curves and the summary in one request, over those of an earlier analysis."""
     points = {
-        (f"{place.folder}/overlap_{row.perturbation}", int(row.sample_size)): float(row.overlap)
+        (f"{folder.path}/overlap_{row.perturbation}", int(row.sample_size)): float(row.overlap)
         for row in analysis.overlap.dropna(subset="overlap").itertuples()
     }
     # MLflow cannot delete a metric, so NaN stands where only an earlier analysis had a point.
-    for key in (f"{place.folder}/overlap_{method}" for method in METHODS[1:]):
+    for key in (f"{folder.path}/overlap_{method}" for method in METHODS[1:]):
         points = dict.fromkeys(_logged_steps(client, run, key), math.nan) | points
     # MLflow gives a metric without a model to the user's active model, which may be another.
     curves = _as_metrics(points, model_id if mlflow.get_active_model_id() else None)
     values, step = summary(analysis), _FURTHER_MODEL_STEP
-    if place.is_first:
+    if describes_run:
         earlier = _logged_steps(client, run, f"{ROOT}/seconds_total")
         step = max([analysis.scope.rows_explained, *(at for _, at in earlier)])
         values = {key: math.nan for key in _summary(analysis) if key in run.data.metrics} | values
     summaries = _as_metrics({(key, step): value for key, value in values.items()}, model_id)
-    client.log_batch(place.run_id, metrics=curves + summaries, synchronous=True)
+    client.log_batch(folder.run_id, metrics=curves + summaries, synchronous=True)
 
 
-def log_summary(client: MlflowClient, analysis: Analysis, place: Place, model_id: str) -> None:
+def log_summary(client: MlflowClient, analysis: Analysis, folder: RunFolder, model_id: str) -> None:
     """Log the summary for a further model that shares this analysis."""
     points = {(key, _FURTHER_MODEL_STEP): value for key, value in summary(analysis).items()}
-    client.log_batch(place.run_id, metrics=_as_metrics(points, model_id), synchronous=True)
+    client.log_batch(folder.run_id, metrics=_as_metrics(points, model_id), synchronous=True)
 
 
 def _summary(analysis: Analysis) -> dict[str, float]:

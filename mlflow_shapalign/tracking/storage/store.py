@@ -12,21 +12,32 @@ from mlflow import MlflowClient
 
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.settings import Settings
-from mlflow_shapalign.tracking.compat.internals import autologgers_muted
-from mlflow_shapalign.tracking.compat.transport import best_effort, explained
-from mlflow_shapalign.tracking.registry.uris import Target, resolve, run_named_by
-from mlflow_shapalign.tracking.storage import artifacts, paths, run_metrics, tags
-from mlflow_shapalign.tracking.storage.paths import Place
-from mlflow_shapalign.tracking.storage.tags import Tagged
+from mlflow_shapalign.tracking.compat.transport import best_effort, wrap_store_errors
+from mlflow_shapalign.tracking.lookup import paths
+from mlflow_shapalign.tracking.lookup.paths import RunFolder
+from mlflow_shapalign.tracking.lookup.uris import ModelRef, resolve, run_named_by
+from mlflow_shapalign.tracking.storage import artifacts, run_metrics, tags
+from mlflow_shapalign.tracking.storage.tags import TagHolder
 
 
 def log_analysis(analysis: Analysis, model_uri: str | None = None) -> str:
     """Store an analysis with a logged model, replacing that model's earlier one.
 
-    Without `model_uri` it goes to the active run, or to a new run, and belongs to no model.
-    Returns a URI that `load_analysis` reads.
+    Parameters
+    ----------
+    analysis : Analysis
+        The result of `analyze`.
+    model_uri : str, optional
+        A run id, or a `runs:/` or `models:/` URI. Without it, the analysis goes to the active run,
+        or to a new one, and belongs to no model.
 
+    Returns
+    -------
+    str
+        The URI of the stored `analysis.json`, which `load_analysis` reads.
+
+    Examples
+    --------
     >>> log_analysis(analyze(model, X_test, y_test), "models:/churn@champion")  # doctest: +SKIP
     """
     if not isinstance(analysis, Analysis):
@@ -36,155 +47,165 @@ def log_analysis(analysis: Analysis, model_uri: str | None = None) -> str:
     if model_uri is not None:
         return write(resolve(model_uri, MlflowClient()), analysis).uri
     active = mlflow.active_run()
-    with explained("start a run"), nullcontext(active) if active else mlflow.start_run() as run:
-        # Only its content tells it from another model's analysis in the same run.
+    with (
+        wrap_store_errors("start a run"),
+        nullcontext(active) if active else mlflow.start_run() as run,
+    ):
+        # With no model id, a hash of the content keeps several analyses in one run apart.
         digest = sha256(analysis.importance.to_csv().encode()).hexdigest()[:8]
         run_id = run.info.run_id
-        return write(Target(f"runs:/{run_id}", f"analysis-{digest}", run_id=run_id), analysis).uri
+        return write(ModelRef(f"runs:/{run_id}", f"analysis-{digest}", run_id=run_id), analysis).uri
 
 
 def load_analysis(uri: str | os.PathLike[str]) -> Analysis:
-    """Read the analysis of a run, a logged model, a version or an alias, or an `analysis.json`.
+    """Read a stored analysis. No model is loaded, and no code runs.
 
+    Parameters
+    ----------
+    uri : str or path
+        A run id, the `runs:/` or `models:/` URI of a model, a version or an alias, or the path or
+        URI of an `analysis.json`.
+
+    Returns
+    -------
+    Analysis
+
+    Examples
+    --------
     >>> load_analysis("models:/churn@champion").recommendation.perturbation  # doctest: +SKIP
     'interventional'
     """
     name = os.fspath(uri)
-    with explained(f"read the analysis of {name!r}"):
+    with wrap_store_errors(f"read the analysis of {name!r}"):
         if isinstance(uri, os.PathLike) or (name.endswith(".json") and ":/" not in name[2:]):
             return artifacts.read(Path(name), name)
         client = MlflowClient()
-        return artifacts.fetch(client, Place.parse(name) or _place_behind(name, client))
+        return artifacts.fetch(client, RunFolder.parse(name) or _folder_named_by(name, client))
 
 
-def analyze_unseen(
-    model: Any, X: Any, y: Any, settings: Settings, background: Any, sample_weight: Any = None
-) -> Analysis:
-    """Analyse a model out of sight of MLflow's autologgers."""
-    # Reading an analysis should not cost the import of numba.
-    from mlflow_shapalign.analysis.analyze import analyze
-
-    with autologgers_muted():
-        return analyze(
-            model, X, y, background=background, sample_weight=sample_weight, **dict(settings)
-        )
-
-
-def write(target: Target, analysis: Analysis) -> Place:
+def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
     """Store an analysis: files, then metrics, then the tags that say it is complete."""
     client = MlflowClient()
-    with explained(f"store the analysis of {target.uri}"), artifacts.staged(analysis) as stage:
-        model = _logged_model(target, client)
-        holders = _holders(target, model, client)
-        run = _run_for(target, model, holders, client)
-        with paths.claim(client, run, target.key, target.name) as place:
-            if place.is_first:
-                holders.append(Tagged.run(client, run))
-            for holder in holders:
-                holder.write(tags.UNFINISHED)
-            artifacts.upload(client, run, stage, place)
-            run_metrics.log_metrics(client, run, analysis, place, target.model_id)
+    with wrap_store_errors(f"store the analysis of {ref.uri}"), artifacts.staged(analysis) as stage:
+        model = _logged_model(ref, client)
+        holders = _holders(ref, model, client)
+        run = _run_for(ref, model, holders, client)
+        folder = paths.assign_folder(client, run, ref.key, ref.name)
+        if describes_run := folder.is_root or paths.main_model_key(run) == ref.key:
+            holders.append(TagHolder.run(client, run))
         for holder in holders:
-            holder.write(_complete(analysis, place))
-    return place
+            holder.write(tags.UNFINISHED)
+        artifacts.upload(client, run, stage, folder)
+        # The run's first model may have failed midway, or another thread may still be writing it.
+        if not describes_run and not locate((run := client.get_run(folder.run_id)).data.tags):
+            describes_run = True
+            holders.append(TagHolder.run(client, run))
+        if describes_run:
+            artifacts.upload_summary(client, folder.run_id, stage)
+        run_metrics.log_metrics(
+            client, run, analysis, folder, ref.model_id, describes_run=describes_run
+        )
+        for holder in holders:
+            holder.write(_complete(analysis, folder))
+    return folder
 
 
-def share(target: Target, twin: Target, analysis: Analysis) -> None:
+def share(ref: ModelRef, twin: ModelRef, analysis: Analysis) -> None:
     """Give a model the stored analysis of an identical one."""
     client = MlflowClient()
-    place = _complete_place(twin.uri, status_of(twin, client))
-    if target.model_id:
-        run_metrics.log_summary(client, analysis, place, target.model_id)
-    for holder in _holders(target, _logged_model(target, client), client):
-        holder.write(_complete(analysis, place))
+    folder = _complete_folder(twin.uri, status_of(twin, client))
+    if ref.model_id:
+        run_metrics.log_summary(client, analysis, folder, ref.model_id)
+    for holder in _holders(ref, _logged_model(ref, client), client):
+        holder.write(_complete(analysis, folder))
 
 
-def mark(target: Target, outcome: Mapping[str, str]) -> None:
-    """Tag a model as skipped or failed. Whole results of an earlier analysis stay `complete`."""
+def mark(ref: ModelRef, outcome: Mapping[str, str]) -> None:
+    """Tag a model as skipped or failed, unless it has a complete analysis already."""
     client = MlflowClient()
-    holders = _holders(target, _logged_model(target, client), client)
-    if target.run_id and paths.may_tag_run(run := client.get_run(target.run_id), target.key):
-        holders.append(Tagged.run(client, run))
+    holders = _holders(ref, _logged_model(ref, client), client)
+    if ref.run_id and paths.may_tag_run(run := client.get_run(ref.run_id), ref.key):
+        holders.append(TagHolder.run(client, run))
     for holder in holders:
         if not holder.is_complete:
             holder.write(outcome)
 
 
 @contextmanager
-def faults_tagged(target: Target) -> Iterator[None]:
-    """Say on the model why the work in this block ended, if the store still listens."""
+def tag_failure(ref: ModelRef) -> Iterator[None]:
+    """If the block raises, record the reason in the model's tags, and raise again."""
     try:
         yield
     except BaseException as error:
-        with best_effort():
-            mark(target, tags.of_error(error))
+        with best_effort(f"tag the model {ref.name!r} as failed"):
+            mark(ref, tags.of_error(error))
         raise
 
 
-def status_of(target: Target, client: MlflowClient) -> dict[str, str]:
+def status_of(ref: ModelRef, client: MlflowClient) -> dict[str, str]:
     """A model's status tags. Empty if it was never analysed."""
-    if model := _logged_model(target, client):
-        return tags.own(model.tags)
-    if found := [version.tags for version in tags.versions_of(target, client) if version.tags]:
+    if model := _logged_model(ref, client):
+        return tags.status_tags(model.tags)
+    if found := [version.tags for version in tags.versions_of(ref, client) if version.tags]:
         return found[0]
-    if not target.run_id:
+    if not ref.run_id:
         return {}
-    run = client.get_run(target.run_id)
-    place = paths.place_of(run, target.key)
-    if place and not place.is_first:
-        # It has no tags of its own, but `analysis.json` is the last file to be written.
-        return {tags.ANALYSIS: place.uri, tags.STATUS: "complete"}
-    return tags.own(run.data.tags) if paths.may_tag_run(run, target.key) else {}
+    run = client.get_run(ref.run_id)
+    folder = paths.folder_of(run, ref.key)
+    if folder and not folder.is_root:
+        # An MLflow 2 model has no tags. Its `analysis.json` exists only if every file was written.
+        return {tags.ANALYSIS: folder.uri, tags.STATUS: "complete"}
+    return tags.status_tags(run.data.tags) if paths.may_tag_run(run, ref.key) else {}
 
 
-def locate(status: Mapping[str, str]) -> Place | None:
+def locate(status: Mapping[str, str]) -> RunFolder | None:
     """Where the analysis with these status tags is, if it is complete."""
     complete = status.get(tags.STATUS) == "complete"
-    return Place.parse(status.get(tags.ANALYSIS, "")) if complete else None
+    return RunFolder.parse(status.get(tags.ANALYSIS, "")) if complete else None
 
 
-def _place_behind(uri: str, client: MlflowClient) -> Place:
+def _folder_named_by(uri: str, client: MlflowClient) -> RunFolder:
     run_id = run_named_by(uri)
-    status = tags.own(client.get_run(run_id).data.tags) if run_id else {}
-    return _complete_place(uri, status or status_of(resolve(uri, client), client))
+    status = tags.status_tags(client.get_run(run_id).data.tags) if run_id else {}
+    return _complete_folder(uri, status or status_of(resolve(uri, client), client))
 
 
-def _complete_place(uri: str, status: Mapping[str, str]) -> Place:
-    if place := locate(status):
-        return place
+def _complete_folder(uri: str, status: Mapping[str, str]) -> RunFolder:
+    if folder := locate(status):
+        return folder
     if tags.REASON in status:
         raise ShapAlignError(
             f"{uri} has no analysis: its status is {status.get(tags.STATUS)}. {status[tags.REASON]}"
         )
     raise ShapAlignError(
-        f"{uri} has no analysis. Make one with: shapalign analyze {uri} --data FILE --target COLUMN"
+        f"{uri} has no analysis. Make one with: shapalign analyze {uri} --data FILE --ref COLUMN"
     )
 
 
-def _complete(analysis: Analysis, place: Place) -> dict[str, str]:
+def _complete(analysis: Analysis, folder: RunFolder) -> dict[str, str]:
     return {
         tags.PERTURBATION: analysis.recommendation.perturbation,
         tags.VERDICT: analysis.recommendation.verdict,
-        tags.ANALYSIS: place.uri,
+        tags.ANALYSIS: folder.uri,
         tags.STATUS: "complete",
     }
 
 
-def _logged_model(target: Target, client: MlflowClient) -> Any:
-    return client.get_logged_model(target.model_id) if target.model_id else None
+def _logged_model(ref: ModelRef, client: MlflowClient) -> Any:
+    return client.get_logged_model(ref.model_id) if ref.model_id else None
 
 
-def _holders(target: Target, model: Any, client: MlflowClient) -> list[Tagged]:
-    return ([Tagged.model(client, model)] if model else []) + tags.versions_of(target, client)
+def _holders(ref: ModelRef, model: Any, client: MlflowClient) -> list[TagHolder]:
+    return ([TagHolder.model(client, model)] if model else []) + tags.versions_of(ref, client)
 
 
-def _run_for(target: Target, model: Any, holders: list[Tagged], client: MlflowClient) -> Any:
+def _run_for(ref: ModelRef, model: Any, holders: list[TagHolder], client: MlflowClient) -> Any:
     """The model's run. Metrics and files need one, so a model without gets a finished run."""
-    earlier = [place.run_id for holder in holders if (place := locate(holder.tags))]
-    for run_id in filter(None, [target.run_id, *earlier]):
+    earlier = [folder.run_id for holder in holders if (folder := locate(holder.tags))]
+    for run_id in filter(None, [ref.run_id, *earlier]):
         if (run := client.get_run(run_id)).info.lifecycle_stage == "active":
             return run
     experiment_id = model.experiment_id if model else "0"
-    run = client.create_run(experiment_id, run_name=f"shapalign-{target.name}"[:250])
+    run = client.create_run(experiment_id, run_name=f"shapalign-{ref.name}"[:250])
     client.set_terminated(run.info.run_id)
     return run

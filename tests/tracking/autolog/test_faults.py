@@ -15,12 +15,14 @@ from urllib3.util import Retry
 
 import mlflow_shapalign as shapalign
 from mlflow_shapalign import ShapAlignError, load_analysis, log_analysis
+from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.settings import Settings
+from mlflow_shapalign.tracking.analyze import analyze_without_autolog
 from mlflow_shapalign.tracking.autolog.session import Session
 from mlflow_shapalign.tracking.compat import internals, transport
-from mlflow_shapalign.tracking.registry.uris import resolve
+from mlflow_shapalign.tracking.lookup.uris import resolve
 from mlflow_shapalign.tracking.storage import artifacts, run_metrics
-from mlflow_shapalign.tracking.storage.store import analyze_unseen, faults_tagged
+from mlflow_shapalign.tracking.storage.store import tag_failure
 from tests.tracking.cases import (
     QUICK,
     X,
@@ -39,7 +41,7 @@ from tests.tracking.cases import (
 from tests.tracking.fixtures import tracking_to
 from tests.tracking.proxy import proxy_to
 
-ANALYZE = "mlflow_shapalign.analysis.analyze.analyze"
+ANALYZE = "mlflow_shapalign.analysis.analyze.analyze_dataset"
 
 
 def raising(error):
@@ -74,8 +76,8 @@ def test_a_hold_out_that_does_not_fit_is_named_in_the_tag(store):
 
 def test_a_second_analysis_that_fails_early_keeps_the_first(hook):
     info = log()
-    with pytest.raises(ShapAlignError), faults_tagged(resolve(info.model_uri, hook)):
-        analyze_unseen(relying_on("a"), X[["a"]], y, Settings(), None)
+    with pytest.raises(ShapAlignError), tag_failure(resolve(info.model_uri, hook)):
+        analyze_without_autolog(relying_on("a"), Dataset.of(X[["a"]], y), Settings())
     assert leader(info.model_uri) == "a"
 
 
@@ -135,7 +137,7 @@ def test_ctrl_c_stops_the_script_and_leaves_the_model_logged(hook, monkeypatch, 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_running_again_mends_the_run_of_a_killed_process(hook, analyses):
     def killed_midway():
-        run_metrics.log_metrics = lambda *args: signal.raise_signal(signal.SIGKILL)
+        run_metrics.log_metrics = lambda *args, **kwargs: signal.raise_signal(signal.SIGKILL)
         log_into(run.info.run_id, "a")
 
     with mlflow.start_run() as run:
@@ -147,7 +149,9 @@ def test_running_again_mends_the_run_of_a_killed_process(hook, analyses):
             load_analysis(run.info.run_id)
         info = log(relying_on("b"))
     assert leader(run.info.run_id) == "b"
-    assert run_tags(info)["shapalign_analysis"].endswith("/shapalign/analysis.json")
+    assert run_tags(info)["shapalign_analysis"] == model_tags(info)["shapalign_analysis"]
+    assert resolve(run.info.run_id, hook).model_id == info.model_id
+    assert "shapalign_summary.png" in files_of(run.info.run_id)
     assert "shapalign_reason" not in run_tags(info)
 
 
@@ -206,7 +210,7 @@ def test_a_server_that_fails_at_any_point_never_leaves_complete_over_a_part(prox
 
 
 def test_a_server_that_never_answers_is_given_up(proxy, monkeypatch, warned):
-    for caps in (transport.BRIEF, transport.ONE_TRY):
+    for caps in (transport.FEW_RETRIES, transport.NO_RETRIES):
         monkeypatch.setitem(caps, "MLFLOW_HTTP_REQUEST_TIMEOUT", 0.2)
     fail_after_logging(proxy, monkeypatch, "silent", 0)
     info = log()
@@ -222,7 +226,7 @@ def test_a_passing_fault_is_retried(proxy):
     assert not faults
 
 
-def test_fetching_a_model_has_as_little_patience(proxy):
+def test_fetching_a_model_has_as_few_retries(proxy):
     proxy.fault = lambda path: 500 if "MLmodel" in path and next(seen) else None
     seen = count()
     info = log_pyfunc(lambda model_input: model_input["a"])
@@ -231,7 +235,7 @@ def test_fetching_a_model_has_as_little_patience(proxy):
 
 def test_the_users_own_calls_keep_their_retries(proxy, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "6")
-    with transport.patience(transport.BRIEF), ThreadPoolExecutor(1) as other_thread:
+    with transport.retry_limits(transport.FEW_RETRIES), ThreadPoolExecutor(1) as other_thread:
         assert other_thread.submit(MLFLOW_HTTP_REQUEST_MAX_RETRIES.get).result() == 6
     with mlflow.start_run():
         log()
@@ -240,7 +244,9 @@ def test_the_users_own_calls_keep_their_retries(proxy, monkeypatch):
     assert len(proxy.refused) == 6
 
 
-PRIVATE_NAMES = [name for name in vars(internals).values() if isinstance(name, internals.Name)]
+PRIVATE_NAMES = [
+    name for name in vars(internals).values() if isinstance(name, internals.MlflowName)
+]
 
 
 @pytest.mark.parametrize("name", PRIVATE_NAMES, ids=lambda name: name.attribute)

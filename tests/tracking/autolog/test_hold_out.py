@@ -3,6 +3,9 @@ from copy import deepcopy
 import mlflow
 import polars
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
 
 import mlflow_shapalign as shapalign
 from mlflow_shapalign import ShapAlignError, load_analysis
@@ -13,6 +16,7 @@ from tests.tracking.cases import (
     leader,
     log,
     log_input,
+    log_sklearn,
     reason,
     relying_on,
     run_tags,
@@ -55,6 +59,17 @@ def test_other_kinds_of_dataset_serve_too(kind):
     with mlflow.start_run():
         mlflow.log_input(dataset, "test")
         assert load_analysis(log().model_uri).scope.rows_scored == len(X)
+
+
+@pytest.mark.skipif(not hasattr(mlflow.data, "from_polars"), reason="needs Polars datasets")
+def test_a_logged_polars_hold_out_reaches_a_pipeline_written_for_polars():
+    rows = polars.from_pandas(LABELLED)
+    double = FunctionTransformer(lambda table: table.with_columns(polars.col("a") * 2))
+    model = make_pipeline(double, DecisionTreeRegressor(max_depth=3)).fit(rows.drop("label"), y)
+    with mlflow.start_run():
+        mlflow.log_input(mlflow.data.from_polars(rows), "train")
+        mlflow.log_input(mlflow.data.from_polars(rows, targets="label"), "test")
+        assert leader(log_sklearn(model).model_uri) == "a"
 
 
 def test_a_model_refitted_before_the_hold_out_comes_is_analysed_as_logged():

@@ -18,7 +18,7 @@ import pytest
 
 import mlflow_shapalign as shapalign
 from mlflow_shapalign import ShapAlignError, load_analysis
-from mlflow_shapalign.tracking.storage import paths
+from mlflow_shapalign.tracking.lookup import paths
 from tests.tracking.cases import (
     LABELLED,
     QUICK,
@@ -38,7 +38,7 @@ from tests.tracking.cases import (
 TAGS = ("shapalign_status", "shapalign_verdict", "shapalign_perturbation")
 
 
-def test_a_logged_model_gets_tags_metrics_and_files(hook, drawing):
+def test_a_logged_model_gets_tags_metrics_and_files(hook):
     with mlflow.start_run():
         info = log(registered_model_name="churn")
     analysis, run = load_analysis(info.run_id), hook.get_run(info.run_id)
@@ -117,14 +117,14 @@ def test_a_model_without_a_run_is_analysed_and_no_run_becomes_active(hook):
     assert mlflow.search_runs().status.tolist() == ["FINISHED"]
 
 
-def _claim_together(monkeypatch, barrier):
-    claim = paths.claim
+def _write_together(monkeypatch, barrier):
+    assign_folder = paths.assign_folder
 
     def together(*args):
         barrier.wait(120)
-        return claim(*args)
+        return assign_folder(*args)
 
-    monkeypatch.setattr(paths, "claim", together)
+    monkeypatch.setattr(paths, "assign_folder", together)
 
 
 def _assert_each_has_its_own(run_id, features):
@@ -134,8 +134,8 @@ def _assert_each_has_its_own(run_id, features):
     assert leader(run_id) in features
 
 
-def test_threads_that_log_to_one_run_each_get_their_own_place(hook, monkeypatch):
-    _claim_together(monkeypatch, Barrier(3))
+def test_threads_that_log_to_one_run_each_get_their_own_folder(hook, monkeypatch):
+    _write_together(monkeypatch, Barrier(3))
     with mlflow.start_run() as run, ThreadPoolExecutor(3) as pool:
         list(pool.map(log_into, [run.info.run_id] * 3, "abc"))
     _assert_each_has_its_own(run.info.run_id, "abc")
@@ -143,9 +143,9 @@ def test_threads_that_log_to_one_run_each_get_their_own_place(hook, monkeypatch)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_forked_workers_that_log_to_one_run_each_get_their_own_place(hook, monkeypatch, analyses):
+def test_forked_workers_that_log_to_one_run_each_get_their_own_folder(hook, monkeypatch, analyses):
     fork = multiprocessing.get_context("fork")
-    _claim_together(monkeypatch, fork.Barrier(2))
+    _write_together(monkeypatch, fork.Barrier(2))
     with mlflow.start_run() as run:
         workers = [fork.Process(target=log_into, args=(run.info.run_id, name)) for name in "ab"]
         for worker in workers:
@@ -210,7 +210,7 @@ def test_keywords_win_over_settings_from_the_environment(store, monkeypatch):
     assert (settings["top_k"], settings["n_repeats"]) == (1, 2)
 
 
-def test_the_script_finds_everything_as_it_left_it(store, drawing):
+def test_the_script_finds_everything_as_it_left_it(store):
     def state():
         root, run = logging.getLogger(), store.get_run(mlflow.active_run().info.run_id)
         return (

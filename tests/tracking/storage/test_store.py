@@ -71,7 +71,7 @@ def test_analysing_a_model_again_replaces_its_results(store):
     assert "shapalign_reason" not in run_tags(info)
 
 
-def test_analysing_again_leaves_no_picture_of_the_earlier_groups(store, drawing):
+def test_analysing_again_leaves_no_picture_of_the_earlier_groups(store):
     with mlflow.start_run():
         info = log()
         mlflow.log_text("a,b", "shapalign/mine.csv")

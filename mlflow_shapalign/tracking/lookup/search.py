@@ -17,8 +17,8 @@ _MLFLOW_2_MODELS = "mlflow.log-model.history"
 
 def versions_named(name: str, client: MlflowClient) -> list[Any]:
     """Every version of a registered model, oldest first."""
-    client.get_registered_model(name)  # a search would take an unknown name for an empty model
-    # MLflow's filters have no escapes, so a name with both quotes is looked for among all.
+    client.get_registered_model(name)  # raises for an unknown name, which a search would not
+    # MLflow's filters cannot escape quotes. For a name with both kinds, list every version.
     quote = next((mark for mark in "'\"" if mark not in name and "\\" not in name), None)
     search = partial(client.search_model_versions, quote and f"name = {quote}{name}{quote}")
     found = {int(one.version): one for one in paged(search) if one.name == name}

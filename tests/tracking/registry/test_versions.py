@@ -12,8 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from mlflow_shapalign import ShapAlignError, analyze, compare_versions, log_analysis
 from mlflow_shapalign.results.comparison import Comparison
-from mlflow_shapalign.tracking.loading import reanalysis
-from mlflow_shapalign.tracking.registry import search
+from mlflow_shapalign.tracking.lookup import search
 from mlflow_shapalign.tracking.registry.versions import compare_new_version
 from tests.cli.cases import QUICK, TRAIN, X, Y, as_json, booster, data_options, log, shapalign
 from tests.tracking.fixtures import tracking_to
@@ -48,7 +47,7 @@ def _own_folder(world, tmp_path, monkeypatch):
 
 
 def test_every_way_to_name_a_model_compares_alike_and_loads_none(world, monkeypatch):
-    monkeypatch.delattr(reanalysis, "load_model")
+    monkeypatch.delattr("mlflow_shapalign.tracking.analyze.load_model")
     first = world.logged[1]
     names = [
         f"models:/{NAME}@champion",
@@ -101,7 +100,7 @@ def test_an_alias_can_be_the_baseline_and_only_the_new_version_is_tagged(
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [({"top_k": 3}, "Give eval_data too"), ({"eval_data": X}, r"must be \(X, y\)")],
+    [({"top_k": 3}, "Give eval_data too"), ({"eval_data": X}, r"must be a pair \(X, y\)")],
 )
 def test_misplaced_arguments_are_refused(arguments, cause):
     with pytest.raises(ShapAlignError, match=cause):

@@ -6,7 +6,7 @@ import mlflow
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from mlflow_shapalign.tracking.registry import search
+from mlflow_shapalign.tracking.lookup import search
 from mlflow_shapalign.tracking.storage import run_metrics
 from tests.cli.cases import X, Y, as_json, booster, data_options, log, shapalign
 from tests.tracking.fixtures import tracking_to
@@ -23,10 +23,10 @@ def test_backfill_goes_on_past_a_failure_and_resumes_after_an_interruption(store
     command = ["backfill", "--model", "progress", *data_options(tmp_path)]
     log_metrics = run_metrics.log_metrics
 
-    def interrupt_version_3(*arguments):
+    def interrupt_version_3(*arguments, **keywords):
         if logged[1].model_id in arguments:
             raise KeyboardInterrupt
-        log_metrics(*arguments)
+        log_metrics(*arguments, **keywords)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run_metrics, "log_metrics", interrupt_version_3)

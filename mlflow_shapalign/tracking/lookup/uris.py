@@ -1,17 +1,22 @@
-"""From the many ways to name a logged model to one `Target`."""
+"""From the many ways to name a logged model to one `ModelRef`."""
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
+from uuid import uuid4
 
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.errors import ShapAlignError, listed
-from mlflow_shapalign.tracking.compat.transport import explained
-from mlflow_shapalign.tracking.registry.search import paged
-from mlflow_shapalign.tracking.storage.paths import first_key
+from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
+from mlflow_shapalign.tracking.lookup.paths import main_model_key
+from mlflow_shapalign.tracking.lookup.search import paged
+
+logger = logging.getLogger("mlflow.shapalign")
 
 _MODEL_ID = re.compile(r"\bm-[0-9a-f]{32}\b")
 _RUN = re.compile(r"(?:runs:/+(?P<id>[^/]+)(?:/+(?P<name>.*?))?|(?P<bare>[0-9a-f]{32}))/*")
@@ -19,7 +24,7 @@ _MODEL = re.compile(r"models:/+(?P<name>[^/]+?)(?:/(?P<version>[^/]+)|@(?P<alias
 
 
 @dataclass(frozen=True)
-class Target:
+class ModelRef:
     """The model that an analysis belongs to. One that MLflow 2 logged has no `model_id`."""
 
     uri: str  # what MLflow loads it by; an alias is pinned to its version
@@ -31,16 +36,16 @@ class Target:
 
     @property
     def key(self) -> str:
-        """Tells it from the other models of its run."""
+        """An id that is unique among the models of its run."""
         return self.model_id or sha256(self.name.encode()).hexdigest()[:32]
 
 
-def resolve(uri: str, client: MlflowClient) -> Target:
+def resolve(uri: str, client: MlflowClient) -> ModelRef:
     """Find the model behind a run id, or a `runs:/` or `models:/` URI.
 
     A run stands for its first analysed model, or else for its first model.
     """
-    with explained(f"find {uri!r}"):
+    with wrap_store_errors(f"find {uri!r}"):
         if run_id := run_named_by(uri):
             return _first_of_run(run_id, client)
         if run := _RUN.fullmatch(uri):
@@ -65,15 +70,15 @@ def run_named_by(uri: str) -> str | None:
     return (run["id"] or run["bare"]) if run and not run["name"] else None
 
 
-def of_logged_model(model: Any) -> Target:
-    """The target for one of MLflow's `LoggedModel` entities."""
-    return Target(
+def of_logged_model(model: Any) -> ModelRef:
+    """The reference to one of MLflow's `LoggedModel` entities."""
+    return ModelRef(
         f"models:/{model.model_id}", model.name, model.model_id, model.source_run_id or None
     )
 
 
-def of_version(version: Any, client: MlflowClient) -> Target:
-    """The target for one of MLflow's `ModelVersion` entities."""
+def of_version(version: Any, client: MlflowClient) -> ModelRef:
+    """The reference to one of MLflow's `ModelVersion` entities."""
     source = version.source or ""
     # Most stores leave `version.model_id` empty, but the id is in the source, URI or location.
     if found := _MODEL_ID.search(version.model_id or source):
@@ -81,13 +86,25 @@ def of_version(version: Any, client: MlflowClient) -> Target:
     elif _RUN.fullmatch(source) or _MODEL.fullmatch(source):
         model = resolve(source, client)
     else:
-        model = Target(source, source.rpartition("/artifacts/")[2], run_id=version.run_id or None)
+        model = ModelRef(source, source.rpartition("/artifacts/")[2], run_id=version.run_id or None)
     return replace(
         model,
         uri=f"models:/{version.name}/{version.version}",
         registered_name=version.name,
         version=str(version.version),
     )
+
+
+def of_pyfunc(pyfunc: Any, run_id: str, client: MlflowClient) -> ModelRef:
+    """The reference to a loaded model whose results go to this run."""
+    metadata = getattr(pyfunc, "metadata", None)
+    if model_id := getattr(metadata, "model_id", None):
+        try:
+            return replace(of_logged_model(client.get_logged_model(model_id)), run_id=run_id)
+        except MlflowException:  # its files may come from another store
+            logger.debug("Found no logged model %s.", model_id, exc_info=True)
+    identity = getattr(metadata, "model_uuid", None) or uuid4().hex
+    return ModelRef(f"runs:/{run_id}", f"model-{identity[-8:]}", run_id=run_id)
 
 
 def _version(name: str, version: str, client: MlflowClient) -> Any:
@@ -103,21 +120,21 @@ def _version(name: str, version: str, client: MlflowClient) -> Any:
     return max(fitting, key=lambda one: int(one.version))
 
 
-def _first_of_run(run_id: str, client: MlflowClient) -> Target:
+def _first_of_run(run_id: str, client: MlflowClient) -> ModelRef:
     run = client.get_run(run_id)
-    if _MODEL_ID.fullmatch(key := first_key(run) or ""):
+    if _MODEL_ID.fullmatch(key := main_model_key(run) or ""):
         return replace(of_logged_model(client.get_logged_model(key)), run_id=run_id)
     if models := _models_of(run, client):
         return of_logged_model(min(models, key=lambda model: model.creation_timestamp))
-    return Target(f"runs:/{run_id}/model", "model", run_id=run_id)
+    return ModelRef(f"runs:/{run_id}/model", "model", run_id=run_id)
 
 
-def _named_in_run(run_id: str, name: str, client: MlflowClient) -> Target:
+def _named_in_run(run_id: str, name: str, client: MlflowClient) -> ModelRef:
     models = _models_of(client.get_run(run_id), client)
     if namesakes := [model for model in models if model.name == name]:
         return of_logged_model(max(namesakes, key=lambda model: model.creation_timestamp))
     if any(file.path == f"{name}/MLmodel" for file in client.list_artifacts(run_id, name)):
-        return Target(f"runs:/{run_id}/{name}", name, run_id=run_id)
+        return ModelRef(f"runs:/{run_id}/{name}", name, run_id=run_id)
     known = listed(sorted({model.name for model in models})) or "none"
     raise ShapAlignError(f"The run {run_id} has no model named {name!r}. Its models: {known}.")
 

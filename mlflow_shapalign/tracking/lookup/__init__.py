@@ -1,0 +1,1 @@
+"""Finding logged models, and the run folders that hold their results."""
