@@ -37,6 +37,8 @@ class SettingsKeywords(TypedDict, total=False):
     metric: str | Callable[..., float] | None
     groups: Mapping[str, Sequence[str]] | str | os.PathLike[str] | None
     fixed: Sequence[str]
+    offset: str | None
+    cluster: str | None
     time_limit: float | None
     n_jobs: int | None
     random_state: int
@@ -69,6 +71,12 @@ class Settings(BaseModel):
         None, description="Feature groups, as a YAML or JSON file. The rest are automatic."
     )
     fixed: tuple[str, ...] = Field((), description="Features that keep each row's own value.")
+    offset: str | None = Field(
+        None, description="The column of X that was added to the margin in training."
+    )
+    cluster: str | None = Field(
+        None, description="The column of X that says which rows go together. Default: detected."
+    )
     time_limit: float | None = Field(60.0, gt=0, description="Seconds that an analysis may take.")
     n_jobs: int | None = Field(None, description="Threads or workers. Default: all.")
     random_state: int = Field(0, ge=0, description="Seed of every sample and shuffle.")
@@ -83,6 +91,11 @@ class Settings(BaseModel):
         if self.sample_sizes and self.max_rows == _MAX_ROWS:
             return max(_MAX_ROWS, self.sample_sizes[-1])
         return self.max_rows
+
+    @property
+    def side_columns(self) -> list[str]:
+        """The columns of X that settings name, and that need not be inputs of the model."""
+        return list(dict.fromkeys(name for name in (self.offset, self.cluster) if name is not None))
 
     @classmethod
     def of(cls, **values: Any) -> Self:

@@ -48,8 +48,7 @@ class Problem:
         """The positions in `resampling.order` of the rows that have a label."""
         if self.labels is None:
             return np.empty(0, int)
-        labelled = ~np.isnan(self.labels.values).any(axis=1)
-        return np.flatnonzero(labelled[self.resampling.order])
+        return np.flatnonzero(~np.isnan(self.labels.values[self.resampling.order]).any(axis=1))
 
 
 def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:

@@ -66,6 +66,14 @@ class Check(Result):
     detail: str
 
 
+class Alert(Result):
+    """A finding that should stop a reviewer."""
+
+    kind: str  # such as "leak" or "no_skill"
+    features: list[str]  # those that it is about, if any
+    text: str
+
+
 class Scope(Result):
     """What exactly was computed."""
 
@@ -108,7 +116,8 @@ class Analysis(Result):
     group_agreement: Agreement
     scope: Scope
     checks: list[Check]
-    findings: list[str]
+    alerts: list[Alert] = Field(default_factory=list)  # format 1 did not look for any
+    findings: list[str]  # sentences for a reviewer, the alerts first
     groups: dict[str, list[str]]  # every feature is in one group, if only of itself
     importance: Annotated[pd.DataFrame, table_with(*_ranked(*METHODS), "group"), AS_JSON]
     # Here the two SHAP settings are sums over members, and `group_shapley` has groups as players.

@@ -52,7 +52,7 @@ def _histograms(
     outputs: tuple[str, ...],
     sample: FeatureSample,
 ) -> pd.DataFrame:
-    """Bin the leading players' values (rows, players, outputs). `sample` has the same first rows."""
+    """Bin the leading players' values (rows, players, outputs). `sample` has the same rows."""
     rows = min(len(values), len(sample.values))
     leading = leading[:_PLAYERS]
     shown = values[:rows, pd.Index(players.names).get_indexer(leading), :_OUTPUTS]

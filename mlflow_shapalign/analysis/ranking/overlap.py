@@ -25,7 +25,7 @@ class Ranking:
 
     @classmethod
     def of(cls, importance: Floats) -> Self:
-        # Most players of a wide table are unused. Ranking one column of zeros for them all is faster.
+        # Most players of a wide table are unused. One column of zeros is ranked for them all.
         used = np.count_nonzero(np.atleast_2d(importance), axis=0) > 0
         left_out = np.count_nonzero(~used) - 1
         if left_out < len(used) // 2:

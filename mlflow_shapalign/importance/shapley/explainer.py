@@ -38,7 +38,7 @@ class Explainer:
     def __init__(self, problem: Problem, players: Players, background: Table | None) -> None:
         self._compiled, self._settings = problem.compiled, problem.settings
         self._players, self._background = players, background
-        # The most by which base value plus SHAP values missed the model's output, on the first rows.
+        # How far base value plus SHAP values are from the model's output, on the first rows.
         self.output_gap = 0.0
         parts = []
         if background:
