@@ -119,3 +119,10 @@ class Table:
 
     def dense(self) -> NDArray[Any]:
         return self.data.toarray() if self.is_sparse else np.asarray(self.data)
+
+
+def to_polars(frame: pd.DataFrame) -> Any:
+    """Only for users who gave a Polars table: the package is optional."""
+    import polars
+
+    return polars.from_pandas(frame)

@@ -56,10 +56,10 @@ def row_patterns(rows: Floats, size: int, levels: int, chunks: int) -> RowPatter
 class Edge(NamedTuple):
     """One of the two ways down from a split on the current path."""
 
-    depth: int  # of that split
+    depth: np.int64  # of that split
     path_slot: Any
     is_left: bool
-    all_fail: bool  # every row fails here, whichever way it goes
+    all_fail: bool | np.bool_  # every row fails here, whichever way it goes
 
 
 @inlined

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mlflow_shapalign.data import Floats, Indices
 
 LEAF = -1
-_NODE_FIELDS = ("threshold", "missing_left", "cover", "value")  # that name no node or column
+_NODE_FIELDS = ("threshold", "missing_left", "cover", "value")  # these hold no index
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Ensemble:
     The output is `offset` plus, for each tree, the `value` of the leaf that the row reaches, added
     to the outputs from the tree's `first_output` on. Averages and weights are part of `value`.
 
-    There is one split rule, over float64 columns. Readers bend their library's rule to it:
+    There is one split rule, over float64 columns. Readers convert their library's rule to it:
     NaN goes left if `missing_left`. Otherwise a numeric split sends x left if x <= `threshold`,
     and a categorical split sends x left if x >= 0 and bit int(x) of the node's set is on.
     """
@@ -76,7 +76,7 @@ def side_by_side(ensembles: Sequence[Ensemble], first_columns: Sequence[int]) ->
 
 
 def without_nodes(ensemble: Ensemble, dropped: NDArray[np.bool_]) -> Ensemble:
-    """The ensemble without these leaves, which no split leads to."""
+    """Drop these nodes, which must be leaves that no split leads to."""
     if not dropped.any():
         return ensemble
     kept, place = ~dropped, np.cumsum(~dropped) - 1
@@ -105,12 +105,12 @@ def _set_sizes(ensemble: Ensemble) -> Indices:
 
 
 def starts(sizes: Indices) -> Indices:
-    """Where each of several runs begins when they are laid end to end."""
+    """The first position of each run, when runs of these sizes are laid end to end."""
     return np.cumsum(sizes) - sizes
 
 
 def spans(first: Indices, sizes: Indices) -> Indices:
-    """The positions in all of these runs, one run after another."""
+    """`range(first[i], first[i] + sizes[i])` for every i, concatenated."""
     return np.repeat(first - starts(sizes), sizes) + np.arange(np.sum(sizes))
 
 
@@ -127,17 +127,19 @@ def category_sets(nodes: int, node: Indices, category: Indices) -> dict[str, Any
 
 
 def float32_threshold(threshold: NDArray[np.floating], *, strict: bool = False) -> Floats:
-    """The t for which `x <= t` says `float32(x) <= threshold`, or `<` if strict.
+    """The t such that `x <= t` exactly when `float32(x) <= threshold`, or `<` if strict.
 
-    Moving the thresholds once spares rounding every row.
+    Libraries round each value to float32 first. Moving the thresholds instead is cheaper.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         nearest = threshold.astype(np.float32)
         passes = nearest < threshold if strict else nearest <= threshold
         last = np.where(passes, nearest, np.nextafter(nearest, np.float32(-np.inf)))
         following = np.nextafter(last, np.float32(np.inf))
-        # Rounding turns to infinity as if there were one more float32, at 2**128.
+        # A value rounds up to infinity as if that were the float32 2**128.
         edges = np.clip(np.array([last, following], np.float64), -(2.0**128), 2.0**128)
         halfway = edges.mean(axis=0)
-        bent = np.where(halfway.astype(np.float32) == last, halfway, np.nextafter(halfway, -np.inf))
-    return np.where(last == np.inf, np.inf, bent)
+        moved = np.where(
+            halfway.astype(np.float32) == last, halfway, np.nextafter(halfway, -np.inf)
+        )
+    return np.where(last == np.inf, np.inf, moved)

@@ -9,12 +9,12 @@ from scipy.special import expit, logit
 
 from mlflow_shapalign.data import Floats
 
-# Softmax is analytic within pi of the real line, measured in differences between margins, so
-# eight Gauss-Legendre points are good to 1e-13 over a stretch of two.
+# Softmax is integrated in stretches over which no two margins move apart by more than 2.
+# Eight Gauss-Legendre points per stretch are accurate to 1e-13.
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 _STRETCH = 2.0
 _MOST_STRETCHES = 256
-_LEAST_PROBABILITY = 1e-7  # what AutoGluon raises a probability to before it calibrates
+_LEAST_PROBABILITY = 1e-7  # AutoGluon clips probabilities to this before calibrating
 
 
 class Link(Protocol):
@@ -22,9 +22,10 @@ class Link(Protocol):
         """Map (..., outputs) to the same shape."""
 
     def carry(self, values: Floats, base: Floats) -> Floats:
-        """Carry values (rows, players, outputs) along the straight line from base (rows, outputs).
+        """Rescale Shapley values (rows, players, outputs) to the link's output.
 
-        The result adds up to `link(base + values.sum(1)) - link(base)`.
+        They are multiplied by the link's mean slope on the line from `base` (rows, outputs) to
+        `base + values.sum(1)`. The result adds up to the link's change along that line.
         """
 
 
@@ -116,9 +117,9 @@ class Temperature:
 
 
 def _along_chord(link: Callable[[Floats], Floats], values: Floats, base: Floats) -> Floats:
-    """The mean slope of a function of one number along a line is the slope of its chord."""
+    """`carry` for an elementwise link, whose mean slope is its rise over the step."""
     step = values.sum(axis=1)
-    # Where the values cancel, a short chord stands in for the tangent.
+    # Where the values add up to about zero, a tiny step gives the derivative instead.
     shortest = 1e-7 * np.clip(np.abs(base), 1e-7, 1)
     step = np.where(np.abs(step) < shortest, np.copysign(shortest, step), step)
     return values * ((link(base + step) - link(base)) / step)[:, None, :]

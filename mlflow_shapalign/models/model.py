@@ -36,7 +36,7 @@ class Member:
     weight: float = 1.0
     link: Link = IDENTITY
     why_black_box: str = ""
-    # The library's own path-dependent values, where its splits have no ensemble form:
+    # The library's own path-dependent values, for splits that an `Ensemble` cannot hold:
     # (rows, features + 1, outputs), the base value last.
     own_path_dependent: Callable[[Table], Floats] | None = None
 
@@ -45,12 +45,11 @@ class Member:
 class Model:
     """A weighted sum of members. Most models have one."""
 
-    source: Any  # the user's object
-    kind: str  # its type, for people
+    kind: str  # the type of the user's object, as shown in reports
     task: Task
     members: tuple[Member, ...]
-    scale: str  # of the explained output, for people: "raw margin (log-odds)", "probability"
-    outputs: tuple[str, ...]  # one name per explained output
+    scale: str  # of the explained output, as shown: "raw margin (log-odds)", "probability"
+    outputs: tuple[str, ...]  # the name of each explained output
     # One tuple of labels per target of a classifier. A target with two classes has one output,
     # the second class; any other has one output per class.
     classes: tuple[tuple[Any, ...], ...] = ()
@@ -60,11 +59,11 @@ class Model:
     respond: Callable[[Floats], Floats] = IDENTITY
     has_probabilities: bool = True  # False: a classifier's response is a decision score
     threshold: float = 0.5  # a binary response above it means the second class
-    own_output: Predict | None = None  # where the library computes the whole output itself
+    own_output: Predict | None = None  # the library's own way to get the combined output
     one_target: bool = False  # all outputs predict the same target, as quantiles do
 
     def weighted_sum(self, terms: Iterable[Floats]) -> Floats:
-        """Add up one array per member."""
+        """Add up one array per member, each times the member's weight."""
         pairs = zip(self.members, terms, strict=True)
         return reduce(add, (term if m.weight == 1 else m.weight * term for m, term in pairs))
 

@@ -17,8 +17,9 @@ _FEW_VALUES = 100
 def probed_sources(step: Callable[[Table], Table], rows: Table, source: Indices) -> Indices:
     """The source of each output, where `source` gives that of each input column.
 
-    Sources are numbered, and for each bit of the number those that have it are shuffled, then the
-    others. An output with one source changes on one side only, which spells out that source.
+    This takes about 2 log2(sources) calls. For each bit of the sources' numbers, those with the
+    bit set are shuffled, and then the others. An output with one source changes in just one of the
+    two, which gives that bit of its source's number. An output that changes in both is mixed.
     """
     rng = np.random.default_rng(0)
     sources, group = np.unique(source, return_inverse=True)
@@ -36,8 +37,8 @@ def probed_sources(step: Callable[[Table], Table], rows: Table, source: Indices)
         moves |= with_bit | without
     number = np.minimum(number, len(sources) - 1)
 
-    # On fresh mixtures, each output must be what its source's donor row gave. There are fewer of
-    # them, which also exposes a step that looks at the other rows of its batch.
+    # Confirm on new mixed rows: each output must equal that of the row which gave its source.
+    # The batch has another size, to also catch a step that depends on the other rows.
     donors = rng.integers(len(probe), size=(len(sources), len(probe) * 3 // 4 + 1))
     mixed |= _differs(before.gather(donors[number]), step(probe.gather(donors[group])))
     found = np.where(mixed | ~moves, MIXED, sources[number])
@@ -62,7 +63,7 @@ def _varied(rows: Table, group: Indices, rng: np.random.Generator) -> Table:
 
 
 def _notable_rows(column: pd.Series) -> list[int]:
-    """One row for each distinct value; of many numbers, the ends, the commonest and a spread."""
+    """A row per distinct value. Of many numbers: a spread, the commonest, 0, -1 and a gap."""
     column = column.reset_index(drop=True)
     distinct = column.drop_duplicates()
     if len(distinct) <= _FEW_VALUES or not pd.api.types.is_numeric_dtype(column):
@@ -93,9 +94,9 @@ def _cells(table: Table) -> NDArray[np.generic]:
 def _with_constants_placed(
     found: Indices, constant: NDArray[np.bool_], rows: Table, outputs: Table, source: Indices
 ) -> Indices:
-    """An output that never moved, such as a category absent here, is placed by name or position.
+    """Find a source by name or position for the outputs that were constant in the experiment.
 
-    Its interventional values are zero under any source, but its path-dependent values are not.
+    The one-hot column of a category that these rows lack is one. Path-dependent values need it.
     """
     found = found.copy()
     if rows.is_frame and outputs.is_frame:

@@ -1,4 +1,4 @@
-"""Objects that only hand a prediction on to another model. This module imports no library."""
+"""Telling what kind of object a model is, and unwrapping it, without importing its library."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,25 +11,25 @@ _INNER_MODEL = {
 }
 
 
-def unwrap(source: Any) -> Any:
-    """The estimator inside any searches and `FrozenEstimator`s, or else `source` itself."""
-    for name in lineage(source):
-        inner = getattr(source, _INNER_MODEL[name], None) if name in _INNER_MODEL else None
-        if inner is not None and not overridden(source, name.partition(".")[0]):
+def unwrap(fitted: Any) -> Any:
+    """The estimator inside any searches and `FrozenEstimator`s, or else `fitted` itself."""
+    for name in lineage(fitted):
+        inner = getattr(fitted, _INNER_MODEL[name], None) if name in _INNER_MODEL else None
+        if inner is not None and not overridden(fitted, name.partition(".")[0]):
             return unwrap(inner)
-    return source
+    return fitted
 
 
-def lineage(source: Any) -> Iterator[str]:
-    """`package.Class` of the object's class and of its bases, which needs no import to test."""
-    return (f"{_package(kind)}.{kind.__name__}" for kind in type(source).__mro__)
+def lineage(fitted: Any) -> Iterator[str]:
+    """The object's class and then its base classes, each as `package.Class`."""
+    return (f"{_package(kind)}.{kind.__name__}" for kind in type(fitted).__mro__)
 
 
-def overridden(source: Any, *packages: str) -> str | None:
-    """A prediction method that the object has from elsewhere than these packages."""
+def overridden(fitted: Any, *packages: str) -> str | None:
+    """The name of a prediction method that was defined outside these packages, if any."""
     for method in _PREDICTION_METHODS:
-        owner = next((kind for kind in type(source).__mro__ if method in vars(kind)), None)
-        if method in getattr(source, "__dict__", ()) or (owner and _package(owner) not in packages):
+        owner = next((kind for kind in type(fitted).__mro__ if method in vars(kind)), None)
+        if method in getattr(fitted, "__dict__", ()) or (owner and _package(owner) not in packages):
             return method
     return None
 

@@ -27,8 +27,8 @@ from xgboost import XGBClassifier
 
 from mlflow_shapalign import analyze, explain, permutation_importance
 from mlflow_shapalign.errors import DataError, LimitError, UnsupportedModelError
-from mlflow_shapalign.models import members
 from mlflow_shapalign.models.read import expected_columns
+from mlflow_shapalign.models.readers import members
 from mlflow_shapalign.models.readers.lightgbm import reader as lightgbm_reader
 from tests.models.checks import assert_estimated, classes_of, matched, numeric
 
@@ -223,7 +223,7 @@ def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(mo
     assert_estimated(model, X, model.predict, "miss its own predictions")
     monkeypatch.setattr(lightgbm_reader, "read_ensemble", lambda dump: dump.header["later format"])
     assert_estimated(model, X, model.predict, "could not be read (KeyError")
-    monkeypatch.setattr(lightgbm_reader, "model_text", lambda booster: "a later format")
+    monkeypatch.setattr(lightgbm_reader.Dump, "of", lambda text: text["a later format"])
     assert_estimated(model, X, model.predict, "it could not be read")
 
 

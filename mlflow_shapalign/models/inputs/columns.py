@@ -1,6 +1,6 @@
 """What a model knows of its input columns, and matching the user's table against that."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -19,10 +19,10 @@ Kind = Literal["numeric", "categorical", "unknown"]
 class Column:
     """One input column of a model."""
 
-    name: str  # as the model holds it
+    name: str  # as the model spells it
     kind: Kind = "unknown"
     categories: tuple[Any, ...] | None = None  # of a categorical column, where the model has them
-    required: bool = field(default=True, kw_only=True)  # False: the model drops it unread
+    required: bool = field(default=True, kw_only=True)  # False if the model ignores it
     # How the library rewrites a name that it is given.
     respell: Callable[[str], str] = field(default=str, repr=False, compare=False)
 
@@ -33,7 +33,7 @@ def with_underscores(name: str) -> str:
 
 
 def are_placeholders(names: Sequence[str]) -> bool:
-    """The names that LightGBM makes up for an array's columns."""
+    """Whether these are the names that LightGBM makes up for an array's columns."""
     return list(names) == [f"Column_{position}" for position in range(len(names))]
 
 
@@ -43,15 +43,24 @@ class Inputs:
 
     count: int | None = None
     columns: tuple[Column, ...] | None = None
+    # Categories by column position, if they are slow to read and so are left out of `columns`.
+    read_categories: Callable[[], Mapping[int, Sequence[Any]]] = dict
 
     @classmethod
     def named(cls, columns: Iterable[Column]) -> "Inputs":
         columns = tuple(columns)
         return cls(len(columns), columns)
 
+    def with_categories(self) -> tuple[Column, ...] | None:
+        known = self.read_categories()
+        return self.columns and tuple(
+            replace(column, categories=tuple(known[i])) if i in known else column
+            for i, column in enumerate(self.columns)
+        )
+
 
 def find(columns: Sequence[Column], names: Sequence[str], role: str = "X") -> list[str]:
-    """For each of the model's columns, the one of `names` that it means.
+    """For each of the model's columns, the matching one of `names`.
 
     >>> find([Column("a_b", respell=lambda name: name.replace(" ", "_"))], ["id", "a b"])
     ['a b']
@@ -102,7 +111,7 @@ def match(table: Table, inputs: Inputs) -> tuple[Table, Indices]:
 def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) -> Table:
     """The background with the columns of the matched rows, in the same kind of container."""
     width = len(other.names)
-    # Columns 0, 1, 2 are names too where X has those very numbers, in another order.
+    # Labels such as 0, 1, 2 count as names if X has the same ones, perhaps in another order.
     same_names = rows.is_frame and other.is_frame and set(rows.names) == set(other.names)
     if same_names or (_matches_by_name(other, inputs) and (has_names(rows) or inputs.columns)):
         respell = inputs.columns[0].respell if inputs.columns else str
@@ -126,7 +135,7 @@ def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) 
         data = other.data if other.is_sparse else sparse.csr_matrix(numbers(other))
     else:
         data = other.dense()
-    return Table(data, rows.names)
+    return replace(rows, data=data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +154,7 @@ class Selection:
 
 
 def check_numbers(rows: Table, inputs: Inputs) -> None:
-    """Name a column with text that the model takes as numbers, before a library stumbles on it."""
+    """Refuse text in a numeric column by name. The library's own error would not name it."""
     numeric = {column.name for column in inputs.columns or () if column.kind == "numeric"}
     if rows.is_frame:
         dtypes = zip(rows.names, rows.data.dtypes, strict=True)
@@ -154,11 +163,11 @@ def check_numbers(rows: Table, inputs: Inputs) -> None:
 
 
 def has_names(table: Table) -> bool:
-    """False for arrays, and for a DataFrame that was made from one and only counts its columns."""
+    """False for an array, and for a DataFrame with the default column labels 0, 1, 2, ..."""
     return table.is_frame and not table.data.columns.equals(pd.RangeIndex(len(table.names)))
 
 
 def _matches_by_name(table: Table, inputs: Inputs) -> bool:
-    """A frame that only counts its columns has names if the model's are those very numbers."""
+    """Default labels 0, 1, 2, ... count as names only if the model has the same ones."""
     own = {column.name for column in inputs.columns or ()}
     return has_names(table) or bool(table.is_frame and own and own <= set(table.names))

@@ -13,22 +13,22 @@ from mlflow_shapalign.errors import CellError, listed
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 from mlflow_shapalign.models.model import Trees
 
-Categories = Mapping[int, pd.Index]  # by column position; a category's code is its place
+Categories = Mapping[int, pd.Index]  # by column position; a category's code is its index
 _LARGEST_CODE = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Numbers stay as they are and categories become codes. The rest differs by library."""
+    """Keeps numbers and turns categories into codes. The fields hold each library's quirks."""
 
     categories: Categories = field(default_factory=dict)
     absent: float = 0.0  # what a sparse matrix means by an entry that it does not store
     missing: float = np.nan  # a number that means missing, compared in float32
-    zero_is_missing: tuple[int, ...] = ()  # columns
-    zero_band: float = 0.0  # how large a number still counts as zero there
-    whole: tuple[int, ...] = ()  # columns of codes that the user gives as numbers
+    zero_is_missing: tuple[int, ...] = ()  # columns in which zero means missing
+    zero_band: float = 0.0  # the largest magnitude that counts as zero in those
+    whole: tuple[int, ...] = ()  # categorical columns that the user gives as codes already
     round_codes: np.ufunc = np.floor
-    kept: Indices | None = None  # the columns to give, if not all
+    kept: Indices | None = None  # the columns to return, if not all
 
     def __call__(self, rows: Table) -> Floats:
         if rows.is_sparse:
@@ -93,7 +93,7 @@ def numbers(rows: Table, categories: Categories | None = None) -> Floats:
 
 
 def codes(column: pd.Series, categories: pd.Index) -> Floats:
-    """Each value's place among the model's categories, and NaN for a missing or unseen one."""
+    """Each value's index among the model's categories, and NaN for a missing or unseen one."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         own, distinct = column.array.codes, column.dtype.categories
     else:
@@ -107,7 +107,7 @@ def category_index(categories: Iterable[Any]) -> pd.Index:
 
 
 def holds_categories(rows: Table) -> bool:
-    """False for an array of numbers, which boosters read as the codes themselves."""
+    """False for a numeric array: boosters read its numbers as category codes."""
     return rows.is_frame or rows.data.dtype.kind not in "biuf"
 
 

@@ -1,1 +1,6 @@
-"""One module per kind of model. Each has `inputs(source)` and `read(source, rows)`."""
+"""A folder per model library, and what their readers share.
+
+A reader is a module with `inputs(fitted)`, the columns that the model takes, and
+`read(fitted, context)`, the `Model`. `dispatch.py` lists them. They import their library only
+inside functions, because it may not be installed.
+"""

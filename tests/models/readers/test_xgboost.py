@@ -6,6 +6,7 @@ import pytest
 import xgboost
 from scipy import sparse
 
+from mlflow_shapalign import explain
 from mlflow_shapalign.errors import DataError
 from tests.models import checks
 from tests.models.checks import classes_of, matched, numeric, with_categories, with_gaps
@@ -230,3 +231,14 @@ def test_names_that_xgboost_joined_are_matched():
     X.columns = pd.MultiIndex.from_product([["min", "max"], ["p", "q"]])
     model = regressor().fit(X, y)
     assert_exact(model, X.iloc[:, ::-1], lambda rows: model.predict(rows[X.columns]))
+
+
+def test_thresholds_of_any_size_survive_the_json_format():
+    """Every training value is a threshold here, so an error in the last bit would show."""
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(250, 1)) * 10.0 ** rng.integers(-30, 30, (250, 1))).astype(np.float32)
+    model = xgboost.XGBRegressor(n_estimators=2, max_depth=0, reg_lambda=0, n_jobs=1)
+    model.fit(X, rng.normal(size=250))
+    X = np.vstack([X, np.nextafter(X, -np.inf)])
+    found = explain(model, X, perturbation="tree_path_dependent")
+    np.testing.assert_allclose(found.values.sum(1) + found.base_values, model.predict(X), atol=1e-6)

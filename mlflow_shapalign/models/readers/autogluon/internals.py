@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_shapalign.models.members import NotTrees
+from mlflow_shapalign.models.readers.members import NotTrees
 from mlflow_shapalign.models.wrappers import lineage
 
 _TREE_MODELS = {
@@ -36,14 +36,14 @@ def private(owner: Any, name: str) -> Any:
 
 
 def in_memory(predictor: Any) -> Any:
-    """A twin that holds its models. The predictor loads them from disk for every prediction."""
-    twin = copy.copy(predictor)
-    twin._trainer = trainer = copy.copy(private(predictor, "_trainer"))
-    twin._learner = copy.copy(private(predictor, "_learner"))
-    twin._learner.trainer = trainer
+    """A copy with its models in memory. The predictor itself reloads them for each prediction."""
+    loaded = copy.copy(predictor)
+    loaded._trainer = trainer = copy.copy(private(predictor, "_trainer"))
+    loaded._learner = copy.copy(private(predictor, "_learner"))
+    loaded._learner.trainer = trainer
     names = trainer.get_minimum_model_set(predictor.model_best)
     trainer.models = {name: _with_children(trainer.load_model(name)) for name in names}
-    return twin
+    return loaded
 
 
 def best_model(predictor: Any) -> Any:
@@ -55,7 +55,7 @@ def temperature(model: Any) -> float | None:
 
 
 def terms(predictor: Any, model: Any, weight: float = 1.0) -> Iterator[Term]:
-    """The fold models of tree bags, and other members whole, before `model`'s own temperature."""
+    """The terms of `model` before its temperature scaling. Bags of trees give one per fold."""
     kinds = set(lineage(model))
     if "autogluon.WeightedEnsembleModel" in kinds:
         # After refit_full the weights keep the names of the models that were refitted.
@@ -118,7 +118,7 @@ def preprocessing_state(model: Any) -> tuple[Any, ...]:
 
 
 def preprocessed_columns(model: Any) -> list[str] | None:
-    """The generated feature behind each column of `model.preprocess`, where that is known."""
+    """The generated feature that each column of `model.preprocess` comes from, if known."""
     if private(model, "_model_specific_feature_generators") is not None:
         return None
     one_hot = getattr(model, "_ohe_generator", None)

@@ -8,15 +8,17 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, UnsupportedModelError
-from mlflow_shapalign.models import dispatch, members
-from mlflow_shapalign.models.calling import ONE_AT_A_TIME, Remembered, behind, cause
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.links import IDENTITY, Elementwise, Sigmoid, Softmax, Temperature
-from mlflow_shapalign.models.members import NotTrees
 from mlflow_shapalign.models.model import Member, Model, Predict
+from mlflow_shapalign.models.preprocessing import CachedStep, with_preprocessing
 from mlflow_shapalign.models.probing import MIXED, probed_sources
-from mlflow_shapalign.models.readers.autogluon import internals as internals
+from mlflow_shapalign.models.readers import members
+from mlflow_shapalign.models.readers.autogluon import internals
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.members import NotTrees
+from mlflow_shapalign.models.readers.outputs import as_columns, classifier, regressor
+from mlflow_shapalign.models.safe_call import ONE_AT_A_TIME, cause
 
 _KINDS: dict[str, Kind] = {"int": "numeric", "float": "numeric"}
 _SAMPLE_ROWS = 32
@@ -24,26 +26,27 @@ _CALIBRATED_TOLERANCE = 1e-3  # a temperature magnifies float32 rounding near 0 
 _IMPOSSIBLE = -100.0  # the margin of a class that was too rare to be fitted
 
 
-def inputs(source: Any) -> Inputs:
-    if not source.is_fit:
+def inputs(fitted: Any) -> Inputs:
+    if not fitted.is_fit:
         raise UnsupportedModelError("The TabularPredictor is not fitted. Call fit first.")
-    types = source.feature_metadata_in.type_map_raw  # without constant and duplicate columns
+    types = fitted.feature_metadata_in.type_map_raw  # without constant and duplicate columns
     return Inputs.named(
         Column(name, _KINDS.get(types.get(name), "unknown"), required=name in types)
-        for name in map(str, source.original_features)
+        for name in map(str, fitted.original_features)
     )
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    whole = _as_black_box(source)
+def read(fitted: Any, context: ReaderContext) -> Model:
+    whole = _as_black_box(fitted)
     try:
-        whole = _as_black_box(internals.in_memory(source))
-        return _as_members(whole, given)
+        predictor = internals.in_memory(fitted)
+        whole = _as_black_box(predictor)
+        return _as_members(predictor, whole, context)
     except NotTrees as reason:
         why = str(reason)
     except DataError:
         raise
-    except Exception as error:  # such as the layout of a later release
+    except Exception as error:  # a later release may be built differently
         why = f"its members could not be read ({cause(error)})"
     return replace(whole, members=(replace(whole.members[0], why_black_box=why),))
 
@@ -55,14 +58,14 @@ class _Output:
     def __call__(self, rows: Table) -> Floats:
         with ONE_AT_A_TIME:  # members set their own parameters while they predict
             if not self.predictor.can_predict_proba:
-                return members.as_columns(self.predictor.predict(rows.frame()))
-            probabilities = members.as_columns(self.predictor.predict_proba(rows.frame()))
+                return as_columns(self.predictor.predict(rows.frame()))
+            probabilities = as_columns(self.predictor.predict_proba(rows.frame()))
         return probabilities[:, 1:] if probabilities.shape[1] == 2 else probabilities
 
 
 @dataclass(frozen=True, eq=False)
 class _OnFrame:
-    """One of AutoGluon's steps. Some assign to the frame they are given, so they get their own."""
+    """One of AutoGluon's steps, called on a new frame because some assign to their input."""
 
     step: Any
 
@@ -76,32 +79,31 @@ class _Prediction:
 
     def __call__(self, rows: Table) -> Floats:
         with ONE_AT_A_TIME:
-            return members.as_columns(self.model.predict_proba(rows.frame()))
+            return as_columns(self.model.predict_proba(rows.frame()))
 
 
 def _as_black_box(predictor: Any) -> Model:
     member = Member(_Output(predictor))
     if predictor.can_predict_proba:
         threshold = predictor.decision_threshold
-        details = {} if threshold is None else {"threshold": float(threshold)}
-        return members.classifier(predictor, member, [predictor.class_labels], **details)
+        fields = {} if threshold is None else {"threshold": float(threshold)}
+        return classifier(predictor, member, [predictor.class_labels], **fields)
     levels = predictor.quantile_levels if predictor.problem_type == "quantile" else [None]
-    return members.regressor(predictor, member, len(levels), one_target=True)
+    return regressor(predictor, member, len(levels), one_target=True)
 
 
-def _as_members(whole: Model, given: ReaderContext) -> Model:
-    predictor = whole.source
+def _as_members(predictor: Any, whole: Model, context: ReaderContext) -> Model:
     best = internals.best_model(predictor)
     terms = list(internals.terms(predictor, best))
     if predictor.problem_type == "quantile" or not any(term.is_tree_model for term in terms):
         raise NotTrees("none of its members is a tree model that predicts one target")
     generate = _OnFrame(internals.transform_features(predictor))
-    sample = generate(given.examples(_SAMPLE_ROWS))
-    origins, position = internals.original_features(predictor), given.rows.names.index
+    sample = generate(context.examples(_SAMPLE_ROWS))
+    origins, position = internals.original_features(predictor), context.rows.names.index
     source = np.array(
         [position(origins[n][0]) if len(set(origins[n])) == 1 else MIXED for n in sample.names]
     )
-    reader = _TermReader(sample, source, {}, {})
+    reader = _TermReader(replace(context, rows=sample, background=None, y=None), {}, {})
     found = [replace(reader.member(term), weight=term.weight) for term in terms]
     if (kept := internals.kept_classes(predictor)) is not None:
         found = [_over_all_classes(member, kept, len(whole.outputs)) for member in found]
@@ -113,16 +115,15 @@ def _as_members(whole: Model, given: ReaderContext) -> Model:
             for m in found
         ]
     model = replace(whole, members=tuple(found), finish=finish)
-    return replace(behind(model, generate, source), own_output=whole.members[0].predict)
+    return replace(with_preprocessing(model, generate, source), own_output=whole.members[0].predict)
 
 
 @dataclass(frozen=True)
 class _TermReader:
-    """Reads members as functions of the generated features. Alike members share their steps."""
+    """Reads members as functions of the generated features. Equal steps are run only once."""
 
-    sample: Table
-    source: Indices
-    steps: dict[str, tuple[Remembered, Indices]]
+    context: ReaderContext  # with a sample of the generated features
+    steps: dict[str, tuple[CachedStep, Indices]]
     encoders: dict[tuple[int, str], Predict]
 
     def member(self, term: internals.Term) -> Member:
@@ -130,8 +131,8 @@ class _TermReader:
             why = f"its member {term.model.name} is not a tree model"
             return Member(_Prediction(term.model), why_black_box=why)
         step, columns = self._preprocessing(term.model)
-        inner = dispatch.model_of(term.model.model, ReaderContext(step(self.sample)))
-        member = behind(inner, step, columns).members[0]
+        inner = self.context.after(step).read(term.model.model)
+        member = with_preprocessing(inner, step, columns).members[0]
         if member.trees and inner.members[0].trees:
             key = id(step), joblib.hash(inner.members[0].trees.encode)
             encode = self.encoders.setdefault(key, member.trees.encode)
@@ -139,26 +140,26 @@ class _TermReader:
         link: Any = inner.respond if hasattr(inner.respond, "carry") else Elementwise(inner.respond)
         return replace(member, link=link)
 
-    def _preprocessing(self, model: Any) -> tuple[Remembered, Indices]:
-        names = internals.preprocessed_columns(model)
-        step = Remembered(_OnFrame(model.preprocess))
+    def _preprocessing(self, model: Any) -> tuple[CachedStep, Indices]:
+        names, sample = internals.preprocessed_columns(model), self.context.rows
+        step = CachedStep(_OnFrame(model.preprocess))
         if names is None:
-            return step, probed_sources(step, self.sample, np.arange(len(self.sample.names)))
+            return step, probed_sources(step, sample, np.arange(len(sample.names)))
         key = joblib.hash(internals.preprocessing_state(model))
         if key not in self.steps:
-            if len(names) != len(step(self.sample).names):
+            if len(names) != len(step(sample).names):
                 raise NotTrees(f"the columns of its member {model.name} could not be traced")
-            self.steps[key] = step, np.array([self.sample.names.index(name) for name in names])
+            self.steps[key] = step, np.array([sample.names.index(name) for name in names])
         return self.steps[key]
 
 
-def _over_all_classes(member: Member, kept: list[int], classes: int) -> Member:
-    """Classes that were too rare to be fitted have probability zero."""
+def _over_all_classes(member: Member, kept: list[int], count: int) -> Member:
+    """Add outputs of probability zero for the classes that AutoGluon dropped as too rare."""
     on_margins = member.link is not IDENTITY
-    matrix, offset = np.eye(classes)[kept], np.full(classes, _IMPOSSIBLE * on_margins)
+    matrix, offset = np.eye(count)[kept], np.full(count, _IMPOSSIBLE * on_margins)
     offset[kept] = 0
     if len(kept) == 2:  # the member has one output, for the second of them
         matrix = matrix[1:] if on_margins else matrix[1:] - matrix[:1]
         offset[kept[0]] = 0 if on_margins else 1
     link = Softmax() if isinstance(member.link, Sigmoid) else member.link
-    return replace(members.mapped(member, matrix, offset), link=link)
+    return replace(members.with_mapped_outputs(member, matrix, offset), link=link)

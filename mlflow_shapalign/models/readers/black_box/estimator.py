@@ -9,9 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.data.table import to_polars
 from mlflow_shapalign.errors import UnsupportedModelError
-from mlflow_shapalign.models import members
-from mlflow_shapalign.models.context import ReaderContext, in_polars
 from mlflow_shapalign.models.inputs.columns import (
     Column,
     Inputs,
@@ -20,6 +19,9 @@ from mlflow_shapalign.models.inputs.columns import (
     with_underscores,
 )
 from mlflow_shapalign.models.model import Member, Model, Predict
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.outputs import as_columns, classifier, regressor
+from mlflow_shapalign.models.safe_call import safe_call
 from mlflow_shapalign.models.wrappers import lineage
 
 NOT_TREES = "it is not a tree model"
@@ -34,48 +36,47 @@ _TAKE_NUMBERS = tuple(
 )  # fmt: skip
 
 
-def inputs(source: Any) -> Inputs:
-    names = getattr(source, "feature_names_in_", None)
+def inputs(fitted: Any) -> Inputs:
+    names = getattr(fitted, "feature_names_in_", None)
     if names is None or are_placeholders(names):
-        return Inputs(getattr(source, "n_features_in_", None) or None)
-    kind: Kind = "numeric" if type(source).__module__.startswith(_TAKE_NUMBERS) else "unknown"
+        return Inputs(getattr(fitted, "n_features_in_", None) or None)
+    kind: Kind = "numeric" if type(fitted).__module__.startswith(_TAKE_NUMBERS) else "unknown"
     return Inputs.named(Column(str(name), kind, respell=with_underscores) for name in names)
 
 
-def read(source: Any, given: ReaderContext, why: str = NOT_TREES) -> Model:
+def read(fitted: Any, context: ReaderContext, why: str = NOT_TREES) -> Model:
     """The probability if there is one, else the decision score, else the prediction."""
 
     def member(predict: Predict) -> Member:
         return Member(predict, why_black_box=why)
 
-    classes = target_classes(source)
+    classes = classes_of(fitted)
     if classes is None:
-        predict = Method.of(source, "predict", given)
-        outputs = predict(given.rows.take(slice(2))).shape[1]
-        return members.regressor(source, member(predict), outputs)
-    if hasattr(source, "predict_proba"):
-        return members.classifier(
-            source, member(Method.of(source, "predict_proba", given)), classes
-        )
-    pairwise = getattr(source, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
-    if hasattr(source, "decision_function") and not pairwise:
-        scores = Method.of(source, "decision_function", given)
-        return members.classifier(source, member(scores), classes, **DECISION_SCORE)
-    indicators = Indicators(Method.of(source, "predict", given).raw, classes)
-    return members.classifier(source, member(indicators), classes, **INDICATOR)
+        predict = Method.of(fitted, "predict", context)
+        with safe_call():
+            outputs = predict(context.rows.take(slice(2))).shape[1]
+        return regressor(fitted, member(predict), outputs)
+    if hasattr(fitted, "predict_proba"):
+        return classifier(fitted, member(Method.of(fitted, "predict_proba", context)), classes)
+    pairwise = getattr(fitted, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
+    if hasattr(fitted, "decision_function") and not pairwise:
+        scores = Method.of(fitted, "decision_function", context)
+        return classifier(fitted, member(scores), classes, **DECISION_SCORE)
+    indicators = Indicators(Method.of(fitted, "predict", context).raw, classes)
+    return classifier(fitted, member(indicators), classes, **INDICATOR)
 
 
-def target_classes(source: Any) -> list[Any] | None:
+def classes_of(fitted: Any) -> list[Any] | None:
     """One sequence of labels per target, or None for a model without classes."""
-    classes = getattr(source, "classes_", None)
-    if classes is None or not len(classes):
+    stated = getattr(fitted, "classes_", None)
+    if stated is None or not len(stated):
         return None
-    if np.ndim(classes[0]):
-        return list(classes)
-    binarizer = getattr(source, "label_binarizer_", getattr(source, "_label_binarizer", None))
+    if np.ndim(stated[0]):
+        return list(stated)
+    binarizer = getattr(fitted, "label_binarizer_", getattr(fitted, "_label_binarizer", None))
     if getattr(binarizer, "y_type_", "").startswith("multilabel"):
-        return [(0, 1)] * len(classes)
-    return [classes]
+        return [(0, 1)] * len(stated)
+    return [stated]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +88,13 @@ class Method:
     polars: bool = False
 
     @classmethod
-    def of(cls, estimator: Any, name: str, given: ReaderContext | None = None) -> "Method":
+    def of(cls, estimator: Any, name: str, context: ReaderContext | None = None) -> "Method":
         if next(lineage(estimator)).startswith("sklearn.") and getattr(estimator, "verbose", False):
             estimator = copy.copy(estimator)
             estimator.verbose = 0  # forests print while they predict
-        polars = given is not None and given.works_in_polars(cls(estimator, name, True).raw)
+        polars = context is not None and context.takes_polars(
+            lambda rows, polars: cls(estimator, name, polars).raw(rows)
+        )
         return cls(estimator, name, polars)
 
     def raw(self, rows: Table) -> Any:
@@ -100,10 +103,10 @@ class Method:
     def __call__(self, rows: Table) -> Floats:
         output = self.raw(rows)
         if self.name != "predict_proba":
-            return members.as_columns(output)
-        if len(target_classes(self.estimator) or ()) > 1 and not isinstance(output, list):
-            return members.as_columns(output)  # one column per label already
-        targets = map(members.as_columns, output if isinstance(output, list) else [output])
+            return as_columns(output)
+        if len(classes_of(self.estimator) or ()) > 1 and not isinstance(output, list):
+            return as_columns(output)  # one column per label already
+        targets = map(as_columns, output if isinstance(output, list) else [output])
         return np.hstack([target[:, 1:] if target.shape[1] == 2 else target for target in targets])
 
 
@@ -139,7 +142,7 @@ def as_trained(estimator: Any, rows: Table) -> Any:
 def own_input(estimator: Any, rows: Table, polars: bool) -> Any:
     """A copy, because functions and steps such as `StandardScaler(copy=False)` work in place."""
     data = as_trained(estimator, rows)
-    return in_polars(data) if polars else data.copy()
+    return to_polars(data) if polars else data.copy()
 
 
 def check_one_per_row(results: int, rows: Table) -> None:

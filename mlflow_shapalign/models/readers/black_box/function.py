@@ -13,10 +13,11 @@ from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import UnsupportedModelError
-from mlflow_shapalign.models import members
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.model import Member, Model, Predict
 from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.outputs import classifier, regressor
+from mlflow_shapalign.models.safe_call import safe_call
 
 _FIRST_ROWS = 8
 _PROBE_ROWS = 256
@@ -25,25 +26,25 @@ _MOST_GUESSED_CLASSES = 100
 
 
 def read(
-    source: Any, given: ReaderContext, why: str = estimator.NOT_TREES, predict: Any = None
+    fitted: Any, context: ReaderContext, why: str = estimator.NOT_TREES, predict: Any = None
 ) -> Model:
-    """`predict` takes a table, and is by default the source's own method."""
-    method, y = prediction_method(source), given.y
-    call = _Call(predict or estimator.Method.of(source, method, given).raw)
+    """`predict` takes a table, and is by default the model's own method."""
+    method, y = prediction_method(fitted), context.y
+    call = _Call(predict or estimator.Method.of(fitted, method, context).raw)
     seen = _distinct(y.iloc[:, 0]) if y is not None and y.shape[1] == 1 else None
-    if known := estimator.target_classes(getattr(source, "__self__", None)):
+    if known := estimator.classes_of(getattr(fitted, "__self__", None)):
         seen = np.asarray(known[0]).tolist()
-    probe = _probe(call, given.rows, seen)
+    probe = _probe(call, context.rows, seen)
     numeric = [label for label, dtype in probe.dtypes.items() if _holds_numbers(dtype)]
 
-    def classifier(predict: Predict, classes: list[Any], **details: Any) -> Model:
-        return members.classifier(source, Member(predict, why_black_box=why), classes, **details)
+    def as_classifier(predict: Predict, classes: list[Any], **details: Any) -> Model:
+        return classifier(fitted, Member(predict, why_black_box=why), classes, **details)
 
     if _are_probabilities(probe[numeric]) and (y is None or seen is not None):
         explained = numeric[1:] if len(numeric) == 2 else numeric
-        return classifier(_Numbers(call, explained), [_class_order(numeric, seen)])
+        return as_classifier(_Numbers(call, explained), [_class_order(numeric, seen)])
     if probe.shape[1] == 1 and (classes := _predicted_classes(probe.iloc[:, 0], seen)):
-        return classifier(
+        return as_classifier(
             estimator.Indicators(call.frame, [classes]), [classes], **estimator.INDICATOR
         )
     if not numeric:
@@ -53,13 +54,13 @@ def read(
     output = _Numbers(call, numeric)
     if seen and _can_be_classes(seen) and len(numeric) == (1 if len(seen) == 2 else len(seen)):
         if len(seen) == 2 and probe[numeric[0]].between(0, 1).all():
-            return classifier(output, [seen])
+            return as_classifier(output, [seen])
         if method == "decision_function" or len(seen) > 2 or not _all_numbers(seen):
-            return classifier(output, [seen], **estimator.DECISION_SCORE)
+            return as_classifier(output, [seen], **estimator.DECISION_SCORE)
     if y is not None and y.shape[1] > 1 and method == "predict_proba":
-        return classifier(output, [(0, 1)] * len(numeric))
+        return as_classifier(output, [(0, 1)] * len(numeric))
     scale = "decision score" if method == "decision_function" else "prediction"
-    return members.regressor(source, Member(output, why_black_box=why), len(numeric), scale=scale)
+    return regressor(fitted, Member(output, why_black_box=why), len(numeric), scale=scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ class _Call:
     predict: Callable[[Table], Any]
 
     def frame(self, rows: Table) -> pd.DataFrame:
-        output = self.predict(rows)
+        with safe_call():
+            output = self.predict(rows)
         if hasattr(output, "to_pandas"):
             output = output.to_pandas()
         if isinstance(output, dict):
@@ -102,12 +104,12 @@ def _probe(call: _Call, rows: Table, seen: list[Any] | None) -> pd.DataFrame:
     return call.frame(rows.sample(_PROBE_ROWS, rng))
 
 
-def prediction_method(source: Any) -> str:
+def prediction_method(fitted: Any) -> str:
     for name in ("predict_proba", "decision_function", "predict", "__call__"):
-        if callable(getattr(source, name, None)) and not isinstance(source, type):
+        if callable(getattr(fitted, name, None)) and not isinstance(fitted, type):
             return name
     raise UnsupportedModelError(
-        f"A {type(source).__name__} has no predict method and cannot be called. "
+        f"A {type(fitted).__name__} has no predict method and cannot be called. "
         "Pass a fitted model, or a function from rows to predictions."
     )
 

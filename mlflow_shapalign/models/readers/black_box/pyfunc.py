@@ -1,4 +1,4 @@
-"""An MLflow PyFuncModel, known by its methods alone: a function with a signature."""
+"""An MLflow PyFuncModel, read as a function whose signature names its columns."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +9,14 @@ from pandas.api.types import is_numeric_dtype
 
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import CellError, UnsupportedModelError, listed
-from mlflow_shapalign.models.calling import library_call
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.readers.black_box import function
+from mlflow_shapalign.models.readers.context import ReaderContext
 
 
-def inputs(source: Any) -> Inputs:
-    schema = source.metadata.get_input_schema()
+def inputs(fitted: Any) -> Inputs:
+    schema = fitted.metadata.get_input_schema()
     if schema is None:
         return Inputs()
     specs = schema.inputs
@@ -40,14 +39,13 @@ def inputs(source: Any) -> Inputs:
     )
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    with library_call():
-        return function.read(source, given, predict=Conforming(source))
+def read(fitted: Any, context: ReaderContext) -> Model:
+    return function.read(fitted, context, predict=Conforming(fitted))
 
 
 @dataclass(frozen=True, eq=False)
 class Conforming:
-    """MLflow refuses casts that lose nothing here, such as whole numbers to doubles."""
+    """Casts rows to the signature. MLflow refuses safe casts, such as int to double."""
 
     pyfunc: Any
 
@@ -57,7 +55,7 @@ class Conforming:
         except Exception as error:
             if "enforce schema" not in str(error):
                 raise
-            reason = str(error).rpartition("Error: ")[2]  # before that it quotes the rows
+            reason = str(error).rpartition("Error: ")[2]  # the text before that quotes the rows
             raise CellError(f"The rows do not fit the model's signature. {reason}") from None
 
     def _input(self, rows: Table) -> Any:

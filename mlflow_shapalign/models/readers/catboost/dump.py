@@ -1,4 +1,4 @@
-"""CatBoost's JSON export, as an ensemble over its numbers and the outcomes of its other splits."""
+"""CatBoost's JSON export, read as an ensemble."""
 
 import json
 from collections.abc import Callable
@@ -8,13 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import catboost
 import numpy as np
 from pydantic_core import from_json
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
-from mlflow_shapalign.models.members import NotTrees, check_size
+from mlflow_shapalign.models.readers.members import NotTrees, check_size
 
 _NO_SPLIT = -1
 Nodes = dict[str, Any]  # arrays over the nodes of some trees
@@ -27,7 +26,7 @@ class Parts:
     ensemble: Ensemble
     source: Indices
     numeric: Indices  # the positions of the numeric features
-    stumps: Any  # a model whose leaf indices are those 0s and 1s, or None
+    stumps: Any  # a model whose leaf indices are the 0s and 1s, or None without any
 
 
 def read_parts(model: Any) -> Parts:
@@ -45,7 +44,7 @@ def read_parts(model: Any) -> Parts:
     numeric = [feature["flat_feature_index"] for feature in floats]
     source = np.array(numeric + [source_of(split) for split in coded], np.intp)
 
-    # Tables by split index, with a last entry for the leaves.
+    # Look-up tables by split index. Leaves have the index -1, and so get the last entry.
     column = np.full(max(splits, default=0) + 2, LEAF)
     border, missing_left = np.full(len(column), 0.5), np.ones(len(column), bool)
     column[[split["split_index"] for split in coded]] = len(floats) + np.arange(len(coded))
@@ -77,7 +76,9 @@ def _export(model: Any) -> dict[str, Any]:
 
 
 def _stumps(dump: dict[str, Any], splits: list[dict[str, Any]]) -> Any:
-    """One stump per split lets CatBoost do its own hashing, also of categories it never saw."""
+    """A model with a one-split tree per categorical split, so that CatBoost evaluates them."""
+    import catboost
+
     trees = [{"leaf_values": [0, 1], "leaf_weights": [1, 1], "splits": [s]} for s in splits]
     kept = {key: dump[key] for key in ("features_info", "ctr_data") if key in dump}
     with TemporaryDirectory() as folder:
@@ -87,7 +88,10 @@ def _stumps(dump: dict[str, Any], splits: list[dict[str, Any]]) -> Any:
 
 
 def _source_finder(features: dict[str, Any]) -> Callable[[dict[str, Any]], int]:
-    """Split indices count the borders of numbers, then one-hot values, then those of statistics."""
+    """A function from a categorical split to its feature.
+
+    Split indices run over the numeric borders, the one-hot values and the target statistics.
+    """
     categorical = features.get("categorical_features", [])
     before = sum(len(feature["borders"] or ()) for feature in features.get("float_features", []))
     before += sum(len(feature.get("values", ())) for feature in categorical)

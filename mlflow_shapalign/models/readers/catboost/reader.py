@@ -3,72 +3,77 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import catboost
 import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import UnsupportedModelError
-from mlflow_shapalign.models import members
-from mlflow_shapalign.models.calling import behind
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.inputs.encoding import Encoder, check_cells, numbers
 from mlflow_shapalign.models.links import Sigmoid
-from mlflow_shapalign.models.members import NotTrees, Objective
 from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.preprocessing import with_preprocessing
+from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.catboost.dump import read_parts
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.members import NotTrees
+from mlflow_shapalign.models.readers.objectives import Objective
+from mlflow_shapalign.models.readers.outputs import as_columns
 
-_RANKING = ("Pair", "Yeti", "LambdaMart", "Stochastic", "Query", "Group")  # how such losses begin
+_RANKING = ("Pair", "Yeti", "LambdaMart", "Stochastic", "Query", "Group")  # name prefixes
 _OBJECTIVES = {
-    **dict.fromkeys(("Logloss", "CrossEntropy", "Focal"), members.LOG_ODDS),
+    **dict.fromkeys(("Logloss", "CrossEntropy", "Focal"), objectives.LOG_ODDS),
     **dict.fromkeys(
-        ("MultiLogloss", "MultiCrossEntropy"), replace(members.LOG_ODDS, task="multilabel")
+        ("MultiLogloss", "MultiCrossEntropy"), replace(objectives.LOG_ODDS, task="multilabel")
     ),
-    **dict.fromkeys(("Poisson", "Tweedie"), members.LOG_SCALE),
-    "MultiClass": members.CLASS_MARGINS,
-    "MultiClassOneVsAll": replace(members.CLASS_MARGINS, respond=Sigmoid()),
-    "MultiQuantile": members.QUANTILES,
+    **dict.fromkeys(("Poisson", "Tweedie"), objectives.LOG_SCALE),
+    "MultiClass": objectives.CLASS_MARGINS,
+    "MultiClassOneVsAll": replace(objectives.CLASS_MARGINS, respond=Sigmoid()),
+    "MultiQuantile": objectives.QUANTILES,
 }
 
 
-def inputs(source: Any) -> Inputs:
-    if not source.is_fitted():
-        raise UnsupportedModelError(f"The {type(source).__name__} is not fitted. Call fit first.")
-    names = source.feature_names_
+def inputs(fitted: Any) -> Inputs:
+    if not fitted.is_fitted():
+        raise UnsupportedModelError(f"The {type(fitted).__name__} is not fitted. Call fit first.")
+    names = fitted.feature_names_
     if names == [str(position) for position in range(len(names))]:
         return Inputs(len(names))
-    kinds: dict[int, Kind] = dict.fromkeys(_not_numbers(source), "unknown")
-    kinds |= dict.fromkeys(source.get_cat_feature_indices(), "categorical")
+    kinds: dict[int, Kind] = dict.fromkeys(_not_numbers(fitted), "unknown")
+    kinds |= dict.fromkeys(fitted.get_cat_feature_indices(), "categorical")
     return Inputs.named(Column(name, kinds.get(i, "numeric")) for i, name in enumerate(names))
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    if given.rows.is_frame and any(dtype.kind in "mM" for dtype in given.rows.data.dtypes):
-        model = read(source, given.through(_times_as_numbers))
-        return behind(model, _times_as_numbers, np.arange(len(given.rows.names)))
-    rows, other = given.rows, _not_numbers(source)
+def read(fitted: Any, context: ReaderContext) -> Model:
+    if context.rows.is_frame and any(dtype.kind in "mM" for dtype in context.rows.data.dtypes):
+        model = read(fitted, context.after(_times_as_numbers))
+        return with_preprocessing(model, _times_as_numbers, np.arange(len(context.rows.names)))
+    rows, other = context.rows, _not_numbers(fitted)
     check_cells(rows.select([name for i, name in enumerate(rows.names) if i not in other]))
-    own = _Own(source)
-    params = source.get_all_params() if "params" in source.get_metadata() else {}  # a sum has none
+    own = _Own(fitted)
+    params = fitted.get_all_params() if "params" in fitted.get_metadata() else {}  # none if summed
     member = members.member_of(own.margin, lambda: _trees(own, rows))
     # On trees that are not symmetric, CatBoost's own values can miss its own predictions.
     symmetric = params.get("grow_policy", "SymmetricTree") == "SymmetricTree"
-    if member.trees is None and symmetric and other == source.get_cat_feature_indices():
+    if member.trees is None and symmetric and other == fitted.get_cat_feature_indices():
         member = replace(member, own_path_dependent=own.path_dependent)
     outputs = own.margin(rows.take(slice(1))).shape[1]
     loss = params.get("loss_function", "").partition(":")[0]
     if loss == "RMSEWithUncertainty":  # the second output is the spread
-        member, outputs = members.mapped(member, np.array([[1.0], [0.0]])), 1
-    classes = source.classes_ if len(source.classes_) else None
-    objective = _OBJECTIVES.get(loss, members.RANKING if loss.startswith(_RANKING) else Objective())
-    if classes is not None and objective.task == "regression":  # a custom loss
-        objective = members.CLASS_MARGINS if outputs > 1 else members.LOG_ODDS
+        member, outputs = members.with_mapped_outputs(member, np.array([[1.0], [0.0]])), 1
+    labels = fitted.classes_ if len(fitted.classes_) else None
+    objective = _OBJECTIVES.get(
+        loss, objectives.RANKING if loss.startswith(_RANKING) else Objective()
+    )
+    if labels is not None and objective.task == "regression":  # a custom loss
+        objective = objectives.CLASS_MARGINS if outputs > 1 else objectives.LOG_ODDS
     if objective.task == "binary":
         objective = replace(
-            objective, threshold=source._object._get_binclass_probability_threshold()
+            objective, threshold=fitted._object._get_binclass_probability_threshold()
         )
-    return members.booster(source, member, members.as_wrapped(objective, source), outputs, classes)
+    return objectives.margin_model(
+        fitted, member, objectives.for_wrapper(objective, fitted), outputs, labels
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +83,13 @@ class _Own:
     model: Any
 
     def margin(self, rows: Table) -> Floats:
-        # The base class, as a ranker's predict takes no prediction type.
+        import catboost
+
+        # The base class's method, because a ranker's own takes no prediction type.
         raw = catboost.CatBoost.predict(
             self.model, _pool(self.model, rows), "RawFormulaVal", thread_count=1
         )
-        return members.as_columns(raw)
+        return as_columns(raw)
 
     def path_dependent(self, rows: Table) -> Floats:
         values = self.model.get_feature_importance(
@@ -107,7 +114,7 @@ class _WithOutcomes:
 
 
 def _times_as_numbers(rows: Table) -> Table:
-    """CatBoost alone takes dates and durations, as the integers that they are stored as."""
+    """Dates and durations as their underlying integers, which is how CatBoost reads them."""
     times = {label: "int64" for label, dtype in rows.data.dtypes.items() if dtype.kind in "mM"}
     return replace(rows, data=rows.data.astype(times))
 
@@ -127,7 +134,9 @@ def _trees(own: _Own, rows: Table) -> Trees:
 
 
 def _pool(model: Any, rows: Table) -> Any:
-    """Always of a copy, because CatBoost makes the arrays that it is given read-only."""
+    """A Pool of copied rows, because CatBoost makes the arrays that it is given read-only."""
+    import catboost
+
     other = _not_numbers(model)
     if rows.is_sparse:
         data = rows.data.copy()

@@ -1,21 +1,17 @@
 """LightGBM's text format, parsed one field of all trees at a time."""
 
-import ctypes
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import lightgbm
 import numpy as np
 from pydantic_core import from_json
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, spans, starts
-from mlflow_shapalign.models.members import NotTrees, check_size
+from mlflow_shapalign.models.readers.members import NotTrees, check_size
 
 ZERO_BAND = float(np.float32(1e-35))  # LightGBM reads anything up to this size as zero
-_TEXT_BYTES = 2**27
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of decision_type; the next two are the missing type
 _NO_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
 
@@ -44,37 +40,19 @@ class Dump:
 
     @property
     def divisor(self) -> int:
-        """A forest averages its trees, although its raw score is their sum."""
+        """What to divide the raw score by: in `rf` mode it is the sum, but predictions average."""
         return len(self.trees) // self.outputs if self.averages else 1
 
     def integers(self, field: str) -> Indices:
         return np.fromstring(self._joined(field), dtype=np.int64, sep=" ")
 
     def floats(self, field: str) -> Floats:
-        """As JSON, whose parser is as exact as numpy's and four times as fast."""
+        """Parsed as JSON, which is as exact as numpy's parser and four times as fast."""
         listed = self._joined(field).replace(" ", ",").replace("inf", "Infinity")
         return np.array(from_json(f"[{listed}]"), dtype=np.float64)
 
     def _joined(self, field: str) -> str:
         return " ".join([tree[field] for tree in self.trees if tree.get(field)])
-
-
-def model_text(booster: Any) -> str:
-    """`booster.model_to_string()`, but that writes a model over 1 MB twice to learn its size."""
-    buffer, needed = np.empty(_TEXT_BYTES, np.uint8), ctypes.c_int64()  # only used pages cost
-    with suppress(AttributeError):  # the C function is stable, but the two ways to it are private
-        failed = lightgbm.basic._LIB.LGBM_BoosterSaveModelToString(
-            booster._handle,
-            ctypes.c_int(0),
-            ctypes.c_int(booster.best_iteration),  # where predict stops too
-            ctypes.c_int(0),
-            ctypes.c_int64(len(buffer)),
-            ctypes.byref(needed),
-            ctypes.c_void_p(buffer.ctypes.data),
-        )
-        if not failed and needed.value <= len(buffer):
-            return str(buffer[: needed.value - 1].data, "utf-8")
-    return booster.model_to_string()
 
 
 def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
@@ -133,13 +111,13 @@ def _leaf_counts(dump: Dump) -> Indices:
 
 
 def _category_sets(dump: Dump, nodes: int, at: Indices, set_in_tree: Any) -> dict[str, Any]:
-    """A categorical split's threshold is the number of its set among those of its tree."""
+    """A categorical split's threshold holds the index of its set within the tree."""
     if not len(at):
         return {}
     sets = dump.integers("num_cat")
     sets = sets[sets > 0]
     steps = np.diff(dump.integers("cat_boundaries"))
-    lengths = steps[steps > 0]  # the others step back to the zero that begins the next tree
+    lengths = steps[steps > 0]  # the other steps lie between two trees
     chosen = np.repeat(starts(sets), sets) + set_in_tree.astype(np.int64)
     sizes = np.zeros(nodes, np.int64)
     sizes[at] = lengths[chosen]

@@ -7,9 +7,6 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError, listed
-from mlflow_shapalign.models import members
-from mlflow_shapalign.models.calling import behind
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.inputs.columns import (
     Column,
     Inputs,
@@ -26,19 +23,23 @@ from mlflow_shapalign.models.inputs.encoding import (
     numbers,
 )
 from mlflow_shapalign.models.links import Sigmoid
-from mlflow_shapalign.models.members import Objective
 from mlflow_shapalign.models.model import Model, Trees
-from mlflow_shapalign.models.readers.lightgbm.dump import ZERO_BAND, Dump, model_text, read_ensemble
+from mlflow_shapalign.models.preprocessing import with_preprocessing
+from mlflow_shapalign.models.readers import members, objectives
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.lightgbm.dump import ZERO_BAND, Dump, read_ensemble
+from mlflow_shapalign.models.readers.objectives import Objective
+from mlflow_shapalign.models.readers.outputs import as_columns
 
 
-def inputs(source: Any) -> Inputs:
-    booster = _booster(source)
+def inputs(fitted: Any) -> Inputs:
+    booster = _booster(fitted)
     names = booster.feature_name()
     if are_placeholders(names):
         return Inputs(len(names))
     known = booster.pandas_categorical or []
     declared = Dump.of(booster.model_to_string(1)).declared_categorical if known else []
-    if len(declared) != len(known):  # ordered categories are split as numbers, and leave no trace
+    if len(declared) != len(known):  # ordered categoricals are stored like numeric columns
         return Inputs.named(Column(name, respell=with_underscores) for name in names)
     categories = dict(zip(declared, map(tuple, known), strict=True))
     return Inputs.named(
@@ -52,19 +53,19 @@ def inputs(source: Any) -> Inputs:
     )
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    booster, rows = _booster(source), given.rows
-    dump = Dump.of(model_text(booster))
+def read(fitted: Any, context: ReaderContext) -> Model:
+    booster, rows = _booster(fitted), context.rows
+    dump = Dump.of(booster.model_to_string())
     categories = _categories(booster.pandas_categorical or [], dump.declared_categorical, rows)
     check_cells(rows, categories)
     margin = _Margin(booster, categories, dump.divisor)
     member = members.member_of(margin, lambda: _trees(dump, categories, rows))
-    objective = _objective(source, dump)
-    model = members.booster(
-        source, member, objective, dump.outputs, getattr(source, "classes_", None)
+    objective = _objective(fitted, dump)
+    model = objectives.margin_model(
+        fitted, member, objective, dump.outputs, getattr(fitted, "classes_", None)
     )
     if isinstance(rows.data, np.ndarray) and rows.data.dtype.kind in "iu":
-        model = behind(model, _in_float32, np.arange(len(rows.names)))
+        model = with_preprocessing(model, _in_float32, np.arange(len(rows.names)))
     return model
 
 
@@ -77,15 +78,15 @@ class _Margin:
     def __call__(self, rows: Table) -> Floats:
         data = rows.data.astype("f8") if rows.is_sparse else numbers(rows, self.categories)
         raw = self.booster.predict(data, raw_score=True, num_threads=1)
-        return members.as_columns(raw) / self.divisor
+        return as_columns(raw) / self.divisor
 
 
-def _booster(source: Any) -> Any:
-    return source if hasattr(source, "model_to_string") else source.booster_
+def _booster(fitted: Any) -> Any:
+    return fitted if hasattr(fitted, "model_to_string") else fitted.booster_
 
 
 def _in_float32(rows: Table) -> Table:
-    """LightGBM rounds an array of integers, but not a DataFrame of them."""
+    """LightGBM casts an array of integers to float32, but not a DataFrame of them."""
     return (
         replace(rows, data=rows.data.astype(np.float32)) if rows.data.dtype.kind in "iu" else rows
     )
@@ -121,21 +122,21 @@ def _categories(known: list[list[Any]], declared: list[int], rows: Table) -> Cat
     )
 
 
-def _objective(source: Any, dump: Dump) -> Objective:
+def _objective(fitted: Any, dump: Dump) -> Objective:
     name, *words = dump.header.get("objective", "custom").split(" ")
     sigmoid = Sigmoid(float(dict(word.partition(":")[::2] for word in words).get("sigmoid", 1)))
     objective = {
-        "binary": replace(members.LOG_ODDS, respond=sigmoid),
-        "multiclass": members.CLASS_MARGINS,
-        "multiclassova": replace(members.CLASS_MARGINS, respond=sigmoid),
-        "cross_entropy": replace(members.LOG_ODDS, task="regression"),
+        "binary": replace(objectives.LOG_ODDS, respond=sigmoid),
+        "multiclass": objectives.CLASS_MARGINS,
+        "multiclassova": replace(objectives.CLASS_MARGINS, respond=sigmoid),
+        "cross_entropy": replace(objectives.LOG_ODDS, task="regression"),
         "cross_entropy_lambda": Objective(respond=_softplus),
-        **dict.fromkeys(("poisson", "gamma", "tweedie"), members.LOG_SCALE),
-        **dict.fromkeys(("lambdarank", "rank_xendcg"), members.RANKING),
+        **dict.fromkeys(("poisson", "gamma", "tweedie"), objectives.LOG_SCALE),
+        **dict.fromkeys(("lambdarank", "rank_xendcg"), objectives.RANKING),
     }.get(name, Objective(respond=_signed_square, unit="root") if "sqrt" in words else Objective())
     if name == "custom" and dump.outputs > 1:
-        objective = members.DECISION_SCORE
-    return members.as_wrapped(objective, source, custom=name == "custom")
+        objective = objectives.DECISION_SCORE
+    return objectives.for_wrapper(objective, fitted, custom=name == "custom")
 
 
 def _softplus(margin: Floats) -> Floats:

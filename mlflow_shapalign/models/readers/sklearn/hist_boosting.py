@@ -1,45 +1,46 @@
 """scikit-learn's HistGradientBoosting models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Table
-from mlflow_shapalign.models import members
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, starts
 from mlflow_shapalign.models.inputs.columns import Column, Inputs
 from mlflow_shapalign.models.inputs.encoding import Encoder, category_index, check_cells
 from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.outputs import as_columns
 from mlflow_shapalign.models.readers.sklearn.step_inputs import categorical_column
 
 _WORDS_PER_SET = 8
 
 
-def inputs(source: Any) -> Inputs:
-    found = estimator.inputs(source)
+def inputs(fitted: Any) -> Inputs:
+    found = estimator.inputs(fitted)
     if not found.columns:
         return found
-    known = _categories(source)
+    known = _categories(fitted)
     return Inputs.named(
         categorical_column(column.name, known[i]) if i in known else Column(column.name, "numeric")
         for i, column in enumerate(found.columns)
     )
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    rows, known = given.rows, _categories(source)
+def read(fitted: Any, context: ReaderContext) -> Model:
+    rows, known = context.rows, _categories(fitted)
     check_cells(rows, {i: category_index(values.tolist()) for i, values in known.items()})
-    own = _Own(source, tuple(known))
+    own = _Own(fitted, tuple(known))
     member = members.member_of(own.margin, lambda: _trees(own, rows))
-    classes, outputs = getattr(source, "classes_", None), source.n_trees_per_iteration_
-    if classes is not None:
-        objective = members.CLASS_MARGINS if outputs > 1 else members.LOG_ODDS
+    labels, outputs = getattr(fitted, "classes_", None), fitted.n_trees_per_iteration_
+    if labels is not None:
+        objective = objectives.CLASS_MARGINS if outputs > 1 else objectives.LOG_ODDS
     else:
-        objective = members.LOG_SCALE if own.is_on_log_scale else members.Objective()
-    return members.booster(source, member, objective, outputs, classes)
+        objective = objectives.LOG_SCALE if own.is_on_log_scale else objectives.Objective()
+    return objectives.margin_model(fitted, member, objective, outputs, labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,8 @@ class _Own:
 
     def margin(self, rows: Table) -> Floats:
         if hasattr(self.model, "classes_"):
-            return members.as_columns(self.model.decision_function(self._input(rows)))
-        prediction = members.as_columns(self.model.predict(self._input(rows)))
+            return as_columns(self.model.decision_function(self._input(rows)))
+        prediction = as_columns(self.model.predict(self._input(rows)))
         return np.log(prediction) if self.is_on_log_scale else prediction
 
     def encode(self, rows: Table) -> Floats:
@@ -62,15 +63,15 @@ class _Own:
         return self.model._preprocess_X(self._input(rows), reset=False)
 
     def _input(self, rows: Table) -> Any:
-        plain = rows if self.categorical else Table(Encoder()(rows), rows.names)
+        plain = rows if self.categorical else replace(rows, data=Encoder()(rows))
         return estimator.as_trained(self.model, plain)
 
 
-def _categories(source: Any) -> dict[int, Any]:
-    if source.is_categorical_ is None:
+def _categories(fitted: Any) -> dict[int, Any]:
+    if fitted.is_categorical_ is None:
         return {}
-    categories = source._preprocessor.named_transformers_["encoder"].categories_
-    return dict(zip(np.flatnonzero(source.is_categorical_).tolist(), categories, strict=True))
+    categories = fitted._preprocessor.named_transformers_["encoder"].categories_
+    return dict(zip(np.flatnonzero(fitted.is_categorical_).tolist(), categories, strict=True))
 
 
 def _trees(own: _Own, rows: Table) -> Trees:

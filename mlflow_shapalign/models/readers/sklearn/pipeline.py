@@ -1,49 +1,65 @@
-"""scikit-learn's Pipeline: its last step's model, under the columns of its first."""
+"""scikit-learn's Pipeline, read as its last step with the others as preprocessing."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mlflow_shapalign.data import Indices, Table
-from mlflow_shapalign.models import dispatch
-from mlflow_shapalign.models.calling import behind, reads_only_known_sources
-from mlflow_shapalign.models.context import ReaderContext
-from mlflow_shapalign.models.inputs.columns import Inputs
+from mlflow_shapalign.models.inputs.columns import Inputs, Selection, has_names, positions
 from mlflow_shapalign.models.inputs.encoding import category_index, check_categories
 from mlflow_shapalign.models.model import Model
+from mlflow_shapalign.models.preprocessing import (
+    MIXES_COLUMNS,
+    reads_only_known_sources,
+    with_preprocessing,
+)
 from mlflow_shapalign.models.probing import MIXED
 from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.black_box import reader as black_box
+from mlflow_shapalign.models.readers.context import InputsOf, ReaderContext
 from mlflow_shapalign.models.readers.sklearn.step_inputs import (
     builtin_name,
     described,
     is_passthrough,
 )
 from mlflow_shapalign.models.readers.sklearn.step_sources import Tracer, as_table, transformed
+from mlflow_shapalign.models.safe_call import PredictionError, cause
 
 _SAMPLE_ROWS = 200
 
 
-def inputs(source: Any) -> Inputs:
-    steps, final = _split(source)
-    last = dispatch.inputs_of(final)
+def inputs(fitted: Any, inputs_of: InputsOf) -> Inputs:
+    steps, final = _split(fitted)
+    last = inputs_of(final)
     if not steps:
         return last
     first = estimator.inputs(steps[0])
     return Inputs.named(described(steps, list(first.columns))) if first.columns else first
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    steps, final = _split(source)
+def read(fitted: Any, context: ReaderContext) -> Model:
+    steps, final = _split(fitted)
     if not steps:
-        return dispatch.model_of(final, given)
-    _check_category_types(source, given.rows)
-    transform = _Transform(steps, given.works_in_polars(_Transform(steps, True)))
-    sample = given.examples(_SAMPLE_ROWS)
-    inner = dispatch.matched_model(final, ReaderContext(transform(sample), y=given.y))
-    model = behind(inner, transform, _sources(transform, inner, sample, given))
-    return replace(model, kind=f"{type(source).__name__} of {inner.kind}")
+        return context.read(final)
+    _check_category_types(inputs(fitted, context.inputs_of), context.rows)
+    polars = context.takes_polars(lambda rows, polars: _Transform(steps, polars)(rows))
+    transform, sample = _Transform(steps, polars), context.examples(_SAMPLE_ROWS)
+    try:
+        inner = _final_model(final, replace(context, rows=transform(sample), background=None))
+    except PredictionError as error:  # it may need the steps' output in a form that is no table
+        why = f"its last step could not be called alone ({cause(error.__cause__ or error)})"
+        return black_box.read(fitted, context, why)
+    source, why_untraced = _sources(transform, inner, sample, context)
+    model = with_preprocessing(inner, transform, source, why_untraced)
+    return replace(model, kind=f"{type(fitted).__name__} of {inner.kind}")
+
+
+def _final_model(final: Any, context: ReaderContext) -> Model:
+    """The last step, as a function of rows that have its columns by name, in any order."""
+    takes = context.inputs_of(final) if has_names(context.rows) else Inputs()
+    selection = Selection(positions(context.rows, takes), len(context.rows.names))
+    return with_preprocessing(context.after(selection).read(final), selection, selection.order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,31 +77,37 @@ class _Transform:
 
 
 def _split(pipeline: Any) -> tuple[list[Any], Any]:
-    """The transformers that act at prediction, out of any nesting, and the model."""
+    """The transformers that run when predicting, with nested pipelines flattened, and the model."""
     steps = [step for _, step in pipeline.steps]
     while nested := [i for i, step in enumerate(steps) if builtin_name(step) == "Pipeline"]:
         steps[nested[0] : nested[0] + 1] = [step for _, step in steps[nested[0]].steps]
     return [step for step in steps[:-1] if not is_passthrough(step)], steps[-1]
 
 
-def _check_category_types(source: Any, rows: Table) -> None:
-    """An encoder that ignores unknown categories would also ignore 501 in place of "00501"."""
-    known = {column.name: column.categories for column in inputs(source).columns or ()}
+def _check_category_types(takes: Inputs, rows: Table) -> None:
+    """Refuse 501 in place of "00501", which `handle_unknown="ignore"` would let through."""
+    known = {column.name: column.categories for column in takes.columns or ()}
     named = ((i, known.get(name)) for i, name in enumerate(rows.names))
     check_categories(rows, {i: category_index(values) for i, values in named if values})
 
 
-def _sources(transform: _Transform, inner: Model, sample: Table, given: ReaderContext) -> Indices:
+def _sources(
+    transform: _Transform, inner: Model, sample: Table, context: ReaderContext
+) -> tuple[Indices, str]:
+    """The source of each transformed column, and the reason to give if trees use one without."""
     own = np.arange(len(sample.names))
     width = len(transform(sample.take(slice(2))).names)
-    source = np.full(width, MIXED)
+    source, why = np.full(width, MIXED), MIXES_COLUMNS
     if not any(member.trees or member.own_path_dependent for member in inner.members):
-        return source
-    for tracer in (Tracer(probes=False), Tracer(probes=True)):
-        rows = given.examples() if tracer.probes else sample.take(slice(2))
-        with suppress(Exception):  # a step that cannot be traced leaves a black box
+        return source, why
+    for tracer in (Tracer(probes=False), Tracer(probes=True)):  # probing is the slow way
+        rows = context.examples() if tracer.probes else sample.take(slice(2))
+        try:
             traced = tracer.through(transform.steps, transform.input(rows), own)
-            source = traced if len(traced) == width else source
+        except Exception as error:  # the model still works as a black box
+            why = f"a step before its trees could not be traced ({cause(error)})"
+            continue
+        source, why = traced if len(traced) == width else source, MIXES_COLUMNS
         if reads_only_known_sources(inner, source):
             break
-    return source
+    return source, why

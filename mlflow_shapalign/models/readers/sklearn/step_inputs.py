@@ -30,7 +30,7 @@ _TAKE_NUMBERS = (
 
 
 def builtin_name(step: Any) -> str:
-    """The class of one of scikit-learn's own steps. A subclass may do anything, and has no name."""
+    """The class name of one of scikit-learn's own steps, and "" for any other or a subclass."""
     package, _, name = next(lineage(step)).partition(".")
     return name if package == "sklearn" else ""
 
@@ -55,7 +55,7 @@ def categorical_column(name: str, categories: Any) -> Column:
 
 
 def described(steps: Sequence[Any], columns: list[Column]) -> list[Column]:
-    """The columns, with what the first of these steps that cares expects of each."""
+    """The columns, with the kinds and categories that the first step to use them expects."""
     if not steps:
         return columns
     step, *rest = map(unwrap, steps)

@@ -1,6 +1,6 @@
 """Which source column each output of a scikit-learn transformer is computed from.
 
-Known steps are traced by their structure, which holds whatever the rows are. Others are probed.
+Known steps are traced by their structure, which holds for any rows. Others are probed with rows.
 """
 
 import copy
@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import _safe_indexing
 
 from mlflow_shapalign.data import Indices, Table
-from mlflow_shapalign.models.context import in_polars, is_polars
+from mlflow_shapalign.data.table import to_polars
 from mlflow_shapalign.models.probing import MIXED, probed_sources
 from mlflow_shapalign.models.readers.sklearn.step_inputs import (
     ENCODERS,
@@ -68,6 +67,8 @@ class Tracer:
         return source
 
     def _by_branch(self, transformer: Any, data: Any, source: Indices) -> Indices:
+        from sklearn.utils import _safe_indexing
+
         by_name = hasattr(transformer, "feature_names_in_") and hasattr(data, "columns")
         parts = []
         for step, selection, positions, _ in branches(transformer):
@@ -98,18 +99,19 @@ def as_table(data: Any) -> Table:
 
 def _probed(step: Any, data: Any, source: Indices) -> Indices:
     def transform(rows: Table) -> Table:
-        return as_table(
-            step.transform(in_polars(rows.data) if is_polars(data) else rows.data.copy())
-        )
+        polars = rows.container == "polars"
+        return as_table(step.transform(to_polars(rows.data) if polars else rows.data.copy()))
 
     return probed_sources(transform, as_table(data), source)
 
 
 def _only(sources: Indices) -> int:
+    """The one source that all of these share, or else `MIXED`."""
     return int(sources[0]) if len(set(sources.tolist())) == 1 else MIXED
 
 
 def _named_inputs(step: Any, inputs: int) -> Indices:
+    """Name the inputs <0>, <1>, ... and see which of them each output's name contains."""
     unnamed = copy.copy(step)
     vars(unnamed).pop("feature_names_in_", None)
     names = unnamed.get_feature_names_out([f"<{position}>" for position in range(inputs)])

@@ -6,27 +6,26 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from mlflow_shapalign.models import dispatch
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.inputs.columns import Inputs
 from mlflow_shapalign.models.model import Model
+from mlflow_shapalign.models.readers.context import InputsOf, ReaderContext
 
 
-def inputs(source: Any) -> Inputs:
-    return dispatch.inputs_of(_inner(source))
+def inputs(fitted: Any, inputs_of: InputsOf) -> Inputs:
+    return inputs_of(_inner(fitted))
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    model = dispatch.model_of(_inner(source), given)
-    tuned = hasattr(source, "best_threshold_")
-    threshold = source.best_threshold_ if tuned else source.threshold
+def read(fitted: Any, context: ReaderContext) -> Model:
+    model = context.read(_inner(fitted))
+    tuned = hasattr(fitted, "best_threshold_")
+    threshold = fitted.best_threshold_ if tuned else fitted.threshold
     if isinstance(threshold, str):  # "auto"
         return model
-    on_scores = source.response_method == "decision_function" or not model.has_probabilities
-    positive = source._curve_scorer._get_pos_label() if tuned else source.pos_label
+    on_scores = fitted.response_method == "decision_function" or not model.has_probabilities
+    positive = fitted._curve_scorer._get_pos_label() if tuned else fitted.pos_label
     if positive == model.classes[0][0]:
         threshold = -threshold if on_scores else 1 - threshold
-    else:  # a response on the threshold counts as positive too
+    else:  # scikit-learn tests >=, and `Model.threshold` means >
         threshold = np.nextafter(threshold, -np.inf)
     if on_scores and model.has_probabilities:
         respond = expit if model.scale == "probability" else model.respond
@@ -34,5 +33,5 @@ def read(source: Any, given: ReaderContext) -> Model:
     return replace(model, threshold=float(threshold))
 
 
-def _inner(source: Any) -> Any:
-    return getattr(source, "estimator_", source.estimator)
+def _inner(fitted: Any) -> Any:
+    return getattr(fitted, "estimator_", fitted.estimator)

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
-from mlflow_shapalign.models import members
-from mlflow_shapalign.models.calling import library_call
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
 from mlflow_shapalign.models.inputs.columns import Inputs
 from mlflow_shapalign.models.inputs.encoding import Encoder, check_cells, numbers
 from mlflow_shapalign.models.links import Sigmoid
-from mlflow_shapalign.models.members import NotTrees
 from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.members import NotTrees
+from mlflow_shapalign.models.readers.outputs import classifier, regressor
+from mlflow_shapalign.models.safe_call import safe_call
 from mlflow_shapalign.models.wrappers import lineage, overridden
 
 _FIELDS: dict[str, tuple[str, type]] = {
@@ -31,37 +32,37 @@ _SCANNED_CELLS = 2**22
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def inputs(source: Any) -> Inputs:
-    found = estimator.inputs(source)
-    if not found.columns or (_is_bagging(source) and not _is_tree(source.estimators_[0])):
+def inputs(fitted: Any) -> Inputs:
+    found = estimator.inputs(fitted)
+    if not found.columns or (_is_bagging(fitted) and not _is_tree(fitted.estimators_[0])):
         return found
     return Inputs.named(replace(column, kind="numeric") for column in found.columns)
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    rows = given.rows
-    if _is_bagging(source) and not _is_tree(source.estimators_[0]):
-        return estimator.read(source, given)
+def read(fitted: Any, context: ReaderContext) -> Model:
+    rows = context.rows
+    if _is_bagging(fitted) and not _is_tree(fitted.estimators_[0]):
+        return estimator.read(fitted, context)
     check_cells(rows)
-    if len(doubtful := _not_finite(rows)):  # some of these models refuse gaps, and all infinity
-        with library_call():
-            estimator.Method.of(source, "predict").raw(_as_numbers(rows.take(doubtful)))
-    if "sklearn.BaseGradientBoosting" in lineage(source):
-        return _read_boosting(source, rows)
-    classes = estimator.target_classes(source)
-    predict = _OnNumbers(estimator.Method.of(source, "predict_proba" if classes else "predict"))
-    member = members.member_of(predict, lambda: _average(source, classes, rows))
+    if len(doubtful := _not_finite(rows)):  # let the model refuse NaN or infinity, if it does
+        with safe_call():
+            estimator.Method.of(fitted, "predict").raw(_as_numbers(rows.take(doubtful)))
+    if "sklearn.BaseGradientBoosting" in lineage(fitted):
+        return _read_boosting(fitted, rows)
+    classes = estimator.classes_of(fitted)
+    predict = _OnNumbers(estimator.Method.of(fitted, "predict_proba" if classes else "predict"))
+    member = members.member_of(predict, lambda: _average(fitted, classes, rows))
     if classes:
-        return members.classifier(source, member, classes)
-    return members.regressor(source, member, _regression_outputs(source))
+        return classifier(fitted, member, classes)
+    return regressor(fitted, member, _regression_outputs(fitted))
 
 
-def _is_bagging(source: Any) -> bool:
-    return "sklearn.BaseBagging" in lineage(source)
+def _is_bagging(fitted: Any) -> bool:
+    return "sklearn.BaseBagging" in lineage(fitted)
 
 
-def _is_tree(source: Any) -> bool:
-    return "sklearn.BaseDecisionTree" in lineage(source) and not overridden(source, "sklearn")
+def _is_tree(fitted: Any) -> bool:
+    return "sklearn.BaseDecisionTree" in lineage(fitted) and not overridden(fitted, "sklearn")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ def _as_numbers(rows: Table) -> Table:
 
 
 def _not_finite(rows: Table) -> Indices:
-    """The first row with a gap and the first with a value past float32, where there are any."""
+    """The first row with a NaN and the first with a value too large for float32, if any."""
     found: dict[str, int] = {}
     for block in blocks(len(rows), _SCANNED_CELLS // len(rows.names)):
         cells = _as_numbers(rows.take(block)).data
@@ -89,21 +90,21 @@ def _not_finite(rows: Table) -> Indices:
     return np.array(list(found.values()), np.intp)
 
 
-def _regression_outputs(source: Any) -> int:
-    return int(getattr(source, "estimators_", [source])[0].n_outputs_)
+def _regression_outputs(fitted: Any) -> int:
+    return int(getattr(fitted, "estimators_", [fitted])[0].n_outputs_)
 
 
-def _average(source: Any, classes: list[Any] | None, rows: Table) -> Trees:
-    trees = getattr(source, "estimators_", [source])
-    width = sum(map(len, classes)) if classes else _regression_outputs(source)
+def _average(fitted: Any, classes: list[Any] | None, rows: Table) -> Trees:
+    trees = getattr(fitted, "estimators_", [fitted])
+    width = sum(map(len, classes)) if classes else _regression_outputs(fitted)
     members.check_size(sum(tree.tree_.node_count for tree in trees), width)
     values = [
         _probabilities(tree, classes) if classes else tree.tree_.value[:, :, 0] for tree in trees
     ]
     value = np.concatenate(values) / len(trees)
     ensemble = _ensemble(trees, value, np.zeros(len(trees), np.intp), np.zeros(value.shape[1]))
-    if _is_bagging(source):  # each tree has its own draw of the columns
-        drawn = source.estimators_features_
+    if _is_bagging(fitted):  # each tree has its own draw of the columns
+        drawn = fitted.estimators_features_
         sizes = [tree.tree_.node_count for tree in trees]
         place = np.repeat(starts(np.array([len(d) for d in drawn])), sizes) + ensemble.column
         column = np.where(ensemble.column == LEAF, LEAF, np.concatenate(drawn)[place])
@@ -122,31 +123,31 @@ def _probabilities(tree: Any, classes: list[Any]) -> Floats:
     )
 
 
-def _read_boosting(source: Any, rows: Table) -> Model:
-    classes = getattr(source, "classes_", None)
-    outputs = source.estimators_.shape[1]
-    method = estimator.Method.of(source, "predict" if classes is None else "decision_function")
-    member = members.member_of(_OnNumbers(method), lambda: _boosted(source, rows))
-    objective = members.Objective()
-    if classes is not None:
-        objective = members.CLASS_MARGINS if outputs > 1 else members.LOG_ODDS
-    if source.loss == "exponential":
-        objective = members.Objective("binary", Sigmoid(2.0), "half log-odds")
-    return members.booster(source, member, objective, outputs, classes)
+def _read_boosting(fitted: Any, rows: Table) -> Model:
+    labels = getattr(fitted, "classes_", None)
+    outputs = fitted.estimators_.shape[1]
+    method = estimator.Method.of(fitted, "predict" if labels is None else "decision_function")
+    member = members.member_of(_OnNumbers(method), lambda: _boosted(fitted, rows))
+    objective = objectives.Objective()
+    if labels is not None:
+        objective = objectives.CLASS_MARGINS if outputs > 1 else objectives.LOG_ODDS
+    if fitted.loss == "exponential":
+        objective = objectives.Objective("binary", Sigmoid(2.0), "half log-odds")
+    return objectives.margin_model(fitted, member, objective, outputs, labels)
 
 
-def _boosted(source: Any, rows: Table) -> Trees:
-    start = source.init_
+def _boosted(fitted: Any, rows: Table) -> Trees:
+    start = fitted.init_
     constant = isinstance(start, str) or type(start).__name__ in (
         "DummyRegressor",
         "DummyClassifier",
     )
     if not constant or getattr(start, "strategy", "") == "stratified":
         raise NotTrees(f"it boosts from the predictions of a {type(start).__name__} (init)")
-    trees = source.estimators_.ravel()
+    trees = fitted.estimators_.ravel()
     members.check_size(sum(tree.tree_.node_count for tree in trees))
-    value = np.concatenate([tree.tree_.value[:, 0] for tree in trees]) * source.learning_rate
-    offset = source._raw_predict_init(np.zeros((1, source.n_features_in_)))[0]
+    value = np.concatenate([tree.tree_.value[:, 0] for tree in trees]) * fitted.learning_rate
+    offset = fitted._raw_predict_init(np.zeros((1, fitted.n_features_in_)))[0]
     ensemble = _ensemble(trees, value, np.arange(len(trees)) % len(offset), offset)
     return Encoder().trees(ensemble, rows)
 

@@ -1,10 +1,11 @@
-"""XGBoost's saved model, read one field of all trees at a time."""
+"""XGBoost's JSON format, read one field of all trees at a time."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 from scipy.special import logit
 
 from mlflow_shapalign.data import Floats
@@ -16,8 +17,7 @@ from mlflow_shapalign.models.ensemble import (
     starts,
     without_nodes,
 )
-from mlflow_shapalign.models.members import NotTrees, check_size
-from mlflow_shapalign.models.readers.xgboost import ubjson
+from mlflow_shapalign.models.readers.members import NotTrees, check_size
 
 LOG_OBJECTIVES = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 _DELETED = 2**31 - 1  # the split index of a node that pruning cut off
@@ -29,7 +29,7 @@ class Dump:
 
     @classmethod
     def of(cls, booster: Any) -> "Dump":
-        return cls(ubjson.loads(bytes(booster.save_raw("ubj")))["learner"])
+        return cls(from_json(booster.save_raw("json"))["learner"])
 
     @property
     def model(self) -> dict[str, Any]:
@@ -50,19 +50,19 @@ def read_ensemble(dump: Dump, rounds: int, outputs: int) -> Ensemble:
     if "sum_hessian" not in trees[0]:
         raise NotTrees("this release of XGBoost does not store the covers of vector leaves")
 
-    def joined(field: str) -> Any:
-        return np.concatenate([tree[field] for tree in trees])
+    def joined(field: str, dtype: type = np.int64) -> Any:
+        return np.fromiter(chain.from_iterable(tree[field] for tree in trees), dtype)
 
     sizes = np.array([len(tree["left_children"]) for tree in trees])
     width = max(int(trees[0]["tree_param"]["size_leaf_vector"]), 1)
     check_size(sizes.sum(), width)
     root, left, right = starts(sizes), joined("left_children"), joined("right_children")
-    column, condition = joined("split_indices"), joined("split_conditions")
+    column, condition = joined("split_indices"), joined("split_conditions", np.float32)
     value = (
         condition[:, None] if width == 1 else np.concatenate([_vectors(t, width) for t in trees])
     )
     dropout = dump.learner["gradient_booster"].get("weight_drop", dump.model.get("weight_drop"))
-    weights = np.ones(len(trees)) if dropout is None else np.array(dropout[: len(trees)], float)
+    weights = np.ones(len(trees)) if dropout is None else _floats(dropout[: len(trees)])
     # XGBoost sends the categories of a set to the right, so such a node's children swap sides.
     categorical = (joined("split_type") == 1) & (left >= 0)
     with_sets = np.repeat(root, [len(tree["categories_nodes"]) for tree in trees])
@@ -75,18 +75,18 @@ def read_ensemble(dump: Dump, rounds: int, outputs: int) -> Ensemble:
         left=np.where(categorical, right, left),
         right=np.where(categorical, left, right),
         threshold=np.where(categorical, -np.inf, float32_threshold(condition, strict=True)),
-        missing_left=joined("default_left").astype(bool) ^ categorical,
-        cover=joined("sum_hessian").astype(np.float64),
+        missing_left=joined("default_left", bool) ^ categorical,
+        cover=joined("sum_hessian", np.float32).astype(np.float64),
         value=np.where(left[:, None] < 0, value, 0) * np.repeat(weights, sizes)[:, None],
-        **category_sets(len(left), holders, joined("categories").astype(np.int64)),
+        **category_sets(len(left), holders, joined("categories")),
     )
     return without_nodes(ensemble, (column == _DELETED) & (left < 0))
 
 
 def _category_names(stored: dict[str, Any]) -> list[Any]:
     if "offsets" not in stored:
-        return stored["values"].tolist()
-    return names_in(stored["values"].tobytes(), stored["offsets"])
+        return stored["values"]
+    return names_in(np.array(stored["values"]).astype(np.uint8).tobytes(), stored["offsets"])
 
 
 def names_in(text: bytes, offsets: Any) -> list[str]:
@@ -95,15 +95,20 @@ def names_in(text: bytes, offsets: Any) -> list[str]:
 
 def _vectors(tree: dict[str, Any], width: int) -> Floats:
     if "leaf_weights" not in tree:
-        return tree["base_weights"].reshape(-1, width)
-    leaf = np.where(tree["left_children"] < 0, tree["right_children"], 0)
-    return tree["leaf_weights"].reshape(-1, width)[leaf]
+        return _floats(tree["base_weights"]).reshape(-1, width)
+    leaf = np.where(np.less(tree["left_children"], 0), tree["right_children"], 0)
+    return _floats(tree["leaf_weights"]).reshape(-1, width)[leaf]
+
+
+def _floats(numbers: list[Any]) -> Floats:
+    """The exact float32 values, of which the JSON has only the shortest decimal forms."""
+    return np.array(numbers, np.float32).astype(np.float64)
 
 
 def _base_margin(dump: Dump) -> Floats:
-    """`base_score` is one number or a list, and is stored behind the objective's link."""
+    """`base_score` is one number or a list, on the scale of predictions and not of margins."""
     text = dump.learner["learner_model_param"]["base_score"]
-    score = np.array(text.strip("[]").split(","), np.float32).astype(np.float64)
+    score = _floats(text.strip("[]").split(","))
     objective = dump.learner["objective"]["name"]
     if objective in ("binary:logistic", "reg:logistic"):
         return logit(score)

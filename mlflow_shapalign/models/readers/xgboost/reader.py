@@ -8,13 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import CellError, DataError, listed
-from mlflow_shapalign.models import members
-from mlflow_shapalign.models.calling import ONE_AT_A_TIME
-from mlflow_shapalign.models.context import ReaderContext
 from mlflow_shapalign.models.inputs.columns import Column, Inputs
 from mlflow_shapalign.models.inputs.encoding import (
     Categories,
@@ -24,67 +20,71 @@ from mlflow_shapalign.models.inputs.encoding import (
     holds_categories,
     numbers,
 )
-from mlflow_shapalign.models.members import Objective
 from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.readers import members, objectives
+from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.objectives import Objective
+from mlflow_shapalign.models.readers.outputs import as_columns
 from mlflow_shapalign.models.readers.xgboost.dump import (
     LOG_OBJECTIVES,
     Dump,
     names_in,
     read_ensemble,
 )
+from mlflow_shapalign.models.safe_call import ONE_AT_A_TIME
+from mlflow_shapalign.models.wrappers import lineage
 
 _TOLERANCE = 1e-5  # XGBoost adds its leaves in float32
 _OBJECTIVES = {
-    "binary:logistic": members.LOG_ODDS,
-    "binary:logitraw": members.LOG_ODDS,
-    "binary:hinge": members.DECISION_SCORE,
-    "reg:logistic": replace(members.LOG_ODDS, task="regression"),
-    "reg:quantileerror": members.QUANTILES,
-    "reg:expectileerror": members.QUANTILES,
-    "multi:softprob": members.CLASS_MARGINS,
-    "multi:softmax": members.CLASS_MARGINS,
-    **dict.fromkeys(LOG_OBJECTIVES, members.LOG_SCALE),
-    **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), members.RANKING),
+    "binary:logistic": objectives.LOG_ODDS,
+    "binary:logitraw": objectives.LOG_ODDS,
+    "binary:hinge": objectives.DECISION_SCORE,
+    "reg:logistic": replace(objectives.LOG_ODDS, task="regression"),
+    "reg:quantileerror": objectives.QUANTILES,
+    "reg:expectileerror": objectives.QUANTILES,
+    "multi:softprob": objectives.CLASS_MARGINS,
+    "multi:softmax": objectives.CLASS_MARGINS,
+    **dict.fromkeys(LOG_OBJECTIVES, objectives.LOG_SCALE),
+    **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map"), objectives.RANKING),
 }
 
 
-def inputs(source: Any) -> Inputs:
-    booster = _booster(source)
+def inputs(fitted: Any) -> Inputs:
+    booster = _booster(fitted)
     if not booster.feature_names:
         return Inputs(booster.num_features())
     coded = _categorical_columns(booster)
-    known = Dump.of(booster).categories() if coded else {}
-    return Inputs.named(
-        Column(name, "categorical", tuple(known[i]) if i in known else None, _respell)
-        if i in coded
-        else Column(name, "numeric", respell=_respell)
+    columns = tuple(
+        Column(name, "categorical" if i in coded else "numeric", respell=_respell)
         for i, name in enumerate(booster.feature_names)
     )
+    return Inputs(len(columns), columns, lambda: Dump.of(booster).categories() if coded else {})
 
 
-def read(source: Any, given: ReaderContext) -> Model:
-    booster, rows = _booster(source), given.rows
+def read(fitted: Any, context: ReaderContext) -> Model:
+    booster, rows = _booster(fitted), context.rows
+    dump = Dump.of(booster)
     learner = json.loads(booster.save_config())["learner"]
     linear = learner["gradient_booster"]["name"] == "gblinear"
     outputs = max(int(learner["learner_model_param"][key]) for key in ("num_class", "num_target"))
     # A wrapper stops at the best iteration, and a Booster does not.
-    best = None if source is booster or linear else booster.attr("best_iteration")
-    missing = getattr(source, "missing", None)
+    best = None if fitted is booster or linear else booster.attr("best_iteration")
+    missing = getattr(fitted, "missing", None)
     margin = _Margin(
         booster,
-        _categories(booster, given),
+        _categories(booster, dump, context),
         np.nan if missing is None else float(missing),
         0 if best is None else int(best) + 1,
         linear,
     )
     check_cells(rows, margin.categories)
-    member = members.member_of(margin, lambda: _trees(margin, outputs, rows))
-    objective = members.as_wrapped(
-        _OBJECTIVES.get(learner["objective"]["name"], Objective()), source
+    member = members.member_of(margin, lambda: _trees(dump, margin, outputs, rows))
+    objective = objectives.for_wrapper(
+        _OBJECTIVES.get(learner["objective"]["name"], Objective()), fitted
     )
     if objective.task == "binary" and outputs > 1:
         objective = replace(objective, task="multilabel")
-    return members.booster(source, member, objective, outputs)
+    return objectives.margin_model(fitted, member, objective, outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +96,8 @@ class _Margin:
     linear: bool
 
     def __call__(self, rows: Table) -> Floats:
+        import xgboost
+
         data = rows.data if rows.is_sparse else numbers(rows, self.categories)
         with xgboost.config_context(verbosity=0):
             if self.linear:
@@ -110,11 +112,11 @@ class _Margin:
                     missing=self.missing,
                     validate_features=False,
                 )
-        return members.as_columns(raw)
+        return as_columns(raw)
 
 
-def _booster(source: Any) -> Any:
-    return source if isinstance(source, xgboost.Booster) else source.get_booster()
+def _booster(fitted: Any) -> Any:
+    return fitted if "xgboost.Booster" in lineage(fitted) else fitted.get_booster()
 
 
 def _respell(name: str) -> str:
@@ -129,19 +131,19 @@ def _categorical_columns(booster: Any) -> list[int]:
     return [column for column, kind in enumerate(booster.feature_types or ()) if kind == "c"]
 
 
-def _trees(margin: _Margin, outputs: int, rows: Table) -> Trees:
-    ensemble = read_ensemble(Dump.of(margin.booster), margin.rounds, outputs)
+def _trees(dump: Dump, margin: _Margin, outputs: int, rows: Table) -> Trees:
+    ensemble = read_ensemble(dump, margin.rounds, outputs)
     whole = tuple(set(_categorical_columns(margin.booster)) - set(margin.categories))
     encoder = Encoder(margin.categories, absent=np.nan, missing=margin.missing, whole=whole)
     return encoder.trees(ensemble, rows, _TOLERANCE)
 
 
-def _categories(booster: Any, given: ReaderContext) -> Categories:
+def _categories(booster: Any, dump: Dump, context: ReaderContext) -> Categories:
     coded = _categorical_columns(booster)
-    if not coded or not holds_categories(given.rows):
+    if not coded or not holds_categories(context.rows):
         return {}
-    known = Dump.of(booster).categories()  # of the whole: some releases drop them from a slice
-    frames = [table.frame() for table in (given.rows, given.background) if table is not None]
+    known = dump.categories()
+    frames = [table.frame() for table in (context.rows, context.background) if table is not None]
     categories = {}
     for position in coded:
         columns = [frame.iloc[:, position] for frame in frames]
@@ -159,7 +161,10 @@ def _categories(booster: Any, given: ReaderContext) -> Categories:
 
 
 def _stored_garbled(column: pd.Series, stored: list[Any]) -> bool:
-    """Releases 3.1 and 3.2 cut UTF-8 names by their lengths in letters, in the input as well."""
+    """Whether the stored names are these, garbled by a bug in XGBoost 3.1 and 3.2.
+
+    Those releases count characters where they mean bytes, both in training and in prediction.
+    """
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return False
     names = list(map(str, column.cat.categories))

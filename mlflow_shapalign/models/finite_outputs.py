@@ -1,0 +1,31 @@
+"""Refusing predictions that are NaN or infinite, as one would spread to every importance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlflow_shapalign.data import LARGEST, Floats, Table
+from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.models.model import Model, Predict
+
+
+def with_finite_outputs(model: Model) -> Model:
+    members = tuple(replace(member, predict=_Finite(member.predict)) for member in model.members)
+    return replace(
+        model, members=members, own_output=model.own_output and _Finite(model.own_output)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Finite:
+    predict: Predict
+
+    def __call__(self, rows: Table) -> Floats:
+        output = self.predict(rows)
+        if not (usable := np.abs(output) < LARGEST).all():
+            raise DataError(
+                f"The model predicts {np.asarray(output)[~usable][0]:.3g} for a row, as given or "
+                "with values from other rows. Importance needs a finite prediction, below "
+                f"{LARGEST:.0e}, for every such row. Mend the rows or the model."
+            )
+        return output

@@ -1,0 +1,102 @@
+"""Putting a preprocessing step in front of a model, so that it takes the step's input."""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.models.ensemble import LEAF
+from mlflow_shapalign.models.model import Member, Model, Trees
+from mlflow_shapalign.models.safe_call import safe_call
+
+Step = Callable[[Table], Table]
+MIXES_COLUMNS = "a step before its trees mixes columns, or could not be traced to one column"
+
+
+def with_preprocessing(
+    model: Model, step: Step, source: Indices, why_untraced: str = MIXES_COLUMNS
+) -> Model:
+    """The model as a function of the step's input.
+
+    `source[j]` is the one input column that the step's output j is computed from, or negative if
+    there is no such column. Trees that split on such an output become a black box.
+    """
+    step = CachedStep(step) if len(model.members) > 1 else step
+    composed: dict[int, _AfterStep] = {}  # members that shared a function go on sharing it
+
+    def after_step(function: Any) -> Any:
+        return function and composed.setdefault(id(function), _AfterStep(step, function))
+
+    def preprocessed(member: Member) -> Member:
+        predict, trees, own = after_step(member.predict), member.trees, member.own_path_dependent
+        if trees and not _splits_on_known_sources(trees, source):
+            return replace(member, predict=predict, trees=None, why_black_box=why_untraced)
+        if trees:
+            encode = after_step(trees.encode)
+            trees = replace(trees, encode=encode, source=source[trees.source].clip(0))
+        # The library's values are per column. Those of two columns do not add up to their source's.
+        one_to_one = (source >= 0).all() and len(np.unique(source)) == len(source)
+        own = _ValuesBySource(after_step(own), source) if own and one_to_one else None
+        return replace(member, predict=predict, trees=trees, own_path_dependent=own)
+
+    members = tuple(map(preprocessed, model.members))
+    return replace(model, members=members, own_output=after_step(model.own_output))
+
+
+def reads_only_known_sources(model: Model, source: Indices) -> bool:
+    return all(
+        _splits_on_known_sources(member.trees, source) if member.trees else (source >= 0).all()
+        for member in model.members
+    )
+
+
+class CachedStep:
+    """A step that runs once per block of rows, however many members ask for it."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._results: dict[int, Table] = {}
+
+    def __call__(self, rows: Table) -> Table:
+        if (known := self._results.get(id(rows))) is not None:
+            return known
+        result = self._step(rows)
+        if result is not rows:  # the cache would keep those alive for good
+            self._results[id(rows)] = result
+            weakref.finalize(rows, self._results.pop, id(rows), None)
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CachedStep, (self._step,)
+
+
+@dataclass(frozen=True, eq=False)
+class _AfterStep:
+    step: Step
+    function: Callable[[Table], Any]
+
+    def __call__(self, rows: Table) -> Any:
+        with safe_call():
+            return self.function(self.step(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class _ValuesBySource:
+    """Moves Shapley values from columns to their sources. The base value stays last."""
+
+    values: Callable[[Table], Any]
+    source: Indices
+
+    def __call__(self, rows: Table) -> Floats:
+        values = self.values(rows)
+        moved = np.zeros((len(rows), len(rows.names) + 1, values.shape[2]))
+        moved[:, np.append(self.source, len(rows.names))] = values
+        return moved
+
+
+def _splits_on_known_sources(trees: Trees, source: Indices) -> bool:
+    unknown, column = source[trees.source] < 0, trees.ensemble.column
+    return not (unknown.any() and unknown[column[column != LEAF]].any())
