@@ -4,14 +4,27 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_REASON_LENGTH = 1_000
-_VALUE = re.compile(
-    r"""(?P<place>(?:column|input|row) )?(?<![\w/.-])(?:(['"]).*?(?:\2(?!\w)|$)|-?\d[\d.,]*\b)"""
-)
-
 
 class ShapAlignError(Exception):
-    """Base of every error that the user can mend. The message names the cause and the fix."""
+    """Base of every error that the user can mend.
+
+    Parameters
+    ----------
+    message : str
+        The cause and the fix, in our own words, with column names and counts at most. It may be
+        stored in MLflow.
+    detail : str, optional
+        Text that may quote the user's values or another library's exception. `str(error)` shows
+        it after the message, and it is never stored.
+    """
+
+    def __init__(self, message: str, *, detail: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.detail}".rstrip()
 
 
 class SettingsError(ShapAlignError, ValueError):
@@ -22,14 +35,6 @@ class DataError(ShapAlignError, ValueError):
     """The rows, labels or weights do not fit each other or the model."""
 
 
-class CellError(DataError):
-    """A `DataError` whose message may quote the user's values, and so must not be stored whole."""
-
-    def without_values(self, message: str) -> str:
-        """Blank numbers and all that is quoted, except where they name a column or a row."""
-        return _VALUE.sub(lambda found: found[0] if found["place"] else "[value]", message)
-
-
 class LimitError(ShapAlignError):
     """The input is past a stated limit."""
 
@@ -38,12 +43,20 @@ class UnsupportedModelError(ShapAlignError):
     """The model does not turn table rows into numbers or classes."""
 
 
-def reason_for(error: BaseException) -> str:
-    """The first line of an error, without passwords. Later lines tend to quote data."""
-    line = str(error).strip().partition("\n")[0]
-    if not isinstance(error, ShapAlignError):
-        line = f"{type(error).__name__}: {line}".removesuffix(": ")
-    return without_password(line)[:_REASON_LENGTH]
+def describe(error: BaseException) -> str:
+    """An error in full, to show to the user or to pass as `detail`. Never store it."""
+    if isinstance(error, ShapAlignError):
+        return without_password(str(error))
+    # XGBoost appends a C++ stack trace.
+    text = " ".join(without_password(str(error)).partition("Stack trace:")[0].split())
+    return f"{type(error).__name__}: {text:.600}".removesuffix(": ")
+
+
+def storable(error: BaseException) -> str:
+    """What may be stored of an error: our own message, or only the type of a foreign one."""
+    if isinstance(error, ShapAlignError):
+        return without_password(error.message)
+    return type(error).__name__
 
 
 def without_password(text: str) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from textwrap import fill
 from typing import Annotated, Any, Self, TypedDict, TypeVar
@@ -212,5 +213,11 @@ def documents_settings(function: Function) -> Function:
 
 
 def metric_name(metric: str | Callable[..., float]) -> str:
-    """What a scorer is called in results."""
-    return metric if isinstance(metric, str) else getattr(metric, "__name__", repr(metric))
+    """What a scorer is called in results. Not its `repr`, which shows the arguments bound to it."""
+    if isinstance(metric, str):
+        return metric
+    if isinstance(metric, partial):
+        return metric_name(metric.func)
+    if score_function := getattr(metric, "_score_func", None):
+        return f"make_scorer({metric_name(score_function)})"
+    return getattr(metric, "__name__", type(metric).__name__)

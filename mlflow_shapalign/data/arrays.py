@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mlflow_shapalign.errors import CellError, DataError
+from mlflow_shapalign.errors import DataError, describe
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.integer]
@@ -23,7 +23,9 @@ def finite_numbers(column: pd.Series, role: str) -> Floats:
     try:
         numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise CellError(f"{role} must hold numbers for this model ({error}).") from None
+        raise DataError(
+            f"{role} must hold numbers for this model.", detail=describe(error)
+        ) from None
     if (huge := np.abs(numbers) >= LARGEST).any():
         raise DataError(
             f"{role} is infinite at position {huge.argmax():,}, or beyond {LARGEST:.0e}. "

@@ -108,4 +108,6 @@ def _errors_naming(path: FilePath) -> Iterator[None]:
     try:
         yield
     except (DataError, LimitError) as error:
-        raise type(error)(f"{os.fspath(path)}: {error}") from error.__cause__
+        raise type(error)(
+            f"{os.fspath(path)}: {error.message}", detail=error.detail
+        ) from error.__cause__

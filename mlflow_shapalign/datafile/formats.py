@@ -1,7 +1,4 @@
-"""A file's cells under its header: typed for Parquet, else text.
-
-An error's first line can become a tag in MLflow, so a row is only ever quoted below it.
-"""
+"""A file's cells under its header: typed for Parquet, else text."""
 
 import re
 import shutil
@@ -20,7 +17,7 @@ import pyarrow.fs
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from mlflow_shapalign.datafile.names import header_position, names_in
-from mlflow_shapalign.errors import DataError, LimitError, listed, suggestion
+from mlflow_shapalign.errors import DataError, LimitError, describe, listed, suggestion
 from mlflow_shapalign.models.inputs.columns import Column
 
 MOST_TEXT_BYTES = 2_000_000_000
@@ -73,7 +70,7 @@ def read_cells(path: Path, wanted: Collection[Column], dialect: Dialect) -> Cell
     except (OSError, CalamineError, duckdb.Error, pa.ArrowException) as error:
         # Drop DuckDB's advice, which names options that the user cannot set here.
         cause = str(error).split("Possible fix")[0].strip()
-        raise DataError(f"The file cannot be read: {cause:.500}") from error
+        raise DataError("The file cannot be read. Export it again.", detail=cause[:500]) from error
     if cells.table.empty:
         raise DataError("There are no rows of data. Export the file again.")
     return cells
@@ -118,8 +115,9 @@ def _copy_from_header(path: Path, copy: Path, wanted: Collection[Column], encodi
             return "".join(top[start : start + 1])
     except (UnicodeError, LookupError) as error:
         raise DataError(
-            f"The text is not in the encoding {encoding} ({error}). Save it as UTF-8, or name its "
-            "encoding, as in --encoding cp1252 or --encoding utf-16."
+            f"The text is not in the encoding {encoding}. Save it as UTF-8, or name its "
+            "encoding, as in --encoding cp1252 or --encoding utf-16.",
+            detail=describe(error),
         ) from None
 
 
@@ -173,8 +171,8 @@ def _under_header(grid: pd.DataFrame) -> pd.DataFrame:
         row = int(ragged.idxmax())
         raise DataError(
             f"Data row {row:,} does not have the {named.sum()} cells of the header. Mend or remove "
-            "it, and put quotes around text that holds the separator.\n"
-            f"It has {listed(grid.iloc[row].dropna().str[:60])}."
+            "it, and put quotes around text that holds the separator.",
+            detail=f"It has {listed(grid.iloc[row].dropna().str[:60])}.",
         )
     header = grid.iloc[0][named].tolist()
     return grid.loc[1:, named].set_axis(header, axis=1).reset_index(drop=True)

@@ -45,9 +45,11 @@ def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]
             found[at] = replace(column, name=_as_trained(column, header[at].strip()))
     if missing := [one.name for one in wanted if one.required and folded(one.name) not in spelt]:
         spare = [name for at, name in enumerate(header) if at not in found]
+        # In a file without a header, these cells are data.
+        cells = listed((name[:60] for name in header), most=12)
         raise DataError(
-            f"There is no column {listed(missing)}.{suggestion(missing[0], spare)}\n"
-            f"The header has {listed((name[:60] for name in header), most=12)}."
+            f"There is no column {listed(missing)}.",
+            detail=f"{suggestion(missing[0], spare)} The header has {cells}.".lstrip(),
         )
     return found
 

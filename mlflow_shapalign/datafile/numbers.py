@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from mlflow_shapalign.errors import CellError
+from mlflow_shapalign.errors import DataError
 
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 _SPACES = " \u00a0\u202f'\u2019"  # between thousands in either notation
@@ -59,11 +59,12 @@ def notation_of(columns: Mapping[str, pd.Series], *, comma_separated: bool) -> N
         if comma_separated:  # a file that separates by commas does not mark thousands by points
             either = either[either.str.contains(",")]
         if not in_doubt and len(either):
-            in_doubt = cell_at(name, either)
+            in_doubt = name, either
     if in_doubt and not votes:
-        raise CellError(
-            f"{in_doubt}, whose mark may be a decimal mark or a thousands separator. Say which "
-            "with --decimal . or --decimal , or save the numbers without thousands separators."
+        raise cell_error(
+            *in_doubt,
+            "has a mark that may be a decimal mark or a thousands separator. Say which with "
+            "--decimal . or --decimal , or save the numbers without thousands separators.",
         )
     return with_comma if votes < 0 else with_point
 
@@ -71,13 +72,18 @@ def notation_of(columns: Mapping[str, pd.Series], *, comma_separated: bool) -> N
 def read_numbers(name: str, cells: pd.Series, notation: Notation) -> pd.Series:
     fits = notation.fits(cells)
     if not fits.all():
-        raise CellError(
-            f"{cell_at(name, cells[~fits])}, but the model needs a number there, such as "
-            f"-1234{notation.decimal}5. Mend the cell, or leave it empty for a missing value."
+        raise cell_error(
+            name,
+            cells[~fits],
+            f"must be a number for this model, such as -1234{notation.decimal}5. Mend the cell, "
+            "or leave it empty for a missing value.",
         )
     return notation.read(cells)
 
 
-def cell_at(name: str, cells: pd.Series) -> str:
-    """Point to the first of these cells, for a message."""
-    return f"Data row {cells.index[0] + 1:,} of column {name!r} holds {cells.iloc[0]!r:.80}"
+def cell_error(name: str, cells: pd.Series, problem: str) -> DataError:
+    """An error about the first of these cells."""
+    return DataError(
+        f"Data row {cells.index[0] + 1:,} of column {name!r} {problem}",
+        detail=f"It holds {cells.iloc[0]!r:.80}.",
+    )

@@ -16,12 +16,12 @@ from mlflow_shapalign.datafile.names import folded
 from mlflow_shapalign.datafile.numbers import (
     NOTATIONS,
     PLAIN,
-    cell_at,
+    cell_error,
     notation_of,
     read_numbers,
     without_missing,
 )
-from mlflow_shapalign.errors import CellError, listed
+from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.models.inputs.columns import Column
 
 logger = logging.getLogger("mlflow.shapalign")
@@ -104,9 +104,8 @@ def _from_text(written: pd.Series, text: pd.Series, column: Column) -> pd.Series
         if known.str.fullmatch(f"(?:{_ISO_DATE}|{_OTHER_DATE})").all():
             return _as_dates(column.name, text)
         if 0.5 < (numbers := _any_notation(known)).mean() < 1:
-            logger.warning(
-                "%s, so the column is read as text.", cell_at(column.name, known[~numbers])
-            )
+            problem = "is not a number, so the column is read as text."
+            logger.warning("%s", cell_error(column.name, known[~numbers], problem))
     stripped = written.str.strip()  # "NA" may be Namibia, so only an empty cell is missing
     return _as_objects(stripped.mask(stripped == "").str.normalize("NFC"))
 
@@ -121,9 +120,11 @@ def _as_dates(name: str, text: pd.Series) -> pd.Series:
     zoned = iso.str.contains(r":[0-9.]+ ?(?:Z|[-+][0-9:]+)$", na=False).any()
     dates = pd.to_datetime(_as_objects(iso), format="ISO8601", errors="coerce", utc=bool(zoned))
     if len(unread := text[text.notna() & dates.isna()]):
-        raise CellError(
-            f"{cell_at(name, unread)}. Write dates as 2024-01-31, so that day and month cannot be "
-            "confused, or give a Parquet or Excel file."
+        raise cell_error(
+            name,
+            unread,
+            "is not a date of the form 2024-01-31, in which day and month cannot be confused. "
+            "Write it so, or give a Parquet or Excel file.",
         )
     return dates
 
@@ -154,9 +155,10 @@ def _category_key(value: object) -> str:
 
 def _check_unseen(name: str, unseen: list[Any], known: Iterable[Any], *, any_seen: bool) -> None:
     if unseen and not any_seen:
-        raise CellError(
-            f"The column {name!r} holds {listed(unseen)}, but the model's categories are "
-            f"{listed(known)}. Write the values as they were in training."
+        raise DataError(
+            f"The column {name!r} holds none of the model's categories. Write the values as they "
+            "were in training.",
+            detail=f"It holds {listed(unseen)}, but the model's categories are {listed(known)}.",
         )
     if unseen:
         logger.warning("The column %r has values new to the model: %s.", name, listed(unseen))

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.errors import DataError, storable
 from mlflow_shapalign.kernels.packed_trees import PATH_SLOT, Array, PackedTrees, kernel_array
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.models.links import IDENTITY
@@ -91,7 +91,7 @@ class CompiledModel:
         except DataError:
             raise
         except Exception as error:  # our reading is at fault, since the model itself predicted
-            reason = f"its trees could not be read ({error})"
+            reason = f"its trees could not be read ({storable(error)})"
         else:
             if gap <= compiled.tolerance * np.abs(expected).max():
                 return compiled

@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager
 
 from joblib import parallel_config
 
-from mlflow_shapalign.errors import CellError, ShapAlignError
+from mlflow_shapalign.errors import DataError, ShapAlignError, describe, storable
 
 ONE_AT_A_TIME = threading.RLock()  # for library calls that are not thread-safe
 
 
-class PredictionError(CellError):
+class PredictionError(DataError):
     """The model's own code raised on the rows that it was given."""
 
 
@@ -64,12 +64,7 @@ def safe_call() -> Iterator[None]:
         raise
     except Exception as error:
         raise PredictionError(
-            f"The model cannot predict these rows ({cause(error)}). "
-            "Pass them with the columns and dtypes that it was trained on."
+            f"The model cannot predict these rows ({storable(error)}). "
+            "Pass them with the columns and dtypes that it was trained on.",
+            detail=describe(error),
         ) from error
-
-
-def cause(error: BaseException) -> str:
-    """An exception in one line. Some libraries put a stack trace in the message."""
-    message = " ".join(str(error).partition("Stack trace:")[0].split())
-    return f"{type(error).__name__}: {message:.400}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mlflow import MlflowClient
 
 from mlflow_shapalign.data import Dataset
-from mlflow_shapalign.errors import UnsupportedModelError, reason_for
+from mlflow_shapalign.errors import UnsupportedModelError, describe
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking.compat.internals import autologgers_muted
@@ -79,5 +79,5 @@ def warn_on_failure(ref: ModelRef, action: str = "analyse") -> Iterator[None]:
     except UnsupportedModelError as error:  # such as a text model, which deserves no warning
         logger.debug("Skipped the model %r. %s", ref.name, error)
     except Exception as error:
-        logger.warning("Could not %s the model %r. %s", action, ref.name, reason_for(error))
+        logger.warning("Could not %s the model %r. %s", action, ref.name, describe(error))
         logger.debug("Traceback:", exc_info=True)

@@ -171,13 +171,13 @@ REFUSED = {
     "no column 'age'. Did you mean 'ages'": lambda t: text(t.rename(columns={"age": "ages"})),
     "no column 'risk'": lambda t: text(t, header=False),
     "Several columns could be 'age'": lambda t: text(pd.concat([t, t["age"]], axis=1)),
-    "row 3 of column 'age' holds 'about 40'": lambda t: with_line(t, 3, "about 40,1,,,,1,true,"),
-    "row 1 of column 'age' holds 'years'": lambda t: with_line(t, 1, "years,EUR,,,,,,"),
-    "row 2 of column 'net income' holds '1,5'": lambda t: with_line(t, 2, '1,"1,5",,,,1,true,'),
+    "row 3 of column 'age'.*'about 40'": lambda t: with_line(t, 3, "about 40,1,,,,1,true,"),
+    "row 1 of column 'age'.*'years'": lambda t: with_line(t, 1, "years,EUR,,,,,,"),
+    "row 2 of column 'net income'.*'1,5'": lambda t: with_line(t, 2, '1,"1,5",,,,1,true,'),
     "row 3 does not have the 8 cells": lambda t: with_line(t, 3, "40,1.5,00501"),
     "row 2 does not have the 8 cells": lambda t: with_line(t, 2, "1,1,501,Köln, Nord,No,1,true,x"),
     "cannot be read": lambda t: with_line(t, 3, '40,1.5,00501,"NA,No,1,true,High'),
-    "'owner' holds 'N', 'Y'.*'No', 'Yes'": lambda t: text(
+    "'owner'.*holds 'N', 'Y'.*'No', 'Yes'": lambda t: text(
         t.sort_values("owner").assign(owner=lambda t: t["owner"].str[0])
     ),
 }
@@ -190,11 +190,11 @@ def test_a_faulty_file_gets_a_message_that_names_the_cause(read, table, cause):
 
 
 @pytest.mark.parametrize("line", ["1,SECRET", "1,SECRET" + ",1" * 9, '1,"SECRET,1'])
-def test_the_first_line_of_an_error_quotes_no_row(read, table, line):
+def test_the_stored_part_of_an_error_quotes_no_row(read, table, line):
     for content in (with_line(table, 3, line), f"{line}\n{line}\n"):
         with pytest.raises(DataError) as fault:
             read(content)
-        assert "SECRET" not in str(fault.value).partition("\n")[0]
+        assert "SECRET" not in fault.value.message
 
 
 @pytest.mark.parametrize("name", ["rows.parquet", "rows.xlsx", "rows.json"])
@@ -213,7 +213,7 @@ def typeless():
 
 def test_a_mark_that_could_mean_either_is_never_guessed(read, typeless):
     for content in ("a;y\n1.102;1\n279;0\n", 'a,y\n"1,102",1\n279,0\n'):
-        with pytest.raises(DataError, match=r"row 1 of column 'a' holds '1.102'.*--decimal"):
+        with pytest.raises(DataError, match=r"row 1 of column 'a'.*--decimal.*holds '1.102'"):
             read(content, **typeless)
     assert read("a;y\n1.102;1\n", decimal=",", **typeless).X["a"].tolist() == [1102]
     assert read("a;y\n1.102;1\n", decimal=".", **typeless).X["a"].tolist() == [1.102]
@@ -244,7 +244,7 @@ def test_a_column_of_unknown_type_is_what_its_cells_say(read, typeless, cells, v
 
 @pytest.mark.parametrize("date", ["01/02/2024", "1.2.2024", "2024-02-31"])
 def test_a_date_in_doubt_is_refused(read, typeless, date):
-    with pytest.raises(DataError, match=f"holds '{date}'. Write dates as"):
+    with pytest.raises(DataError, match=f"form 2024-01-31.*holds '{date}'"):
         read(f"a,y\n{date},1\n", **typeless)
 
 

@@ -179,7 +179,7 @@ def test_a_booster_without_classes_takes_zeros_and_ones_in_any_type(y):
     ("y", "weights", "message"),
     [
         ([0, 1], None, "y has 2 rows, but X has 3"),
-        ([0, 1, 7], None, "never saw: 7. Its classes are 0, 1"),
+        ([0, 1, 7], None, "never saw.*They are 7. Its classes are 0, 1"),
         (np.zeros((3, 2)), None, "1 target, but y has 2 columns"),
         ("label", None, "one value for each row"),
         ([0, 1, 1], [1, 1], "sample_weight has 2 rows"),

@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.errors import SettingsError
+from mlflow_shapalign.errors import SettingsError, describe, storable
 from mlflow_shapalign.importance.permutation.metrics import (
     Metric,
     per_target,
@@ -108,7 +108,8 @@ def bind_scorer(metric: Metric, problem: Problem, rows: Indices) -> Callable[[Fl
         except (AttributeError, TypeError, ValueError) as error:
             raise SettingsError(
                 f"The metric {metric.name} cannot score this {model.task} model on these rows "
-                f"({error}). Choose another metric, or leave it out."
+                f"({storable(error)}). Choose another metric, or leave it out.",
+                detail=describe(error),
             ) from error
         return found
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.errors import CellError, listed
+from mlflow_shapalign.errors import DataError, describe, listed
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 from mlflow_shapalign.models.model import Trees
 
@@ -139,9 +139,11 @@ def check_categories(rows: Table, categories: Categories) -> None:
             continue
         found = category_index(column.dropna().unique().tolist())
         if len(found) and len(known) and not found.isin(known).any():
-            raise CellError(
-                f"The column {rows.names[position]!r} holds {listed(found, 3)}, but the model "
-                f"was trained on the categories {listed(known, 3)}. Pass it as it was in training."
+            raise DataError(
+                f"The column {rows.names[position]!r} holds none of the model's categories. "
+                "Pass it as it was in training.",
+                detail=f"It holds {listed(found, 3)}, but the model was trained on the categories "
+                f"{listed(known, 3)}.",
             )
 
 
@@ -159,7 +161,8 @@ def _floats(column: pd.Series, name: str) -> Floats:
             column = column.astype(object)
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise CellError(
-            f"The model takes numbers in the column {name!r}, but it holds something else "
-            f"({error}). Prepare the column as it was for training."
+        raise DataError(
+            f"The model takes numbers in the column {name!r}, but it holds something else. "
+            "Prepare the column as it was for training.",
+            detail=describe(error),
         ) from None

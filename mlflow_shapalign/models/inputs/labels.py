@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.data.arrays import finite_numbers
-from mlflow_shapalign.errors import CellError, DataError, listed
+from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.models.model import Model
 
 
@@ -49,9 +49,9 @@ def _class_indices(labels: pd.Series, classes: Sequence[Any]) -> Floats:
         label: by_value.get(label, by_text.get(_as_text(label))) for label in distinct.tolist()
     }
     if unseen := [label for label, index in found.items() if index is None]:
-        raise CellError(
-            f"y has labels that the model never saw: {listed(unseen)}. "
-            f"Its classes are {listed(classes)}. Encode y as it was for training."
+        raise DataError(
+            "y has labels that the model never saw. Encode y as it was for training.",
+            detail=f"They are {listed(unseen)}. Its classes are {listed(classes)}.",
         )
     return np.array([*found.values(), np.nan], dtype=np.float64)[codes]
 

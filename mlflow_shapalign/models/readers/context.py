@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.data import Table
+from mlflow_shapalign.errors import describe
 from mlflow_shapalign.models.inputs.columns import Inputs
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import Step
-from mlflow_shapalign.models.safe_call import PredictionError, cause
+from mlflow_shapalign.models.safe_call import PredictionError
 
 InputsOf = Callable[[Any], Inputs]
 _MOST_EXAMPLES = 20_000
@@ -61,6 +62,7 @@ class ReaderContext:
             else:
                 return polars
         raise PredictionError(
-            f"The model cannot predict these rows as a Polars table ({cause(errors[0])}) or as a "
-            f"pandas one ({cause(errors[1])}). Pass the columns and dtypes that it was trained on."
+            "The model cannot predict these rows as a Polars table or as a pandas one. Pass the "
+            "columns and dtypes that it was trained on.",
+            detail=f"With Polars: {describe(errors[0])}. With pandas: {describe(errors[1])}",
         ) from errors[0]

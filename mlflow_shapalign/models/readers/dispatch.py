@@ -4,7 +4,7 @@ from inspect import ismethod
 from types import ModuleType
 from typing import Any
 
-from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, describe, storable
 from mlflow_shapalign.models.inputs.columns import Inputs
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.readers.autogluon import reader as autogluon
@@ -21,7 +21,7 @@ from mlflow_shapalign.models.readers.sklearn import (
     trees,
 )
 from mlflow_shapalign.models.readers.xgboost import reader as xgboost
-from mlflow_shapalign.models.safe_call import cause, safe_call
+from mlflow_shapalign.models.safe_call import safe_call
 from mlflow_shapalign.models.wrappers import lineage, overridden, unwrap
 
 _TRIED_ROWS = 200
@@ -67,8 +67,8 @@ def inputs_of(fitted: Any) -> Inputs:
         raise
     except Exception as error:
         raise UnsupportedModelError(
-            f"The {type(fitted).__name__} does not say which columns it takes ({cause(error)}). "
-            "Is it fitted?"
+            f"The {type(fitted).__name__} does not say which columns it takes. Is it fitted?",
+            detail=describe(error),
         ) from error
 
 
@@ -85,7 +85,7 @@ def model_of(fitted: Any, context: ReaderContext) -> Model:
     except (ShapAlignError, MemoryError):
         raise
     except Exception as error:  # the rows are wrong, or a later release of the library differs
-        model = black_box.read(fitted, context, f"it could not be read ({cause(error)})")
+        model = black_box.read(fitted, context, f"it could not be read ({storable(error)})")
     examples = context.examples(_TRIED_ROWS)
     with safe_call():
         model.output(examples)  # raises if it was the rows

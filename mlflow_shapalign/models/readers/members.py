@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mlflow_shapalign.data import Floats, Table
-from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.errors import DataError, storable
 from mlflow_shapalign.models.ensemble import mapped_outputs
 from mlflow_shapalign.models.model import Member, Predict, Trees
-from mlflow_shapalign.models.safe_call import cause
 
 MOST_NODES = 50_000_000
 MOST_LEAF_VALUES = 250_000_000  # nodes x outputs per leaf: 2 GB
@@ -26,7 +25,7 @@ def member_of(predict: Predict, read_trees: Callable[[], Trees]) -> Member:
     except DataError:
         raise
     except Exception as error:  # a later release of the library may change its format
-        return Member(predict, why_black_box=f"its trees could not be read ({cause(error)})")
+        return Member(predict, why_black_box=f"its trees could not be read ({storable(error)})")
 
 
 def check_size(nodes: int, values_per_node: int = 1) -> None:

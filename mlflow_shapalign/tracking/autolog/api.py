@@ -2,11 +2,12 @@
 
 from typing import Any, Unpack
 
-from mlflow_shapalign.settings import SettingsKeywords
+from mlflow_shapalign.settings import SettingsKeywords, documents_settings
 from mlflow_shapalign.tracking.autolog import hook
 from mlflow_shapalign.tracking.autolog.config import HookConfig
 
 
+@documents_settings
 def autolog(
     eval_data: Any = None,
     *,
@@ -18,7 +19,7 @@ def autolog(
     """Analyse each model that is logged from here on, and store the results with it.
 
     A second call replaces the first. Bad arguments raise here. Later failures give a warning and
-    a tag, never an exception.
+    a tag, never an exception. A setting given here wins over its environment variable.
 
     Parameters
     ----------
@@ -32,8 +33,7 @@ def autolog(
         One weight for each row of `eval_data`.
     disable : bool, default False
         Switch the hook off, and let go of the data.
-    **settings
-        See `Settings`. Each wins over its environment variable.
+    {settings}
 
     Examples
     --------

@@ -11,7 +11,7 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from mlflow_shapalign.errors import ShapAlignError, reason_for, without_password
+from mlflow_shapalign.errors import ShapAlignError, describe, without_password
 from mlflow_shapalign.tracking.compat.internals import DATABASE_TRIES
 from mlflow_shapalign.tracking.compat.transport import FEW_RETRIES, retry_limits
 
@@ -58,8 +58,8 @@ def connect(tracking_uri: str | None, *, create: bool = False) -> None:
         if isinstance(error, MlflowException) and error.error_code == "PERMISSION_DENIED":
             return  # the store is up, and may allow the calls that follow
         raise ShapAlignError(
-            f"Could not reach the MLflow store at {without_password(uri)}. {advice} "
-            f"The cause: {reason_for(error)}"
+            f"Could not reach the MLflow store at {without_password(uri)}. {advice}",
+            detail=describe(error),
         ) from error
 
 

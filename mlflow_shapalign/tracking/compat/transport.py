@@ -12,7 +12,7 @@ from typing import Any
 from mlflow import environment_variables
 from mlflow.exceptions import MlflowException
 
-from mlflow_shapalign.errors import ShapAlignError, reason_for
+from mlflow_shapalign.errors import ShapAlignError, describe, storable
 from mlflow_shapalign.tracking.compat.internals import ARTIFACT_REPOSITORY
 
 logger = logging.getLogger("mlflow.shapalign")
@@ -55,7 +55,7 @@ def best_effort(action: str) -> Iterator[None]:
         with retry_limits(NO_RETRIES):
             yield
     except Exception as error:
-        logger.info("Could not %s. %s", action, reason_for(error))
+        logger.info("Could not %s. %s", action, describe(error))
         logger.debug("Traceback:", exc_info=True)
 
 
@@ -65,7 +65,9 @@ def wrap_store_errors(action: str) -> Iterator[None]:
     try:
         yield
     except (MlflowException, OSError) as error:
-        raise ShapAlignError(f"Could not {action}: {error}") from error
+        raise ShapAlignError(
+            f"Could not {action} ({storable(error)}).", detail=describe(error)
+        ) from error
 
 
 def repository(location: str) -> Any:

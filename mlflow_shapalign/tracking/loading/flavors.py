@@ -14,7 +14,13 @@ from mlflow.models import Model
 from mlflow.types import DataType
 
 from mlflow_shapalign.data import Table
-from mlflow_shapalign.errors import LimitError, ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.errors import (
+    LimitError,
+    ShapAlignError,
+    UnsupportedModelError,
+    describe,
+    storable,
+)
 from mlflow_shapalign.tracking.compat.internals import autologgers_muted
 from mlflow_shapalign.tracking.compat.transport import download, wrap_store_errors
 from mlflow_shapalign.tracking.loading.pyfuncs import unwrap_pyfunc
@@ -123,13 +129,15 @@ def _load(uri: str, folder: Path, X: Table | None) -> Any:
         raise
     except ImportError as error:
         raise ShapAlignError(
-            f"The model needs a package that is missing here ({error}). "
-            "Install the packages in its requirements.txt."
+            "The model needs a package that is missing here. Install the packages in its "
+            "requirements.txt.",
+            detail=describe(error),
         ) from error
     except Exception as error:  # a damaged file, an old pickle or the model's own code
         raise ShapAlignError(
-            f"Could not load the model {uri} ({type(error).__name__}: {error}). Check that it "
-            "loads here, with the versions in its requirements.txt."
+            f"Could not load the model {uri} ({storable(error)}). Check that it loads here, with "
+            "the versions in its requirements.txt.",
+            detail=describe(error),
         ) from error
     finally:
         sys.path[:] = search_path  # undo MLflow's addition of the model's code folder

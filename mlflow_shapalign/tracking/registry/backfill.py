@@ -13,7 +13,7 @@ from joblib import Parallel, delayed, parallel_config
 from mlflow import MlflowClient
 
 from mlflow_shapalign.datafile import DataFiles
-from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.errors import ShapAlignError, describe
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking.analyze import analyze_and_store
 from mlflow_shapalign.tracking.compat.connection import StoreUris
@@ -98,8 +98,7 @@ def _analyze(files: DataFiles, settings: Settings, force: bool, uri: str) -> Out
 
 
 def _of_error(uri: str, error: Exception) -> Outcome:
-    outcome = tags.of_error(error)
-    return Outcome(uri, outcome[tags.STATUS], reason=outcome[tags.REASON])
+    return Outcome(uri, tags.of_error(error)[tags.STATUS], reason=describe(error))
 
 
 def _on_worker(store_uris: StoreUris, job: partial[Outcome], uri: str) -> Outcome:
@@ -121,13 +120,15 @@ def _cluster(address: str) -> Iterator[None]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ShapAlignError(
-            f"No Dask scheduler answers at {address!r} ({error}). Give it as tcp://HOST:PORT."
+            f"No Dask scheduler answers at {address!r}. Give it as tcp://HOST:PORT.",
+            detail=describe(error),
         ) from None
     try:
         with client, parallel_config(backend="dask", client=client):
             yield
     except (KilledWorker, CancelledError, ImportError, OSError) as error:
         raise ShapAlignError(
-            f"The cluster at {address} could not finish: {str(error).partition(chr(10))[0]} "
-            "Its workers need mlflow-shapalign and enough memory. Finished models are kept."
+            f"The cluster at {address} could not finish. Its workers need mlflow-shapalign and "
+            "enough memory. Finished models are kept.",
+            detail=describe(error),
         ) from error

@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.comparison.compare import compare
-from mlflow_shapalign.errors import ShapAlignError, reason_for
+from mlflow_shapalign.errors import ShapAlignError, describe
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
 from mlflow_shapalign.tracking.lookup.search import versions_named
@@ -69,7 +69,7 @@ def _analysis_of(version: Any, client: MlflowClient) -> tuple[dict[str, str], An
         # Go on past a deleted model or a damaged file, but not past a lost server.
         if isinstance(error, MlflowException) and error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
-        return {tags.STATUS: "unreadable", tags.REASON: reason_for(error)}, None
+        return {tags.STATUS: "unreadable", tags.REASON: describe(error)}, None
 
 
 def _described(entry: Entry, analysis: Analysis, before: Analysis | None) -> Entry:

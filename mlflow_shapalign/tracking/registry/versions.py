@@ -15,7 +15,7 @@ from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import SettingsError, listed
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison
-from mlflow_shapalign.settings import Settings, SettingsKeywords
+from mlflow_shapalign.settings import Settings, SettingsKeywords, documents_settings
 from mlflow_shapalign.tracking.analyze import analyze_logged
 from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
 from mlflow_shapalign.tracking.loading.datasets import from_eval_data
@@ -38,6 +38,7 @@ CHANGED = "shapalign_changed"
 _MOVERS_TAGGED = 10
 
 
+@documents_settings
 def compare_versions(
     baseline_uri: str,
     candidate_uri: str,
@@ -48,6 +49,8 @@ def compare_versions(
     **settings: Unpack[SettingsKeywords],
 ) -> Comparison:
     """Find out whether a candidate relies on other features than a baseline, beyond noise.
+
+    Settings apply only with `eval_data`.
 
     Parameters
     ----------
@@ -60,8 +63,7 @@ def compare_versions(
         Rows for interventional SHAP, usually the training rows. Needs `eval_data`.
     log : bool, default True
         Store the report and the outcome tags with the candidate.
-    **settings
-        See `Settings`. They need `eval_data`.
+    {settings}
 
     Returns
     -------

@@ -96,7 +96,7 @@ def read(path: Path, name: str) -> Analysis:
         first = error.errors()[0]
         fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
         raise ShapAlignError(
-            f"{name} is damaged, or is not an analysis ({fault}). Analyse the model again."
+            f"{name} is damaged, or is not an analysis. Analyse the model again.", detail=fault
         ) from None
 
 

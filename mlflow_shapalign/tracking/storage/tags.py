@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow.entities import RunTag
 from mlflow.exceptions import MlflowException
 
-from mlflow_shapalign.errors import CellError, UnsupportedModelError, reason_for
+from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, storable
 from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_TAG
 from mlflow_shapalign.tracking.lookup.uris import ModelRef
 
@@ -26,6 +26,7 @@ UNFINISHED = {
     STATUS: "failed",
 }
 
+_REASON_LENGTH = 1_000
 _NO_REGISTRY_SEARCH = (
     "ENDPOINT_NOT_FOUND",
     "FEATURE_DISABLED",
@@ -123,7 +124,7 @@ def versions_of(ref: ModelRef, client: MlflowClient) -> list[TagHolder]:
 def of_error(error: BaseException) -> dict[str, str]:
     """The tags of an analysis that this error ended."""
     status = "skipped" if isinstance(error, UnsupportedModelError) else "failed"
-    reason = reason_for(error)
-    if isinstance(error, CellError):
-        reason = error.without_values(reason)
+    reason = storable(error)[:_REASON_LENGTH]
+    if isinstance(error, Exception) and not isinstance(error, ShapAlignError):
+        reason = f"The analysis raised {reason}. For its message, run: shapalign analyze"
     return {REASON: reason, STATUS: status}

@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.errors import DataError, UnsupportedModelError
+from mlflow_shapalign.errors import DataError, UnsupportedModelError, storable
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.links import IDENTITY, Elementwise, Sigmoid, Softmax, Temperature
 from mlflow_shapalign.models.model import Member, Model, Predict
@@ -18,7 +18,7 @@ from mlflow_shapalign.models.readers.autogluon import internals
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
 from mlflow_shapalign.models.readers.outputs import as_columns, classifier, regressor
-from mlflow_shapalign.models.safe_call import ONE_AT_A_TIME, cause
+from mlflow_shapalign.models.safe_call import ONE_AT_A_TIME
 
 _KINDS: dict[str, Kind] = {"int": "numeric", "float": "numeric"}
 _SAMPLE_ROWS = 32
@@ -47,7 +47,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     except DataError:
         raise
     except Exception as error:  # a later release may be built differently
-        why = f"its members could not be read ({cause(error)})"
+        why = f"its members could not be read ({storable(error)})"
     return replace(whole, members=(replace(whole.members[0], why_black_box=why),))
 
 

@@ -49,7 +49,8 @@ def read(
         )
     if not numeric:
         raise UnsupportedModelError(
-            f"The model returns neither numbers nor classes, but {probe.iloc[0].tolist()!r:.80}."
+            "The model returns neither numbers nor classes.",
+            detail=f"It returns {probe.iloc[0].tolist()!r:.80}.",
         )
     output = _Numbers(call, numeric)
     if seen and _can_be_classes(seen) and len(numeric) == (1 if len(seen) == 2 else len(seen)):

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from mlflow_shapalign.data import Table
-from mlflow_shapalign.errors import CellError, UnsupportedModelError, listed
+from mlflow_shapalign.errors import DataError, UnsupportedModelError, listed
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.readers.black_box import function
@@ -56,7 +56,10 @@ class Conforming:
             if "enforce schema" not in str(error):
                 raise
             reason = str(error).rpartition("Error: ")[2]  # the text before that quotes the rows
-            raise CellError(f"The rows do not fit the model's signature. {reason}") from None
+            raise DataError(
+                "The rows do not fit the model's signature. Give each column its declared type.",
+                detail=reason,
+            ) from None
 
     def _input(self, rows: Table) -> Any:
         schema = self.pyfunc.metadata.get_input_schema()

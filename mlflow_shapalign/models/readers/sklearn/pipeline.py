@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.errors import storable
 from mlflow_shapalign.models.inputs.columns import Inputs, Selection, has_names, positions
 from mlflow_shapalign.models.inputs.encoding import category_index, check_categories
 from mlflow_shapalign.models.model import Model
@@ -24,7 +25,7 @@ from mlflow_shapalign.models.readers.sklearn.step_inputs import (
     is_passthrough,
 )
 from mlflow_shapalign.models.readers.sklearn.step_sources import Tracer, as_table, transformed
-from mlflow_shapalign.models.safe_call import PredictionError, cause
+from mlflow_shapalign.models.safe_call import PredictionError
 
 _SAMPLE_ROWS = 200
 
@@ -48,7 +49,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     try:
         inner = _final_model(final, replace(context, rows=transform(sample), background=None))
     except PredictionError as error:  # it may need the steps' output in a form that is no table
-        why = f"its last step could not be called alone ({cause(error.__cause__ or error)})"
+        why = f"its last step could not be called alone ({storable(error.__cause__ or error)})"
         return black_box.read(fitted, context, why)
     source, why_untraced = _sources(transform, inner, sample, context)
     model = with_preprocessing(inner, transform, source, why_untraced)
@@ -105,7 +106,7 @@ def _sources(
         try:
             traced = tracer.through(transform.steps, transform.input(rows), own)
         except Exception as error:  # the model still works as a black box
-            why = f"a step before its trees could not be traced ({cause(error)})"
+            why = f"a step before its trees could not be traced ({storable(error)})"
             continue
         source, why = traced if len(traced) == width else source, MIXES_COLUMNS
         if reads_only_known_sources(inner, source):

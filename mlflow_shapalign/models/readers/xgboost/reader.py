@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.data import Floats, Table
-from mlflow_shapalign.errors import CellError, DataError, listed
+from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.models.inputs.columns import Column, Inputs
 from mlflow_shapalign.models.inputs.encoding import (
     Categories,
@@ -182,8 +182,8 @@ def _refuse_unseen(columns: list[pd.Series], known: pd.Index) -> None:
     for column in columns:
         found = category_index(column.dropna().unique().tolist())
         if len(unseen := found[~found.isin(known)]):
-            raise CellError(
+            raise DataError(
                 f"XGBoost cannot predict categories that it never saw, and the column "
-                f"{column.name!r} has {listed(unseen)}. It knows {listed(known)}. "
-                "Drop those rows, or set them missing."
+                f"{column.name!r} has some. Drop those rows, or set them missing.",
+                detail=f"The column has {listed(unseen)}, and the model knows {listed(known)}.",
             )
