@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
+from mlflow_shapalign.report.palette import METHOD_COLOURS
+from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT
+
+BLUE, ORANGE, GREY = METHOD_COLOURS[INTERVENTIONAL], METHOD_COLOURS[PATH_DEPENDENT], "#777777"
 
 
 def estimate(importance: pd.DataFrame, method: str) -> pd.DataFrame:

@@ -2,44 +2,18 @@
 
 from pathlib import Path
 
-import pandas as pd
-
+from mlflow_shapalign.report.contents import contents_of
 from mlflow_shapalign.report.page import compose
-from mlflow_shapalign.report.pictures import draw_pictures
-from mlflow_shapalign.report.plots import plot_summary
-from mlflow_shapalign.report.plots.png import to_png
 from mlflow_shapalign.report.spreadsheet import write_csv
-from mlflow_shapalign.report.wording import shifts_by_status
-from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.stored import Result
 
 
-def write_bundle(result: Analysis | Comparison, folder: Path) -> None:
+def write_bundle(result: Result, folder: Path) -> None:
     """Write the page, the pictures and the tables into an existing folder."""
-    pictures = draw_pictures(result)
-    if isinstance(result, Analysis):
-        compose(result, pictures).save(folder / "report.html")
-        pictures["summary"] = to_png(plot_summary(result))
-    else:
-        compose(result, pictures).save(folder / "comparison.html")
+    contents = contents_of(result)
+    pictures = contents.draw(result)
+    compose(result, pictures).save(folder / contents.page)
     for name, png in pictures.items():
         (folder / f"{name}.png").write_bytes(png)
-    for name, table in _tables(result).items():
+    for name, table in contents.tables(result).items():
         write_csv(table, folder / f"{name}.csv")
-
-
-def _tables(result: Analysis | Comparison) -> dict[str, pd.DataFrame]:
-    if isinstance(result, Comparison):
-        return {
-            "movers": result.movers.rename_axis("feature"),
-            "shifts": shifts_by_status(result).rename_axis("feature"),
-        }
-    tables = {
-        "importance": result.importance,
-        "group_importance": result.group_importance,
-        "overlap": result.overlap,
-        "correlated_pairs": result.correlated_pairs,
-        "output_importance": result.output_importance,
-        "shap_values": result.shap_values,
-    }
-    return {name: table for name, table in tables.items() if table is not None and len(table)}

@@ -8,17 +8,15 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.report import palette, tables, wording
-from mlflow_shapalign.report.pictures import draw_pictures
-from mlflow_shapalign.report.plots.lettering import can_draw
+from mlflow_shapalign.report.contents import contents_of
+from mlflow_shapalign.report.drawing.text import can_draw
 from mlflow_shapalign.report.snippet import snippet
-from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.results.comparison import Comparison
-from mlflow_shapalign.results.names import METHOD_LABELS
+from mlflow_shapalign.results.names import INTERVENTIONAL, METHOD_LABELS, PERMUTATION
+from mlflow_shapalign.results.stored import Result
 
 MOST_BYTES = 2_000_000
-# The most rows of a table. Very long names can make a page need the smaller ones.
+# Limits on a table's rows, tried in turn until the page is under MOST_BYTES.
 _ROW_LIMITS = (1_000, 200, 20)
 
 _TEMPLATES = Environment(
@@ -31,6 +29,8 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals.update(
     METHOD_LABELS=METHOD_LABELS,
+    INTERVENTIONAL=INTERVENTIONAL,
+    PERMUTATION=PERMUTATION,
     palette=palette,
     tables=tables,
     wording=wording,
@@ -54,6 +54,7 @@ class Report:
     html: str = field(repr=False)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the page to the file `path`."""
         Path(path).write_text(self.html, encoding="utf-8")
 
     def _repr_html_(self) -> str:
@@ -64,25 +65,28 @@ class Report:
         )
 
 
-def render(result: Analysis | Comparison) -> Report:
-    """The report of an analysis or a comparison.
+def render(result: Result) -> Report:
+    """The report of an analysis or a comparison, as one HTML page.
+
+    Args:
+        result: What `analyze`, `load_analysis` or `compare` returned.
 
     >>> render(analysis).save("report.html")  # doctest: +SKIP
     """
-    if not isinstance(result, Analysis | Comparison):
-        raise DataError(
-            f"render takes an Analysis or a Comparison, not a {type(result).__name__}. "
-            "Pass the result of analyze, load_analysis or compare."
-        )
-    return compose(result, draw_pictures(result))
+    return compose(result, contents_of(result).draw(result, page_only=True))
 
 
-def compose(result: Analysis | Comparison, pictures: dict[str, bytes]) -> Report:
+def compose(result: Result, pictures: dict[str, bytes]) -> Report:
     """The page around pictures that are already drawn."""
-    kind = "analysis" if isinstance(result, Analysis) else "comparison"
-    template = _TEMPLATES.get_template(f"{kind}.html")
+    contents = contents_of(result)
+    context = {
+        contents.kind: result,
+        "title": contents.title(result),
+        "sections": contents.templates(result),
+        "pictures": pictures,
+    }
     for limit in _ROW_LIMITS:
-        html = template.render({kind: result}, pictures=pictures, limit=limit)
+        html = _TEMPLATES.get_template("base.html").render(context, limit=limit)
         if len(html.encode()) < MOST_BYTES:
             break
     return Report(html)

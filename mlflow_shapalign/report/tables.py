@@ -8,15 +8,9 @@ import pandas as pd
 
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.results.names import METHOD_LABELS
+from mlflow_shapalign.results.names import METHOD_LABELS, PERMUTATION, STOP_LABELS
 
 _MOST_OUTPUTS = 30
-_STOPPED = {
-    "all_rows": "every row was used",
-    "stable": "stopped once the result was stable",
-    "max_rows": "stopped at the most rows asked for",
-    "time_limit": "cut short by the time limit",
-}
 
 
 class Ranked(NamedTuple):
@@ -100,7 +94,7 @@ def facts(analysis: Analysis) -> dict[str, str]:
     settings = dict(scope.settings)
     if groups := settings.get("groups"):
         settings["groups"] = f"{len(groups):,} given"
-    scored = "permutation" in wording.methods_run(analysis)
+    scored = PERMUTATION in wording.methods_run(analysis)
     agreements = [
         f"{METHOD_LABELS[method]} {share:.0%}"
         for method in wording.methods_run(analysis)
@@ -113,7 +107,7 @@ def facts(analysis: Analysis) -> dict[str, str]:
         "SHAP values": f"{'Exact' if scope.exact else 'Estimated'}. With the base value, they add "
         f"up to the model's output to within {wording.number(scope.output_gap)}.",
         "Rows explained": f"{scope.rows_explained:,} of {scope.rows_available:,}; "
-        + _STOPPED[scope.stopped],
+        + STOP_LABELS[scope.stopped],
         "Fixed features": ", ".join(settings.pop("fixed", None) or ()),
         "Background": f"{scope.background_rows:,} {scope.background_source} rows",
         "PFI": f"{scope.metric}, on {wording.counted(scope.rows_scored, 'labelled row')}" * scored,

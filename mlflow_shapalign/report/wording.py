@@ -7,6 +7,7 @@ import pandas as pd
 
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.names import GROUP_SHAPLEY, PERMUTATION, PERTURBATIONS
 from mlflow_shapalign.results.text import counted
 
 VERDICT_NAMES = {
@@ -39,13 +40,13 @@ def part_of(shown: int, total: int, noun: str) -> str:
 
 def methods_run(analysis: Analysis) -> list[str]:
     """The methods that have values: the recommended setting, the other one, then PFI."""
-    order = [analysis.recommendation.perturbation, "tree_path_dependent", "interventional"]
-    return _with_values(analysis.importance, dict.fromkeys([*order, "permutation"]))
+    order = [analysis.recommendation.perturbation, *PERTURBATIONS]
+    return _with_values(analysis.importance, dict.fromkeys([*order, PERMUTATION]))
 
 
 def group_methods(analysis: Analysis) -> list[str]:
     """The recommended setting's sums, the group Shapley value and PFI, where they have values."""
-    methods = [analysis.recommendation.perturbation, "group_shapley", "permutation"]
+    methods = [analysis.recommendation.perturbation, GROUP_SHAPLEY, PERMUTATION]
     return _with_values(analysis.group_importance, methods)
 
 

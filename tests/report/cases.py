@@ -111,3 +111,12 @@ def broken_comparison():
 @cache
 def page_of(case):
     return shapalign.render(analysis_of(case))
+
+
+def history(versions):
+    """Shares and verdicts by version. One feature is only in the last version, and leads it."""
+    shares = np.random.default_rng(0).dirichlet(np.ones(30), versions)
+    shares = pd.DataFrame(shares, index=map(str, range(1, versions + 1))).add_prefix("f")
+    shares["$leak$"] = [np.nan] * (versions - 1) + [0.9]
+    verdicts = ["no_difference", "inconclusive", None, "interventional_better"]
+    return shares, pd.Series(np.resize(verdicts, versions), index=shares.index)

@@ -1,38 +1,65 @@
 """Beeswarms, rebuilt from the histograms that an analysis stores."""
 
 import math
-from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
+from mlflow_shapalign.errors import SettingsError, listed
 from mlflow_shapalign.report import wording
-from mlflow_shapalign.report.palette import FAINT, LEVELS, MUTED
-from mlflow_shapalign.report.plots.importance import known_output, positive
-from mlflow_shapalign.report.plots.sheet import (
-    HEADER,
+from mlflow_shapalign.report.arguments import known_output, positive
+from mlflow_shapalign.report.drawing import marks
+from mlflow_shapalign.report.drawing.figure import (
+    HEADING,
     MARGIN,
-    Box,
-    Sheet,
-    label_room,
-    padded,
-    row_panel,
-    shade,
+    WIDTH,
+    Margins,
+    add_heading,
+    add_panels,
+    figure_of,
+    new_figure,
+    single_panel,
 )
+from mlflow_shapalign.report.drawing.style import (
+    add_legend,
+    colour_map,
+    label_width,
+    name_rows,
+    size_of,
+    swatch,
+    value_axis,
+)
+from mlflow_shapalign.report.drawing.text import shortened, text_style
+from mlflow_shapalign.report.palette import FAINT, LEVELS, MUTED
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import METHOD_LABELS
 
-_ROW = 26
-_DOT = 4
-_DOTS_PER_PIXEL = 0.5  # of a row's width
+_ROW = 19.5
+_DOT = 3
+_DOTS_PER_POINT = 0.6  # of a row's width
+_TITLE, _TICKS, _LEGEND = 18, 24, 20  # heights
 
 
 def plot_beeswarm(
-    analysis: Analysis, *, groups: bool = False, output: object = None, top: int | None = None
+    analysis: Analysis,
+    *,
+    groups: bool = False,
+    output: object = None,
+    top: int | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
-    """The spread of SHAP values of the leading features or `groups`, for each output or for one.
+    """The spread of the leading features' SHAP values, with one Axes per output.
+
+    Args:
+        analysis: The result of `analyze` or `load_analysis`.
+        groups: Show groups, with their members' values summed, in place of features.
+        output: The one class or target to show. By default, up to 12 are shown.
+        top: How many rows each Axes has, at most 20. By default 15, or fewer with many outputs.
+        ax: An Axes to draw on, in place of a new Figure. It holds one output.
 
     >>> plot_beeswarm(analysis, groups=True).savefig("swarm.png")  # doctest: +SKIP
     """
@@ -40,91 +67,119 @@ def plot_beeswarm(
     outputs = list(swarm["output"].unique())
     if output is not None:
         outputs = [known_output(output, outputs)]
-    bins = {name: swarm[swarm["output"] == name] for name in outputs}
-    across = min(2, len(outputs))
-    lines = math.ceil(len(outputs) / across)
-    top = max(4, 15 // lines) if top is None else positive(top)
-    names = {name: _leading(analysis, bins[name], groups)[:top] for name in outputs}
-    labels = {
-        name: wording.group_label(analysis, name, 34 // across) if groups else name
-        for name in chain(*names.values())
-    }
-    shown = pd.concat(bins[name][bins[name]["name"].isin(names[name])] for name in outputs)
+    if ax is not None and len(outputs) > 1:
+        raise SettingsError(
+            f"ax holds one output, and this analysis has {len(analysis.scope.outputs):,}. "
+            f"Pass output= with one of {listed(outputs)}, or leave out ax."
+        )
+    top = max(4, 15 // math.ceil(len(outputs) / 2)) if top is None else positive(top)
+    bins = [swarm[swarm["output"] == name] for name in outputs]
+    names = [_leading(analysis, own, groups)[:top] for own in bins]
+    bins = [own[own["name"].isin(rows)] for own, rows in zip(bins, names, strict=True)]
+    labels = _labels(analysis, names, groups)
+    pad = label_width(list(labels.values())) + 10
+    panels = _panels(analysis, outputs, groups, _ROW * len(names[0]), pad, ax)
 
-    title_height = 24 * (len(analysis.scope.outputs) > 1)
-    rows_height = _ROW * len(names[outputs[0]])
-    line_height = title_height + rows_height + 32
-    sheet = Sheet(HEADER + lines * line_height + 24)
-    _annotate(sheet, analysis, shown, groups, HEADER + lines * line_height + 6)
-    room = label_room(labels.values(), 220 if across == 1 else 150)
-    for position, name in enumerate(outputs):
-        y = HEADER + position // across * line_height + title_height
-        box = Box(MARGIN, y, sheet.room - 6, rows_height).columns(across, 24)[position % across]
-        if title_height:
-            title = f"{wording.output_noun(analysis).title()}: {name}"
-            sheet.page.text(box.left, y - 12, title, bold=True, room=box.width / 1.15)
-        for row, player in enumerate(names[name]):
-            sheet.page.text(box.left, y + _ROW * (row + 0.5), labels[player], room=room)
-        own = shown[shown["output"] == name]
+    shown = pd.concat(bins)
+    for panel, own, rows in zip(panels, bins, names, strict=True):
         # Classes share a scale. Targets may each have their own unit.
-        limits = padded((shown if analysis.scope.task == "multiclass" else own)["value"])
-        _draw_swarm(sheet, box.after(room + 14), own, names[name], limits)
-    return sheet
+        values = (shown if analysis.scope.task == "multiclass" else own)["value"]
+        value_axis(panel, values, wording.number)
+        name_rows(panel, [labels[name] for name in rows], pad)
+        _draw_swarm(panel, own, rows)
+    bottom_left = panels[(len(panels) - 1) // 2 * 2]
+    add_legend(bottom_left, _legend(shown["level"]), _TICKS + 2, handle_length=3)
+    return figure_of(panels[0])
 
 
 def _leading(analysis: Analysis, bins: pd.DataFrame, groups: bool) -> list[str]:
     """The names in one output's bins, the most important for that output first."""
     ranking = (analysis.group_importance if groups else analysis.importance).index
-    names = list(ranking[ranking.isin(bins["name"])])
+    names = list(ranking[ranking.isin(bins["name"].unique())])
     if len(analysis.scope.outputs) == 1:
         return names
     mass = (bins["value"].abs() * bins["count"]).groupby(bins["name"]).sum()
     return sorted(names, key=lambda name: -mass[name])
 
 
-def _annotate(
-    sheet: Sheet, analysis: Analysis, swarm: pd.DataFrame, groups: bool, y: float
-) -> None:
-    scope, shown = analysis.scope, swarm["output"].nunique()
-    setting = METHOD_LABELS[analysis.recommendation.perturbation]
-    subtitle = f"{setting} SHAP values{', summed per group' * groups}. Scale: {scope.scale}."
-    if len(scope.outputs) > shown:
-        subtitle += f" Outputs shown: {shown} of {len(scope.outputs):,}."
-    elif scope.task == "binary":
-        subtitle += f" To the right: towards {scope.classes[0][-1]}."
-    sheet.heading(f"How each {'group' if groups else 'feature'} moves the output", subtitle)
-    if swarm["level"].notna().any():
-        sheet.ramp(MARGIN + sheet.room, y, LEVELS, "Feature value: low", "high")
-    if swarm["level"].isna().any():
-        sheet.key(MARGIN, y, [("Categories, or missing values", FAINT)])
+def _labels(analysis: Analysis, names: list[list[str]], groups: bool) -> dict[str, str]:
+    """A label for each name in any panel. Panels side by side have less room for them."""
+    characters, room = (34, 165) if len(names) == 1 else (17, 112)
+    every = [name for rows in names for name in rows]
+    labels = [wording.group_label(analysis, name, characters) if groups else name for name in every]
+    return dict(zip(every, shortened(labels, room), strict=True))
 
 
-def _draw_swarm(
-    sheet: Sheet, box: Box, bins: pd.DataFrame, names: list[str], limits: tuple[float, float]
-) -> None:
-    panel = row_panel(sheet, box, len(names), limits, wording.number)
-    panel.segments(0, -0.5, 0, len(names) - 0.5, MUTED)
-    rng, pixel = np.random.default_rng(0), (limits[1] - limits[0]) / box.width
+def _panels(
+    analysis: Analysis, outputs: list[str], groups: bool, height: float, pad: float, ax: Axes | None
+) -> list[Axes]:
+    """A titled Axes for each output, two to a line."""
+    title = f"How each {'group' if groups else 'feature'} moves the output"
+    subtitle, noun = _subtitle(analysis, outputs, groups), wording.output_noun(analysis)
+    margins = Margins(MARGIN + pad, HEADING, MARGIN + 6, _TICKS + _LEGEND)
+    if len(outputs) == 1:
+        if len(analysis.scope.outputs) > 1:
+            title += f" for {noun} {outputs[0]}"
+        return [single_panel(ax, title, subtitle, height, margins)]
+    lines, step = math.ceil(len(outputs) / 2), _TITLE + height + _TICKS
+    figure = new_figure(HEADING + lines * step + _LEGEND)
+    add_heading(figure, title, subtitle)
+    panels = []
+    for line in range(lines):
+        top, bottom = HEADING + line * step + _TITLE, margins.bottom + (lines - line - 1) * step
+        panels += add_panels(figure, margins._replace(top=top, bottom=bottom), 2, gap=pad + 18)
+    if len(outputs) % 2:
+        panels.pop().remove()
+    titles = shortened([f"{noun.title()}: {name}" for name in outputs], WIDTH / 2 - 30, bold=True)
+    for panel, text in zip(panels, titles, strict=True):
+        x = -pad / size_of(panel)[0]
+        panel.set_title(text, loc="left", x=x, y=1, pad=6, **text_style(text, bold=True))
+    return panels
+
+
+def _subtitle(analysis: Analysis, outputs: list[str], groups: bool) -> str:
+    scope, setting = analysis.scope, METHOD_LABELS[analysis.recommendation.perturbation]
+    text = f"{setting} SHAP values{', summed per group' if groups else ''}. Scale: {scope.scale}."
+    if len(scope.outputs) > len(outputs):
+        return f"{text} Outputs shown: {len(outputs)} of {len(scope.outputs):,}."
+    if scope.task == "binary":
+        return f"{text} To the right: towards {scope.classes[0][-1]}."
+    return text
+
+
+def _legend(levels: pd.Series) -> list[tuple[str, Any]]:
+    entries: list[tuple[str, Any]] = []
+    if levels.notna().any():
+        scale = colour_map(LEVELS)(np.linspace(0, 1, 6))
+        entries.append(("Feature value, low to high", tuple(map(swatch, scale))))
+    if levels.isna().any():
+        entries.append(("Categories, or missing values", swatch(FAINT)))
+    return entries
+
+
+def _draw_swarm(ax: Axes, bins: pd.DataFrame, names: list[str]) -> None:
+    marks.segments(ax, (0, 0), ax.get_ylim(), MUTED)
+    rng, width = np.random.default_rng(0), size_of(ax)[0]
+    dot_width = _DOT * np.ptp(ax.get_xlim()) / width  # in SHAP units
     rows = pd.Index(names).get_indexer(bins["name"])
     columns = bins[["value", "count", "level"]].to_numpy(float)
-    # A bin's width, of which an output has one.
-    spread = np.diff(np.unique(bins["value"])).min(initial=3 * _DOT * pixel)
+    # Dots are scattered over their bin's width, which is the smallest step between bins.
+    spread = np.diff(np.unique(bins["value"])).min(initial=3 * dot_width)
     dots = []
     for row in np.unique(rows):
         value, count, level = columns[rows == row].T
         # Every bin keeps a dot, so that rare and extreme values show.
-        copies = np.ceil(count * min(1, _DOTS_PER_PIXEL * box.width / count.sum())).astype(int)
+        copies = np.ceil(count * min(1, _DOTS_PER_POINT * width / count.sum())).astype(int)
         picks = rng.permutation(np.repeat(np.arange(len(value)), copies))
         x = value[picks] + spread * rng.uniform(-0.5, 0.5, len(picks))
-        dots.append((x, row + _stacked(x / pixel), level[picks]))
+        dots.append((x, row + _stacked(np.round(x / dot_width)), level[picks]))
     x, y, level = np.concatenate(dots, axis=1)
-    colours = np.where(np.isnan(level)[:, None], to_rgba(FAINT), shade(level, LEVELS))
-    panel.dots(x, y, _DOT, colours)
+    colours = np.where(np.isnan(level)[:, None], to_rgba(FAINT), colour_map(LEVELS)(level))
+    marks.dots(ax, x, y, _DOT, colours)
 
 
-def _stacked(pixels: np.ndarray) -> np.ndarray:
-    """Offsets within a row that pile dots of about the same x to either side in turn."""
-    piles = np.round(pixels / _DOT)
+def _stacked(piles: np.ndarray) -> np.ndarray:
+    """Offsets within a row that put the dots of each pile above and below its middle in turn."""
     order = np.argsort(piles, kind="stable")
     place = np.empty(len(piles))
     place[order] = np.arange(len(piles)) - np.searchsorted(piles[order], piles[order])

@@ -1,68 +1,88 @@
 """How the shares of importance moved between two models."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlflow_shapalign.report import wording
-from mlflow_shapalign.report.palette import CAUTION, FAINT, INK, MUTED, PAPER, WASH
-from mlflow_shapalign.report.plots.importance import ROW, positive
-from mlflow_shapalign.report.plots.layer import SMALL
-from mlflow_shapalign.report.plots.sheet import HEADER, MARGIN, Box, Sheet, label_room, row_panel
+from mlflow_shapalign.report.arguments import positive
+from mlflow_shapalign.report.drawing import marks
+from mlflow_shapalign.report.drawing.figure import (
+    HEADING,
+    MARGIN,
+    WIDTH,
+    Margins,
+    add_heading,
+    add_panels,
+    new_figure,
+)
+from mlflow_shapalign.report.drawing.style import add_legend, label_width, name_rows, value_axis
+from mlflow_shapalign.report.drawing.text import SMALL, shortened, text_style
+from mlflow_shapalign.report.palette import CAUTION, FAINT, INK, MUTED, PAPER
+from mlflow_shapalign.report.plots.importance import ROW
 from mlflow_shapalign.results.comparison import Comparison
+
+_ABOVE, _BELOW = HEADING + 20, 44
 
 
 def plot_comparison(comparison: Comparison, *, top: int = 15) -> Figure:
-    """Both models' shares of importance and their shift, for the movers and the next largest.
+    """Both models' shares of importance on one Axes, and their shifts on another.
+
+    Args:
+        comparison: The result of `compare`.
+        top: How many features to show: the movers, then the largest other shifts.
 
     >>> plot_comparison(comparison).savefig("comparison.png")  # doctest: +SKIP
     """
     table = wording.shifts_by_status(comparison).head(positive(top))
-    room, status_room = label_room(table.index, 190), label_room(table["status"], size=SMALL)
-    sheet = Sheet(HEADER + 26 + len(table) * ROW + 56)
+    figure = new_figure(_ABOVE + len(table) * ROW + _BELOW)
     counts = {"moved": comparison.movers, "added": comparison.added, "removed": comparison.removed}
-    sheet.heading(
+    add_heading(
+        figure,
         wording.comparison_headline(comparison),
         f"{wording.comparison_basis(comparison)}. Showing "
         f"{wording.part_of(len(table), len(comparison.shifts), 'feature')}; "
         + ", ".join(f"{len(some):,} {verb}" for verb, some in counts.items())
         + ".",
     )
-    area = Box(
-        MARGIN + room + 18, HEADER + 26, sheet.room - room - status_room - 32, len(table) * ROW
-    )
-    y = np.arange(len(table))
-    middles = area.top + ROW * (y + 0.5)
-    right = MARGIN + sheet.room
-    sheet.page.boxes(MARGIN - 6, middles[::2] - ROW / 2, right + 6, middles[::2] + ROW / 2, WASH)
-    colours = [CAUTION if mover else MUTED for mover in table["mover"]]
-    for name, status, middle, colour in zip(
-        table.index, table["status"], middles, colours, strict=True
-    ):
-        sheet.page.text(MARGIN, middle, name, room=room)
-        sheet.page.text(right, middle, status, SMALL, colour, align="right")
+    labels = shortened(table.index, 142)
+    pad, status_room = label_width(labels) + 14, label_width(list(table["status"]), SMALL) + 10
+    margins = Margins(MARGIN + pad, _ABOVE, MARGIN + status_room, _BELOW)
+    shares, shifts = add_panels(figure, margins, 2, gap=28)
+    name_rows(shares, labels, pad)
+    shifts.set_ylim(shares.get_ylim())
+    shifts.yaxis.set_visible(False)
+    marks.stripes(shares, np.arange(0, len(table), 2))
+    handles = _draw_shares(shares, table)
+    _draw_shifts(shifts, table)
+    names = [f"Before: {comparison.baseline_name}", f"After: {comparison.candidate_name}"]
+    entries = zip(shortened(names, WIDTH / 2 - 34, SMALL), handles, strict=True)
+    add_legend(shares, list(entries), 26, left=pad)
+    return figure
 
-    first, second = area.columns(2, 32)
+
+def _draw_shares(ax: Axes, table: pd.DataFrame) -> list[Any]:
+    """A line from each old share to the new one. Returns the two kinds of dots, for the legend."""
     before, after = table[["baseline", "candidate"]].fillna(0).to_numpy(float).T
-    sheet.page.text(first.left, area.top - 14, "Share of importance", SMALL)
-    shares = row_panel(sheet, first, len(table), [before, after], lambda x: f"{100 * x:g}%")
-    shares.segments(before, y, after, y, FAINT, 2)
-    shares.dots(before, y, 9, PAPER, MUTED)
-    shares.dots(after, y, 8, INK)
-
-    sheet.page.text(second.left, area.top - 14, "Shift in points, with interval", SMALL)
-    spans = table[["shift", "low", "high"]]
-    shifts = row_panel(sheet, second, len(table), spans, lambda x: f"{100 * x:+g}" if x else "0")
-    shifts.segments(0, -0.5, 0, len(table) - 0.5, MUTED)
-    shifts.segments(table["low"], y, table["high"], y, colours, 2)
-    shifts.dots(table["shift"], y, 8, colours)
-    _draw_key(sheet, area.bottom + 40, comparison)
-    return sheet
+    y = np.arange(len(table))
+    ax.set_title("Share of importance", loc="left", y=1, pad=7, **text_style("", SMALL))
+    value_axis(ax, [before, after], lambda share: f"{100 * share:g}%")
+    marks.segments(ax, (before, after), (y, y), FAINT, 1.5)
+    return [
+        marks.dots(ax, before, y, 6.75, PAPER, edgecolors=MUTED, linewidths=1.1, label="Before"),
+        marks.dots(ax, after, y, 6, INK, label="After"),
+    ]
 
 
-def _draw_key(sheet: Sheet, y: float, comparison: Comparison) -> None:
-    first, second = Box(MARGIN, y, sheet.room, 0).columns(2, 16)
-    sheet.page.dots(first.left + 5, y, 9, PAPER, MUTED)
-    sheet.page.dots(second.left + 5, y, 8, INK)
-    labels = (f"Before: {comparison.baseline_name}", f"After: {comparison.candidate_name}")
-    for label, box in zip(labels, (first, second), strict=True):
-        sheet.page.text(box.left + 16, y, label, SMALL, MUTED, room=box.width - 16)
+def _draw_shifts(ax: Axes, table: pd.DataFrame) -> None:
+    shift, low, high = table[["shift", "low", "high"]].to_numpy(float).T
+    y, colours = np.arange(len(table)), [CAUTION if mover else MUTED for mover in table["mover"]]
+    ax.set_title("Shift in points, with interval", loc="left", y=1, pad=7, **text_style("", SMALL))
+    value_axis(ax, [shift, low, high], lambda x: f"{100 * x:+g}" if x else "0")
+    marks.segments(ax, (0, 0), ax.get_ylim(), MUTED)
+    marks.segments(ax, (low, high), (y, y), colours, 1.5)
+    marks.dots(ax, shift, y, 6, colours, label="Shift")
+    marks.row_notes(ax, list(table["status"]), colours, after=True)

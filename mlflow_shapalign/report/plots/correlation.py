@@ -1,77 +1,96 @@
 """The clustered map of associations between features, with the groups marked."""
 
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlflow_shapalign.report import wording
-from mlflow_shapalign.report.palette import INK, MUTED, PAPER, RULE, SHADES
-from mlflow_shapalign.report.plots.layer import NORMAL, SMALL
-from mlflow_shapalign.report.plots.sheet import HEADER, MARGIN, Box, Sheet, label_room, shade
+from mlflow_shapalign.report.drawing import marks
+from mlflow_shapalign.report.drawing.figure import (
+    HEADING,
+    MARGIN,
+    Margins,
+    figure_of,
+    single_panel,
+)
+from mlflow_shapalign.report.drawing.style import add_colour_bar, label_width, size_of
+from mlflow_shapalign.report.drawing.text import NORMAL, SMALL, shortened, text_style
+from mlflow_shapalign.report.palette import INK, MUTED, RULE
 from mlflow_shapalign.results.analysis import Analysis
 
-_MOST_WITH_NUMBERS = 10
+
+class _Block(NamedTuple):
+    """A group of several features, and the rows that it takes."""
+
+    name: str
+    rows: list[int]
 
 
-def plot_correlation(analysis: Analysis) -> Figure:
+def plot_correlation(analysis: Analysis, *, ax: Axes | None = None) -> Figure:
     """Associations (0 to 1) between the features of the leading groups, each group outlined.
+
+    Args:
+        analysis: The result of `analyze` or `load_analysis`.
+        ax: An Axes to draw on, in place of a new Figure.
 
     >>> plot_correlation(analysis).savefig("correlation.png")  # doctest: +SKIP
     """
     names = list(analysis.association.columns)
-    count = max(1, len(names))
-    runs = _group_runs(analysis, names)
-    height = float(np.clip(440 // count, 13, 40))
-    size = NORMAL if height > 15 else SMALL - 0.5
-    sheet = Sheet(HEADER + count * height + 42)
-    sheet.heading(
-        "Which features move together",
+    count, blocks = max(1, len(names)), _blocks(analysis, names)
+    group_labels = shortened([block.name for block in blocks], 130, SMALL)
+    left = MARGIN + (label_width(group_labels, SMALL) + 12 if blocks else 0)
+    subtitle = (
         f"{wording.part_of(len(names), len(analysis.importance), 'feature')}. "
-        "Each name labels its row and its column." + " Groups are outlined." * bool(runs),
+        f"Each name labels its row and its column.{' Groups are outlined.' if blocks else ''}"
     )
-    group_room = label_room([name for name, _, _ in runs], 175, SMALL)
-    name_room = label_room(names, 180, size)
-    left = MARGIN + (group_room + 14) * bool(runs)
-    width = min(1.4 * height, (MARGIN + sheet.room - left - name_room - 6) / count)
-    box = Box(left, HEADER, width * count, height * count)
-    panel = sheet.panel(box, (0, count), (count, 0))
+    height = count * float(np.clip(330 / count, 10, 30))
+    margins = Margins(left, HEADING, MARGIN, 36)
+    ax = single_panel(ax, "Which features move together", subtitle, height, margins)
 
-    rows, columns = np.tril_indices(len(names), -1)
-    values = analysis.association.to_numpy(float)[rows, columns]
-    panel.boxes(columns, rows, columns + 1, rows + 1, shade(values, SHADES))
-    diagonal = np.arange(len(names))
-    panel.boxes(diagonal, diagonal, diagonal + 1, diagonal + 1, RULE)
-    panel.segments(0, diagonal, diagonal, diagonal, PAPER, 0.5)
-    panel.segments(diagonal, diagonal, diagonal, count, PAPER, 0.5)
-    if count <= _MOST_WITH_NUMBERS:
-        for x, y, value in zip(columns + 0.5, rows + 0.5, values, strict=True):
-            panel.text(x, y, f"{value:.2f}", SMALL, PAPER if value > 0.5 else INK, align="center")
-    grouped = {row for _, start, stop in runs for row in range(start, stop)}
-    for row, name in enumerate(names):
-        colour = INK if row in grouped or not runs else MUTED
-        room = sheet.room + MARGIN - left - width * (row + 1) - 6
-        panel.text(row + 1 + 6 / width, row + 0.5, name, size, colour, room=min(room, 300))
-    panel.lines([_outline(start, stop) for _, start, stop in runs], INK, 1.5)
-    for name, start, stop in runs:
-        top, bottom = box.top + start * height, box.top + stop * height
-        sheet.page.segments(left - 6, top + 2, left - 6, bottom - 2, INK, 1.5)
-        sheet.page.text(left - 13, (top + bottom) / 2, name, SMALL, align="right", room=group_room)
-    sheet.ramp(MARGIN + sheet.room, box.bottom + 22, SHADES, "Association: 0", "1")
-    return sheet
+    width, height = size_of(ax)
+    size = min(NORMAL, 0.8 * height / count)
+    labels = shortened(names, 0.38 * width, size)
+    # The x axis runs on past the last column, to leave room for the names on the diagonal.
+    cell_width = min(1.4 * height / count, (width - label_width(labels, size) - 6) / count)
+    values = analysis.association.to_numpy(float)
+    values = np.where(np.tri(len(names), k=-1, dtype=bool), values, np.nan)
+    roomy = cell_width >= 21 and count <= 10
+    cells = marks.heatmap(ax, values, 1, 0.4, ".2f" if roomy else "")
+    ax.set(xlim=(-0.5, width / cell_width - 0.5), ylim=(count - 0.5, -0.5), xticks=[])
+
+    diagonal = (np.arange(len(names)) - 0.5, np.arange(len(names)) + 0.5)
+    marks.boxes(ax, diagonal, diagonal, RULE)
+    grouped = {row for block in blocks for row in block.rows}
+    for row, label in enumerate(labels):
+        colour = INK if row in grouped or not blocks else MUTED
+        marks.note(ax, row + 0.5 + 4.5 / cell_width, row, label, size, colour, ha="left")
+    _mark_groups(ax, blocks, group_labels, -0.5 - 4.5 / cell_width)
+    add_colour_bar(ax, cells, "Association", "1", 10)
+    return figure_of(ax)
 
 
-def _group_runs(analysis: Analysis, names: list[str]) -> list[tuple[str, int, int]]:
-    """Each group of several features, with the positions where it starts and stops."""
+def _blocks(analysis: Analysis, names: list[str]) -> list[_Block]:
     group_of = list(analysis.importance["group"].loc[names])
-    runs = [(group, list(run)) for group, run in groupby(range(len(names)), group_of.__getitem__)]
     return [
-        (wording.group_label(analysis, group, 24), run[0], run[-1] + 1)
-        for group, run in runs
+        _Block(wording.group_label(analysis, group, 24), list(rows))
+        for group, rows in groupby(range(len(names)), group_of.__getitem__)
         if len(analysis.groups[group]) > 1
     ]
 
 
-def _outline(start: int, stop: int) -> list[tuple[int, int]]:
-    stairs = [corner for i in range(start, stop) for corner in ((i, i), (i + 1, i))]
-    return [*stairs, (stop, stop), (start, stop), (start, start)]
+def _mark_groups(ax: Axes, blocks: list[_Block], labels: list[str], bracket_x: float) -> None:
+    """An outline around each group's cells, and a bracket with its name on the y axis."""
+    ax.tick_params(axis="y", pad=10)
+    middles = [float(np.mean(block.rows)) for block in blocks]
+    ax.set_yticks(middles, labels, **text_style("".join(labels), SMALL))
+    brackets = [[(bracket_x, b.rows[0] - 0.35), (bracket_x, b.rows[-1] + 0.35)] for b in blocks]
+    marks.lines(ax, [*brackets, *(_outline(block.rows) for block in blocks)], INK, 1.1)
+
+
+def _outline(rows: list[int]) -> np.ndarray:
+    start, stop = rows[0], rows[-1] + 1
+    stairs = [corner for row in rows for corner in ((row, row), (row + 1, row))]
+    return np.array([*stairs, (stop, stop), (start, stop), (start, start)]) - 0.5

@@ -1,30 +1,46 @@
 """Rankings side by side, of features and of groups."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from mlflow_shapalign.errors import SettingsError, listed
 from mlflow_shapalign.report import wording
-from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED, WASH
-from mlflow_shapalign.report.plots.layer import SMALL
-from mlflow_shapalign.report.plots.sheet import HEADER, MARGIN, Box, Sheet, label_room, row_panel
+from mlflow_shapalign.report.arguments import known_output, positive
+from mlflow_shapalign.report.drawing import marks
+from mlflow_shapalign.report.drawing.figure import (
+    HEADING,
+    MARGIN,
+    Area,
+    Margins,
+    add_heading,
+    add_panels,
+    new_figure,
+)
+from mlflow_shapalign.report.drawing.style import label_width, name_rows, size_of, value_axis
+from mlflow_shapalign.report.drawing.text import SMALL, shortened, text_style
+from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.results.names import METHOD_LABELS
+from mlflow_shapalign.results.names import GROUP_SHAPLEY, METHOD_LABELS, PERMUTATION
 
-ROW = 22
-# Above the rows are the methods' names, and below them the scales.
-_ABOVE, _BELOW = 38, 22
-_MEMBERS_SHOWN = 5
-_GROUP_ROWS = 26
-_INDENT = 14
+ROW = 16.5
+_ABOVE, _BELOW = HEADING + 28, 22  # room for the methods' names, and for the tick labels
+_MOST_MEMBERS = 5
+_MOST_MEMBER_ROWS = 26
+_INDENT = "    "
 
 
 def plot_importance(analysis: Analysis, *, top: int = 20, output: object = None) -> Figure:
-    """The leading features by each method, pooled over classes or for one `output`.
+    """The leading features, with one Axes of bars per method.
+
+    Args:
+        analysis: The result of `analyze` or `load_analysis`.
+        top: How many features to show.
+        output: A class or target to rank for. By default, all outputs are pooled.
 
     >>> plot_importance(analysis, top=10).savefig("importance.pdf")  # doctest: +SKIP
     """
@@ -37,116 +53,121 @@ def plot_importance(analysis: Analysis, *, top: int = 20, output: object = None)
             table = of_output.sort_values(analysis.recommendation.perturbation, ascending=False)
     methods = [method for method in wording.methods_run(analysis) if method in table]
     table = table.head(positive(top))
-    sheet = Sheet(HEADER + rankings_height(len(table)) + 8)
+    figure = new_figure(rankings_height(len(table)))
     shown = wording.part_of(len(table), len(analysis.importance), "feature")
-    parts = "; numbers are ranks, lines are 95% intervals" * (f"{methods[0]}_rank" in table)
-    sheet.heading(title, f"{shown}{parts}. SHAP scale: {analysis.scope.scale}.")
-    box = Box(MARGIN, HEADER, sheet.room, rankings_height(len(table)))
-    draw_rankings(sheet, box, table, feature_units(methods))
-    return sheet
+    if f"{methods[0]}_rank" in table:
+        shown += "; numbers are ranks, lines are 95% intervals"
+    add_heading(figure, title, f"{shown}. SHAP scale: {analysis.scope.scale}.")
+    draw_rankings(figure, table, feature_units(methods))
+    return figure
 
 
 def plot_groups(analysis: Analysis, *, top: int = 12) -> Figure:
-    """The leading groups, each with its members beneath it.
+    """The leading groups, each with its members beneath it, with one Axes of bars per method.
+
+    Args:
+        analysis: The result of `analyze` or `load_analysis`.
+        top: How many groups to show.
 
     >>> plot_groups(analysis).savefig("groups.png")  # doctest: +SKIP
     """
     table = _groups_with_members(analysis, positive(top))
-    units = {
-        analysis.recommendation.perturbation: "SHAP summed",
-        "group_shapley": "groups as players",
-        "permutation": "shuffled as one",
-    }
-    sheet = Sheet(HEADER + rankings_height(len(table)) + 8)
-    sheet.heading(
+    units = {GROUP_SHAPLEY: "groups as players", PERMUTATION: "shuffled as one"}
+    figure = new_figure(rankings_height(len(table)))
+    add_heading(
+        figure,
         "Importance of groups, with their members",
         f"{wording.part_of((~table['member']).sum(), len(analysis.groups), 'group')}; "
         "numbers are ranks, lines are 95% intervals, pale bars are members on their own.",
     )
-    box = Box(MARGIN, HEADER, sheet.room, rankings_height(len(table)))
     methods = wording.group_methods(analysis)
-    draw_rankings(
-        sheet, box, table, {name: unit for name, unit in units.items() if name in methods}
-    )
-    return sheet
-
-
-def known_output(output: object, outputs: Sequence[str]) -> str:
-    if str(output) not in outputs:
-        raise SettingsError(
-            f"There is no output {output!r} to plot. Give one of {listed(outputs)}."
-        )
-    return str(output)
-
-
-def positive(top: int) -> int:
-    if top < 1:
-        raise SettingsError(f"top cannot be {top!r}. Give 1 or more.")
-    return top
+    draw_rankings(figure, table, {method: units.get(method, "SHAP summed") for method in methods})
+    return figure
 
 
 def feature_units(methods: Sequence[str]) -> dict[str, str]:
     return {
-        name: "score lost if shuffled" if name == "permutation" else "mean |SHAP|"
-        for name in methods
+        name: "score lost if shuffled" if name == PERMUTATION else "mean |SHAP|" for name in methods
     }
 
 
 def rankings_height(rows: int) -> float:
+    """The height of an area for a heading and `draw_rankings`."""
     return _ABOVE + rows * ROW + _BELOW
 
 
 def draw_rankings(
-    sheet: Sheet, box: Box, table: pd.DataFrame, units: dict[str, str], most_room: float = 220
+    area: Area, table: pd.DataFrame, units: dict[str, str], left: float = MARGIN
 ) -> None:
-    """One row per name and one column of bars per method. Rows marked `member` are indented."""
+    """A row per name and an Axes per method in `units`. Rows marked `member` are indented."""
     member = table["member"].to_numpy() if "member" in table else np.zeros(len(table), bool)
-    room = label_room(table.index, most_room - _INDENT) + _INDENT * member.any()
-    rows = Box(box.left + room + 14, box.top + _ABOVE, box.width - room - 20, len(table) * ROW)
-    middles = rows.top + ROW * (np.arange(len(table)) + 0.5)
-    banded = middles[np.cumsum(~member) % 2 == 1]
-    sheet.page.boxes(box.left - 6, banded - ROW / 2, box.right + 6, banded + ROW / 2, WASH)
-    for name, y, inside in zip(table.index, middles, member, strict=True):
+    names = shortened(table.index, 0.3 * size_of(area)[0])
+    labels = [_INDENT * int(inside) + name for name, inside in zip(names, member, strict=True)]
+    ranks = {method: _rank_labels(table, method, member) for method in units}
+    rank_room = 12 + 5.25 * max(len(rank) for column in ranks.values() for rank in column)
+    pad = label_width(labels) + rank_room + 4
+    bottom = size_of(area)[1] - _ABOVE - len(table) * ROW
+    margins = Margins(left + pad, _ABOVE, MARGIN + 8, bottom)
+    panels = add_panels(area, margins, len(units), gap=rank_room + 6)
+
+    name_rows(panels[0], labels, pad)
+    for tick, inside in zip(panels[0].yaxis.majorTicks, member, strict=True):
         if inside:
-            sheet.page.text(box.left + _INDENT, y, name, SMALL, MUTED, room=room - _INDENT)
-        else:
-            sheet.page.text(box.left, y, name, room=room)
-    for (method, unit), column in zip(units.items(), rows.columns(len(units), 12), strict=True):
-        sheet.key(column.left, box.top + 8, [(METHOD_LABELS[method], METHOD_COLOURS[method])], INK)
-        sheet.page.text(column.left + 15, box.top + 24, unit, SMALL, MUTED)
-        _draw_bars(sheet, column, table, method, member)
+            tick.label1.set(color=MUTED, size=SMALL)
+    marks.stripes(panels[0], np.flatnonzero(np.cumsum(~member) % 2))
+    for ax, (method, unit) in zip(panels, units.items(), strict=True):
+        ax.set_ylim(panels[0].get_ylim())
+        ax.yaxis.set_visible(ax is panels[0])
+        _draw_bars(ax, table, method, member)
+        marks.row_notes(ax, ranks[method])
+        _name_method(ax, method, unit, rank_room - 6)
 
 
-def _draw_bars(
-    sheet: Sheet, box: Box, table: pd.DataFrame, method: str, member: np.ndarray
-) -> None:
-    parts = table.reindex(columns=[method + part for part in ("", "_low", "_high", "_rank")])
-    value, low, high, rank = parts.to_numpy(float).T
-    gutter = 12 + 7 * len(f"{np.nanmax([0, *rank[~member]]):.0f}")
-    bars = box.after(gutter)
-    panel = row_panel(sheet, bars, len(table), [value, low, high], wording.number)
+def _rank_labels(table: pd.DataFrame, method: str, member: np.ndarray) -> list[str]:
+    ranks = np.where(member, np.nan, table.get(f"{method}_rank", np.nan))
+    return ["" if np.isnan(rank) else f"{rank:.0f}" for rank in ranks]
+
+
+def _draw_bars(ax: Axes, table: pd.DataFrame, method: str, member: np.ndarray) -> None:
+    parts = table.reindex(columns=[method, f"{method}_low", f"{method}_high"])
+    value, low, high = parts.to_numpy(float).T
+    value_axis(ax, [value, low, high], wording.number)
     y, half = np.arange(len(table)), np.where(member, 0.18, 0.29)
     colours = [to_rgba(METHOD_COLOURS[method], 0.45 if inside else 1) for inside in member]
-    panel.boxes(0, y - half, value, y + half, colours)
-    panel.segments(low[~member], y[~member], high[~member], y[~member], INK, 1.2)
-    for row in y[~member & np.isfinite(rank)]:
-        middle = box.top + ROW * (row + 0.5)
-        sheet.page.text(bars.left - 7, middle, f"{rank[row]:.0f}", SMALL, MUTED, align="right")
+    marks.boxes(ax, (0, value), (y - half, y + half), colours, label=METHOD_LABELS[method])
+    marks.segments(ax, (low[~member], high[~member]), (y[~member], y[~member]), INK, 0.9)
+
+
+def _name_method(ax: Axes, method: str, unit: str, overhang: float) -> None:
+    """The method's colour, name and unit above the Axes, from `overhang` before its start."""
+    width, height = size_of(ax)
+    key, x = -overhang / width, (11 - overhang) / width
+    ax.set_title(METHOD_LABELS[method], loc="left", x=x, y=1, pad=19, **text_style("", SMALL))
+    place: dict[str, Any] = {"transform": ax.transAxes, "ha": "left", "va": "baseline"}
+    marks.note(ax, key, 1 + 19.5 / height, "■", 9.5, METHOD_COLOURS[method], **place)
+    marks.note(ax, x, 1 + 7 / height, unit, colour=MUTED, **place)
 
 
 def _groups_with_members(analysis: Analysis, top: int) -> pd.DataFrame:
-    features, parts = analysis.importance.assign(member=True), []
-    groups = analysis.group_importance.head(top).assign(member=False)
+    """The leading groups' rows, each followed by its members' rows, indexed by their labels."""
+    features, groups = analysis.importance, analysis.group_importance.head(top)
     # Large groups show fewer members, so that the picture stays about a screen high.
-    sizes = groups["size"][groups["size"] > 1]
-    fitting = (n for n in range(_MEMBERS_SHOWN, 2, -1) if sizes.clip(upper=n).sum() <= _GROUP_ROWS)
+    sizes = groups["size"].to_numpy()
+    fitting = (
+        most
+        for most in range(_MOST_MEMBERS, 2, -1)
+        if sizes[sizes > 1].clip(max=most).sum() <= _MOST_MEMBER_ROWS
+    )
     most = next(fitting, 2)
-    for name, size in groups["size"].items():
-        members = features[features["group"] == name].head(most)
-        parts.append(groups.loc[[name]].set_axis([wording.group_label(analysis, name)]))
+    rows, labels = [], []
+    for row, (name, size) in enumerate(zip(groups.index, sizes, strict=True)):
+        rows.append(row)
+        labels.append(wording.group_label(analysis, name))
+        members = np.flatnonzero(features["group"].to_numpy() == name)[:most]
+        if list(features.index[members]) != [name]:
+            rows.extend(len(groups) + members)
+            labels.extend(features.index[members])
         if size > most:
-            last = members.index[-1]
-            members = members.rename({last: f"{last}  ({size - most:,.0f} not shown)"})
-        if list(members.index) != [name]:
-            parts.append(members)
-    return pd.concat([part.select_dtypes(["number", "bool"]) for part in parts])
+            labels[-1] += f" ({size - most:,.0f} not shown)"
+    both = pd.concat([table.select_dtypes("number") for table in (groups, features)])
+    return both.iloc[rows].set_axis(labels).assign(member=np.array(rows) >= len(groups))

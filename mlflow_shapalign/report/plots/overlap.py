@@ -4,126 +4,144 @@ import math
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from mlflow_shapalign.report import wording
-from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED, RULE
-from mlflow_shapalign.report.plots.layer import SMALL, Layer
-from mlflow_shapalign.report.plots.lettering import width_of
-from mlflow_shapalign.report.plots.sheet import MARGIN, Box, Sheet, round_ticks
+from mlflow_shapalign.report.drawing import marks
+from mlflow_shapalign.report.drawing.figure import (
+    HEADING,
+    MARGIN,
+    Area,
+    Margins,
+    add_heading,
+    add_panels,
+    new_figure,
+    split,
+)
+from mlflow_shapalign.report.drawing.style import (
+    PLAIN,
+    ROUND_STEPS,
+    add_grid,
+    add_legend,
+    size_of,
+    swatch,
+)
+from mlflow_shapalign.report.drawing.text import SMALL, text_style, width_of
+from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.results.names import METHOD_LABELS
+from mlflow_shapalign.results.names import METHOD_LABELS, PERMUTATION
+
+_TICK_ROOM = 30
 
 
 def plot_overlap(analysis: Analysis) -> Figure:
     """Overlap with PFI's top set, and the top set's stability, by the number of rows explained.
 
+    Args:
+        analysis: The result of `analyze` or `load_analysis`. Without PFI, only stability is shown.
+
     >>> plot_overlap(analysis).savefig("overlap.svg")  # doctest: +SKIP
     """
-    sheet = Sheet(340)
-    measures = curve_measures(analysis)
-    boxes = Box(MARGIN, 12, sheet.room, 294).columns(len(measures), 28)
-    for measure, box in zip(measures, boxes, strict=True):
-        draw_curves(sheet, box, analysis, measure)
-    sheet.key(MARGIN, 324, curve_key(analysis))
-    return sheet
+    figure, measures = new_figure(255), curve_measures(analysis)
+    for area, measure in zip(split(figure, widths=[1] * len(measures)), measures, strict=True):
+        draw_curves(area, analysis, measure, legend=measure == measures[0])
+    return figure
 
 
 def curve_measures(analysis: Analysis) -> list[str]:
     return ["overlap", "stability"] if analysis.overlap["overlap"].notna().any() else ["stability"]
 
 
-def curve_key(analysis: Analysis) -> list[tuple[str, str]]:
-    names = METHOD_LABELS | {"permutation": "PFI with itself"}
-    return [(names[method], METHOD_COLOURS[method]) for method in wording.methods_run(analysis)]
-
-
-def draw_curves(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> None:
-    """A titled chart of the column `overlap` or `stability`. Its x is log10 of the rows."""
+def draw_curves(area: Area, analysis: Analysis, measure: str, *, legend: bool = True) -> None:
+    """A titled chart of the column `overlap` or `stability`, with a curve per SHAP setting."""
     top = analysis.agreement.top_k
     title, subtitle = {
         "overlap": ("Overlap with PFI", f"Share of PFI's top {top} found, with 90% ranges"),
         "stability": ("Stability", f"Share of its own top {top} that a fresh sample finds"),
     }[measure]
-    sheet.page.text(box.left, box.top + 8, title, 14, bold=True)
-    sheet.page.text(box.left, box.top + 28, subtitle, SMALL, MUTED)
-    sheet.page.text(
-        box.left + 20 + box.width / 2,
-        box.bottom - 6,
-        "Rows explained",
-        SMALL,
-        MUTED,
-        align="center",
-    )
-    chart = Box(box.left + 38, box.top + 62, box.width - 42, box.height - 100)
-    panel = _grid(sheet, chart, analysis, measure)
-    curves = {
-        setting: curve.sort_values("sample_size")
-        for setting in wording.methods_run(analysis)
-        if len(curve := analysis.overlap[analysis.overlap["perturbation"] == setting])
-    }
+    add_heading(area, title, subtitle)
+    (ax,) = add_panels(area, Margins(MARGIN + _TICK_ROOM, HEADING + 12, MARGIN + 6, 54))
+    _rows_axis(ax, sorted({int(size) for size in analysis.overlap["sample_size"]}) or [1])
+    _share_axis(ax, analysis, measure)
+    methods, table = wording.methods_run(analysis), analysis.overlap.sort_values("sample_size")
+    curves = {m: curve for m in methods if len(curve := table[table["perturbation"] == m])}
+    for position, (setting, curve) in enumerate(curves.items()):
+        if measure == "overlap":
+            _draw_range(ax, curve, METHOD_COLOURS[setting], first=position == 0)
+        _draw_curve(ax, curve["sample_size"], curve[measure], setting, first=position == 0)
     if measure == "overlap":
-        _draw_ranges(panel, curves)
-        _draw_ceiling(panel, analysis)
+        _draw_ceiling(ax, analysis)
     if size := analysis.recommendation.sample_size:
-        _mark_size(panel, size)
-    # The second curve is dashed and has smaller dots, so that both show where they coincide.
-    for second, (setting, curve) in enumerate(curves.items()):
-        x, colour = np.log10(curve["sample_size"].to_numpy(float)), METHOD_COLOURS[setting]
-        panel.lines([np.column_stack([x, curve[measure]])], colour, 2.2, dashed=bool(second))
-        panel.dots(x, curve[measure], 6 if second else 10, colour)
+        _mark_size(ax, size)
+    if legend:
+        names = METHOD_LABELS | {PERMUTATION: "PFI with itself"}
+        entries = [(names[method], swatch(METHOD_COLOURS[method])) for method in methods]
+        add_legend(ax, entries, 37, left=_TICK_ROOM)
 
 
-def _draw_ranges(panel: Layer, curves: dict[str, pd.DataFrame]) -> None:
-    """A band for the first curve and bars for the second: two bands would blend into grey."""
-    for second, (setting, curve) in enumerate(curves.items()):
-        x, low, high = np.log10(curve["sample_size"].to_numpy(float)), curve["low"], curve["high"]
-        colour = to_rgba(METHOD_COLOURS[setting], 0.4 if second else 0.2)
-        if second or len(curve) == 1:
-            panel.segments(x, low, x, high, colour, 3.5 if second else 16)
-        else:
-            panel.areas([np.column_stack([[*x, *x[::-1]], [*low, *high.iloc[::-1]]])], colour)
+def _rows_axis(ax: Axes, sizes: list[int]) -> None:
+    """A logarithmic x axis with a tick at each sample size whose label has room."""
+    pad = (sizes[-1] / sizes[0]) ** 0.08 if len(sizes) > 1 else 10
+    ax.set_xscale("log")
+    left, right = ax.set_xlim(sizes[0] / pad, sizes[-1] * pad)
+    width, height = size_of(ax)
+    ticks: list[int] = []
+    taken_from = math.inf
+    for size in reversed(sizes):
+        x, half = width * math.log(size / left, right / left), width_of(f"{size:,}", SMALL) / 2 + 2
+        if x + half <= taken_from:
+            ticks.insert(0, size)
+            taken_from = x - half
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.set_xticks(ticks)
+    ax.set_xlabel("Rows explained", loc="center", **text_style("", SMALL, MUTED))
+    ax.xaxis.set_label_coords(0.5, -19 / height)
 
 
-def _grid(sheet: Sheet, box: Box, analysis: Analysis, measure: str) -> Layer:
-    sizes = sorted({int(size) for size in analysis.overlap["sample_size"]}) or [1]
-    first, last = math.log10(sizes[0]), math.log10(sizes[-1])
-    pad = 0.08 * (last - first) or 1
-    left, right = first - pad, last + pad
+def _share_axis(ax: Axes, analysis: Analysis, measure: str) -> None:
+    """A y axis up to 100%, from a round share below all that is drawn."""
     drawn = [*analysis.overlap[measure], 0.85]
     if measure == "overlap":
         drawn += [*analysis.overlap["low"], analysis.agreement.ceiling_low]
-    floor = max(0, math.floor(10 * np.nanmin(np.array(drawn, float)) - 0.5) / 10)
-    panel = sheet.panel(box, (left, right), (floor, 1))
-    ticks = round_ticks(floor - 1e-9, 1 + 1e-9, 6)
-    panel.segments(left, [floor, *ticks], right, [floor, *ticks], RULE)
-    for tick in ticks:
-        y = box.bottom - box.height * (tick - floor) / (1 - floor)
-        sheet.page.text(box.left - 6, y, f"{tick:.0%}", SMALL, MUTED, align="right")
-    free_below = math.inf
-    for size in reversed(sizes):
-        x, half = (
-            math.log10(size),
-            (width_of(f"{size:,}", SMALL) / 2 + 3) * (right - left) / box.width,
-        )
-        if x + half <= free_below:
-            panel.text(x, floor, f"{size:,}", SMALL, MUTED, align="center", down=13)
-            free_below = x - half
-    return panel
+    ax.set_ylim(max(0, math.floor(10 * np.nanmin(np.array(drawn, float)) - 0.5) / 10), 1)
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))
+    add_grid(ax.yaxis)
 
 
-def _draw_ceiling(panel: Layer, analysis: Analysis) -> None:
-    agreement, colour = analysis.agreement, METHOD_COLOURS["permutation"]
+def _draw_curve(ax: Axes, x: pd.Series, y: pd.Series, setting: str, *, first: bool) -> None:
+    """The second curve is dashed and has smaller dots, so that both show where they coincide."""
+    colour, style = METHOD_COLOURS[setting], "solid" if first else (0, (3, 2.5))
+    marks.lines(ax, [np.column_stack([x, y])], colour, 1.65, linestyles=style, zorder=3)
+    marks.dots(ax, x, y, 7.5 if first else 4.5, colour, label=METHOD_LABELS[setting])
+
+
+def _draw_range(ax: Axes, curve: pd.DataFrame, colour: str, *, first: bool) -> None:
+    """A band for the first curve and bars for the second: two bands would blend into grey."""
+    x, low, high = curve[["sample_size", "low", "high"]].to_numpy(float).T
+    pale = to_rgba(colour, 0.2 if first else 0.4)
+    if first and len(curve) > 1:
+        ax.fill_between(x, low, high, facecolor=pale, edgecolor="none", antialiased=True, **PLAIN)
+    else:
+        marks.segments(ax, (x, x), (low, high), pale, 12 if first else 2.6)
+
+
+def _draw_ceiling(ax: Axes, analysis: Analysis) -> None:
+    agreement, colour = analysis.agreement, METHOD_COLOURS[PERMUTATION]
     if agreement.ceiling is not None:
-        left, right = panel.x_limits
-        low, high = agreement.ceiling_low, agreement.ceiling_high
-        panel.segments(right, low, right, high, to_rgba(colour, 0.4), 3.5)
-        panel.segments(left, agreement.ceiling, right, agreement.ceiling, colour, 2)
+        left, right = ax.get_xlim()
+        span = (agreement.ceiling_low, agreement.ceiling_high)
+        marks.segments(ax, (right, right), span, to_rgba(colour, 0.4), 2.6)
+        marks.segments(ax, (left, right), (agreement.ceiling, agreement.ceiling), colour, 1.5)
 
 
-def _mark_size(panel: Layer, size: int) -> None:
-    (left, right), x = panel.x_limits, math.log10(size)
-    panel.segments(x, panel.y_limits[0], x, 1, INK)
-    align = "right" if right - x < 0.2 * (right - left) else "center"
-    panel.text(x, 1, f"use {size:,}", SMALL, bold=True, align=align, down=-13)
+def _mark_size(ax: Axes, size: int) -> None:
+    left, right = ax.get_xlim()
+    marks.segments(ax, (size, size), ax.get_ylim(), INK)
+    ha = "right" if math.log(size / left, right / left) > 0.8 else "center"
+    y, style = 1 + 7 / size_of(ax)[1], text_style("", SMALL, bold=True)
+    ax.text(size, y, f"use {size:,}", ha=ha, transform=ax.get_xaxis_transform(), **style)

@@ -1,86 +1,119 @@
-"""One picture that tells the whole story."""
+"""The report's main points as one picture."""
 
-from matplotlib.figure import Figure
+from collections.abc import Callable
+from typing import NamedTuple
+
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.patches import Ellipse, Rectangle
 
 from mlflow_shapalign.report import wording
+from mlflow_shapalign.report.drawing.figure import add_heading, new_figure, split, write
+from mlflow_shapalign.report.drawing.style import size_of, swatch
+from mlflow_shapalign.report.drawing.text import LARGE, NORMAL, drawable, shortened, wrapped
 from mlflow_shapalign.report.palette import CAUTION, GOOD, MUTED, PAPER, RULE
 from mlflow_shapalign.report.plots.importance import draw_rankings, feature_units, rankings_height
-from mlflow_shapalign.report.plots.layer import SMALL
-from mlflow_shapalign.report.plots.lettering import wrapped
-from mlflow_shapalign.report.plots.overlap import curve_key, curve_measures, draw_curves
-from mlflow_shapalign.report.plots.sheet import Box, Sheet
-from mlflow_shapalign.results.analysis import Analysis, Check
+from mlflow_shapalign.report.plots.overlap import curve_measures, draw_curves
+from mlflow_shapalign.results.analysis import Analysis
 
-_WIDTH, _MARGIN = 980, 26
+_WIDTH, _MARGIN = 735, 20
 _ROOM = _WIDTH - 2 * _MARGIN
-_CURVES = 330
+_CURVES_WIDTH = 280
+_LINE = 13
 _FEATURES = 10
 _FINDINGS = 3
+
+
+class _Band(NamedTuple):
+    """One horizontal part of the picture. A height of 0 leaves it out."""
+
+    height: float
+    draw: Callable[[SubFigure], None]
 
 
 def plot_summary(analysis: Analysis) -> Figure:
     """The recommendation, the reasons to trust it or not, the leading features, and findings.
 
+    Args:
+        analysis: The result of `analyze` or `load_analysis`.
+
     >>> plot_summary(analysis).savefig("summary.png")  # doctest: +SKIP
     """
+    bands = [make(analysis) for make in (_advice, _checks, _charts, _findings)]
+    bands = [band for band in bands if band.height]
+    heights = [band.height for band in bands]
+    figure = new_figure(sum(heights), _WIDTH)
+    for position, area in enumerate(split(figure, heights=heights)):
+        bands[position].draw(area)
+        if position:
+            rule = Rectangle((_MARGIN / _WIDTH, 1), _ROOM / _WIDTH, -0.75 / heights[position])
+            _add_filled(area, rule, RULE)
+    return figure
+
+
+def _advice(analysis: Analysis) -> _Band:
     advice = analysis.recommendation
-    reason = wrapped(advice.reason, 13, _ROOM, 3)
-    checks = Box(_MARGIN, 90 + 19 * len(reason), _ROOM, 82)
-    body = Box(_MARGIN, checks.bottom + 18, _ROOM, 44 + rankings_height(_FEATURES))
-    findings = _finding_lines(analysis.findings)
-    sheet = Sheet(body.bottom + 18 + (17 * len(findings) + 20) * bool(findings), _WIDTH)
-    sheet.page.text(_MARGIN, 26, wording.subject(analysis), 12, MUTED, room=_ROOM)
-    headline = f"Use {advice.perturbation} SHAP on {wording.rows_advice(analysis)}"
-    sheet.page.text(_MARGIN, 56, headline, 23, bold=True)
-    for position, line in enumerate(reason):
-        sheet.page.text(_MARGIN, 86 + 19 * position, line, 13)
-    _draw_checks(sheet, checks, analysis.checks)
-    _draw_leaders(sheet, body._replace(width=_ROOM - _CURVES - 30), analysis)
-    curves = Box(body.right - _CURVES, body.top, _CURVES, body.height - 24)
-    draw_curves(sheet, curves, analysis, curve_measures(analysis)[0])
-    sheet.key(curves.left - 8, body.bottom - 8, curve_key(analysis))
-    _draw_findings(sheet, body.bottom + 14, findings)
-    return sheet
+    reason = wrapped(advice.reason, _ROOM, 10, 3)
+
+    def draw(area: SubFigure) -> None:
+        write(area, _MARGIN, 23, shortened([wording.subject(analysis)], _ROOM)[0], colour=MUTED)
+        headline = f"Use {advice.perturbation} SHAP on {wording.rows_advice(analysis)}"
+        write(area, _MARGIN, 48, headline, 17, bold=True)
+        for number, line in enumerate(reason):
+            write(area, _MARGIN, 68 + 14 * number, line, 10)
+
+    return _Band(68 + 14 * len(reason), draw)
 
 
-def _finding_lines(findings: list[str]) -> list[tuple[str, str]]:
-    """Each line of the first findings, with its bullet if it starts one."""
-    shown = findings[:_FINDINGS]
-    if rest := len(findings) - len(shown):
+def _checks(analysis: Analysis) -> _Band:
+    step = (_ROOM + 12) / max(1, len(analysis.checks))
+    details = [wrapped(check.detail, step - 32, NORMAL, 4) for check in analysis.checks]
+
+    def draw(area: SubFigure) -> None:
+        width, height = size_of(area)
+        for column, (check, lines) in enumerate(zip(analysis.checks, details, strict=True)):
+            colour, x = GOOD if check.passed else CAUTION, _MARGIN + 7 + column * step
+            disc = Ellipse((x / width, 1 - 17 / height), 13.5 / width, 13.5 / height)
+            _add_filled(area, disc, colour)
+            write(area, x, 20.3, "✓" if check.passed else "!", colour=PAPER, bold=True, ha="center")
+            write(area, x + 13, 20.5, drawable(check.title), 10, colour, bold=True)
+            for number, line in enumerate(lines):
+                write(area, x + 13, 36 + _LINE * number, line, colour=MUTED)
+
+    return _Band(36 + _LINE * max(map(len, details)) if details else 0, draw)
+
+
+def _charts(analysis: Analysis) -> _Band:
+    def draw(area: SubFigure) -> None:
+        left, right = split(area, widths=[_WIDTH - _CURVES_WIDTH, _CURVES_WIDTH])
+        leaders = analysis.importance.head(_FEATURES)
+        pooled = ", pooled over outputs" if len(analysis.scope.outputs) > 1 else ""
+        subtitle = f"Ranks and 95% intervals{pooled}. SHAP scale: {analysis.scope.scale}"
+        add_heading(left, "What the model relies on", subtitle, _MARGIN)
+        draw_rankings(left, leaders, feature_units(wording.methods_run(analysis)), _MARGIN)
+        draw_curves(right, analysis, curve_measures(analysis)[0])
+
+    return _Band(rankings_height(_FEATURES) + 4, draw)
+
+
+def _findings(analysis: Analysis) -> _Band:
+    shown = analysis.findings[:_FINDINGS]
+    if rest := len(analysis.findings) - len(shown):
         shown = [*shown, f"The report has {rest:,} more."]
-    return [
-        ("" if position else "•", line)
-        for finding in shown
-        for position, line in enumerate(wrapped(finding, 12, _ROOM - 94, 3))
-    ]
+    bullets = [wrapped(finding, _ROOM - 71, NORMAL, 3) for finding in shown]
+
+    def draw(area: SubFigure) -> None:
+        top = 19
+        write(area, _MARGIN, top, "Findings", LARGE, bold=True)
+        for lines in bullets:
+            write(area, _MARGIN + 62, top, "•")
+            for line in lines:
+                write(area, _MARGIN + 71, top, line)
+                top += _LINE
+
+    return _Band(20 + _LINE * sum(map(len, bullets)) if bullets else 0, draw)
 
 
-def _draw_findings(sheet: Sheet, top: float, lines: list[tuple[str, str]]) -> None:
-    if lines:
-        sheet.page.segments(_MARGIN, top, _MARGIN + _ROOM, top, RULE)
-        sheet.page.text(_MARGIN, top + 20, "Findings", 14, bold=True)
-    for position, (bullet, line) in enumerate(lines):
-        sheet.page.text(_MARGIN + 82, top + 20 + 17 * position, bullet)
-        sheet.page.text(_MARGIN + 94, top + 20 + 17 * position, line)
-
-
-def _draw_checks(sheet: Sheet, box: Box, checks: list[Check]) -> None:
-    page = sheet.page
-    page.segments(box.left, [box.top, box.bottom], box.right, [box.top, box.bottom], RULE)
-    for check, column in zip(checks, box.columns(len(checks), 24), strict=True):
-        colour, x, y = GOOD if check.passed else CAUTION, column.left + 9, box.top + 22
-        page.dots(x, y, 18, colour)
-        page.text(x, y, "✓" if check.passed else "!", 12, PAPER, align="center", bold=True)
-        page.text(x + 17, y, check.title, 13, colour, bold=True)
-        for position, line in enumerate(wrapped(check.detail, 12, column.width - 26, 2)):
-            page.text(x + 17, y + 21 + 17 * position, line, 12, MUTED)
-
-
-def _draw_leaders(sheet: Sheet, box: Box, analysis: Analysis) -> None:
-    leaders = analysis.importance.head(_FEATURES)
-    pooled = ", pooled over outputs" * (len(analysis.scope.outputs) > 1)
-    subtitle = f"Ranks and 95% intervals{pooled}. SHAP scale: {analysis.scope.scale}"
-    sheet.page.text(box.left, box.top + 8, "What the model relies on", 14, bold=True)
-    sheet.page.text(box.left, box.top + 28, subtitle, SMALL, MUTED, room=box.width)
-    units = feature_units(wording.methods_run(analysis))
-    draw_rankings(sheet, box._replace(top=box.top + 44), leaders, units, most_room=190)
+def _add_filled(area: SubFigure, shape: Ellipse | Rectangle, colour: str) -> None:
+    shape.update_from(swatch(colour))
+    shape.set_transform(area.transSubfigure)
+    area.add_artist(shape)

@@ -1,0 +1,141 @@
+"""What the report of each kind of result holds: its sections, pictures and tables.
+
+A new section is one entry here and one template. A new kind of result is one more `Contents`.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.report import plots
+from mlflow_shapalign.report.drawing.png import to_small_png
+from mlflow_shapalign.report.wording import has_groups, shifts_by_status
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.stored import Result
+
+
+def _always(result: Result) -> bool:
+    return True
+
+
+class Picture(NamedTuple):
+    """The file `<name>.png`, which a template finds as `pictures.<name>`."""
+
+    name: str
+    plot: Callable[[Any], Figure]
+    when: Callable[[Any], object] = _always
+    on_page: bool = True
+
+
+class Table(NamedTuple):
+    """The file `<name>.csv`."""
+
+    name: str
+    rows: Callable[[Any], pd.DataFrame]
+    when: Callable[[Any], object] = _always
+
+
+class Section(NamedTuple):
+    """The template `<kind>/<name>.html`, with the files that belong to it."""
+
+    name: str
+    pictures: Sequence[Picture] = ()
+    tables: Sequence[Table] = ()
+    when: Callable[[Any], object] = _always  # whether the page shows it
+
+
+class Contents(NamedTuple):
+    kind: str  # the folder of its templates, and the result's name inside them
+    page: str
+    title: Callable[[Any], str]
+    sections: Sequence[Section]
+
+    def templates(self, result: Result) -> list[str]:
+        return [f"{self.kind}/{part.name}.html" for part in self.sections if part.when(result)]
+
+    def draw(self, result: Result, *, page_only: bool = False) -> dict[str, bytes]:
+        """The result's pictures as PNG, by name."""
+        return {
+            picture.name: to_small_png(picture.plot(result))
+            for section in self.sections
+            for picture in section.pictures
+            if picture.when(result) and (picture.on_page or not page_only)
+        }
+
+    def tables(self, result: Result) -> dict[str, pd.DataFrame]:
+        return {
+            table.name: table.rows(result)
+            for section in self.sections
+            for table in section.tables
+            if table.when(result)
+        }
+
+
+def _stored(name: str) -> Table:
+    """A table of the result itself, written unless it is missing or empty."""
+    rows = attrgetter(name)
+    return Table(name, rows, lambda result: rows(result) is not None and len(rows(result)))
+
+
+def _has_associations(analysis: Analysis) -> bool:
+    return len(analysis.association) > 1
+
+
+_ANALYSIS = [
+    Section("header", [Picture("summary", plots.plot_summary, on_page=False)]),
+    Section("findings", when=attrgetter("findings")),
+    Section("settings", [Picture("overlap", plots.plot_overlap)], [_stored("overlap")]),
+    Section("rankings", tables=[_stored("importance"), _stored("output_importance")]),
+    Section(
+        "groups", [Picture("groups", plots.plot_groups, has_groups)], [_stored("group_importance")]
+    ),
+    Section(
+        "beeswarms",
+        [
+            Picture("beeswarm", plots.plot_beeswarm),
+            Picture("group_beeswarm", partial(plots.plot_beeswarm, groups=True), has_groups),
+        ],
+        [_stored("shap_values")],
+    ),
+    Section(
+        "correlation",
+        [Picture("correlation", plots.plot_correlation, _has_associations)],
+        [_stored("correlated_pairs")],
+        _has_associations,
+    ),
+    Section("scope"),
+]
+_COMPARISON = [
+    Section("header", tables=[Table("movers", lambda c: c.movers.rename_axis("feature"))]),
+    Section("shares", [Picture("comparison", plots.plot_comparison)]),
+    Section(
+        "shifts", tables=[Table("shifts", lambda c: shifts_by_status(c).rename_axis("feature"))]
+    ),
+]
+_CONTENTS = {
+    Analysis: Contents(
+        "analysis", "report.html", lambda a: f"SHAP report: {a.scope.model}", _ANALYSIS
+    ),
+    Comparison: Contents(
+        "comparison",
+        "comparison.html",
+        lambda c: f"SHAP comparison: {c.candidate_name}",
+        _COMPARISON,
+    ),
+}
+
+
+def contents_of(result: object) -> Contents:
+    for kind, contents in _CONTENTS.items():
+        if isinstance(result, kind):
+            return contents
+    raise DataError(
+        f"render takes an Analysis or a Comparison, not a {type(result).__name__}. "
+        "Pass the result of analyze, load_analysis or compare."
+    )

@@ -1,0 +1,44 @@
+from io import BytesIO
+
+import pytest
+
+from mlflow_shapalign.report import plots
+from tests.report.cases import CASES, analysis_of, broken_comparison, history
+from tests.report.figures import OF_ANALYSES, assert_readable, row_names, words_in
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_no_label_is_cut_off_or_covered(case):
+    for plot in OF_ANALYSES:
+        assert_readable(plot(analysis_of(case)))
+
+
+def test_long_model_names_fit_the_comparison():
+    names = {"baseline_name": "$a^$ " * 99, "candidate_name": "モデル" * 99}
+    assert_readable(plots.plot_comparison(broken_comparison().model_copy(update=names)))
+
+
+@pytest.mark.parametrize("versions", [1, 6, 300])
+def test_any_number_of_versions_fits_the_history(versions):
+    assert_readable(plots.plot_history(*history(versions)))
+
+
+def test_long_names_keep_the_ends_that_tell_them_apart():
+    names = row_names(plots.plot_importance(analysis_of("awkward")).axes[0])
+    assert {"one", "two"} <= {name[-3:] for name in names if "…" in name}
+
+
+@pytest.mark.parametrize("kind", ["png", "svg", "pdf"])
+def test_dollars_and_other_scripts_are_saved_as_text(kind, caplog):
+    figure = plots.plot_groups(analysis_of("awkward"))
+    assert "cost in $ or $\\notacommand{" in map(str.strip, words_in(figure))
+    figure.savefig(file := BytesIO(), format=kind)
+    assert file.tell() > 5_000
+    assert not [record for record in caplog.records if record.name.startswith("matplotlib")]
+
+
+def test_the_summary_shows_the_first_findings_and_counts_the_rest():
+    findings = ["'id' looks like a row number.", "WORD " * 300, "Third.", "Fourth.", "Fifth."]
+    figure = plots.plot_summary(analysis_of("binary").model_copy(update={"findings": findings}))
+    assert {findings[0], "Third.", "The report has 2 more."} <= words_in(figure)
+    assert_readable(figure)
