@@ -35,16 +35,18 @@ def style_axes(ax: Axes) -> Axes:
     ax.tick_params(labelbottom=True, labeltop=False, labelleft=True, labelright=False)
     for axis, ha, va in ((ax.xaxis, "center", "top"), (ax.yaxis, "right", "center_baseline")):
         axis.set_minor_locator(NullLocator())
-        # matplotlib copies the first tick's properties to the ticks that it makes later.
-        axis.majorTicks[0].label1.set(ha=ha, va=va, **text_style("", SMALL, MUTED))
+        # matplotlib copies these properties to the ticks that it makes later.
+        for tick in axis.majorTicks:
+            tick.label1.set(ha=ha, va=va, **text_style("", SMALL, MUTED))
         # Placing an axis label automatically lays out all the tick labels a second time.
         axis.set_label_coords(*((0.5, -0.15) if axis is ax.xaxis else (-0.15, 0.5)))
     return ax
 
 
 def add_grid(axis: Axis) -> None:
-    axis.grid(True, color=RULE, linestyle="-", linewidth=0.75, alpha=1, solid_capstyle="butt")
-    axis.majorTicks[0].gridline.set(antialiased=True, **PLAIN)
+    axis.grid(True, color=RULE, linestyle="-", linewidth=1, alpha=1, solid_capstyle="butt")
+    for tick in axis.majorTicks:
+        tick.gridline.set(antialiased=True, clip_on=False, **PLAIN)
 
 
 def limits_around(values: ArrayLike) -> tuple[float, float]:

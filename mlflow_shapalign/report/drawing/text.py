@@ -70,7 +70,7 @@ def wrapped(text: str, room: float, size: float, max_lines: int) -> list[str]:
 
 def _fitted(cut: Callable[[int], list[str]], room: float, size: float, bold: bool) -> list[str]:
     """`cut(characters)`, with fewer characters until the widest of its texts fits."""
-    characters = max(_FEWEST_CHARACTERS, int(room / (0.5 * size)))
+    characters = max(_FEWEST_CHARACTERS, int(room / (0.48 * size)))  # a generous guess
     while True:
         texts = cut(characters)
         widest = max(texts, key=lambda text: width_of(text, size, bold), default="")
