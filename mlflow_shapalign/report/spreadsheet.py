@@ -1,4 +1,4 @@
-"""Tables as CSV files in which a spreadsheet finds no formula."""
+"""Tables as CSV files, with text escaped so that a spreadsheet does not run it as a formula."""
 
 import csv
 import re

@@ -14,7 +14,7 @@ _MOST_OUTPUTS = 30
 
 
 class Ranked(NamedTuple):
-    """One method's cell. The bar and its interval are in percent of the column's width."""
+    """A method's cell in a ranking table. The bar and its interval are in percent of the column's width."""
 
     method: str
     value: float
@@ -69,7 +69,7 @@ def leaders(analysis: Analysis) -> list[tuple[str, float, int]]:
 
 
 def by_output(analysis: Analysis, limit: int) -> tuple[list[str], list[tuple[str, list[Any]]]]:
-    """The outputs, and each feature's importance in them: as a number, text and shade."""
+    """The outputs, and per feature a cell for each: (importance, its text, percent of peak)."""
     long = analysis.output_importance
     outputs = list(long["output"].unique()[:_MOST_OUTPUTS])
     names = analysis.importance.index.intersection(long["feature"], sort=False)[:limit]

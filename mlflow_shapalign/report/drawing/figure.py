@@ -12,7 +12,14 @@ from matplotlib.transforms import offset_copy
 
 from mlflow_shapalign.report.drawing.png import to_png
 from mlflow_shapalign.report.drawing.style import PLAIN, size_of, style_axes
-from mlflow_shapalign.report.drawing.text import LARGE, NORMAL, SMALL, shortened, text_style
+from mlflow_shapalign.report.drawing.text import (
+    LARGE,
+    NORMAL,
+    SMALL,
+    shortened,
+    text_style,
+    wrapped,
+)
 from mlflow_shapalign.report.palette import INK, MUTED, PAPER
 
 WIDTH = 540
@@ -86,12 +93,13 @@ def single_panel(
         figure = new_figure(margins.top + height + margins.bottom)
         add_heading(figure, title, subtitle)
         return add_panels(figure, margins)[0]
-    raised = margins.top - HEADING + 8
-    (title,) = shortened([title], size_of(ax)[0], LARGE, bold=True)
-    ax.set_title(title, loc="left", y=1, pad=raised + 14, **text_style(title, LARGE, bold=True))
-    (subtitle,) = shortened([subtitle], size_of(ax)[0], SMALL)
-    above = offset_copy(ax.transAxes, figure_of(ax), y=raised, units="points")
-    ax.text(0, 1, subtitle, transform=above, **text_style(subtitle, SMALL, MUTED))
+    width, raised = size_of(ax)[0], margins.top - HEADING + 8
+    for line in reversed(wrapped(subtitle, width, SMALL, 3)):
+        above = offset_copy(ax.transAxes, figure_of(ax), y=raised, units="points")
+        ax.text(0, 1, line, transform=above, **text_style(line, SMALL, MUTED))
+        raised += 11
+    (title,) = shortened([title], width, LARGE, bold=True)
+    ax.set_title(title, loc="left", y=1, pad=raised + 3, **text_style(title, LARGE, bold=True))
     return style_axes(ax)
 
 

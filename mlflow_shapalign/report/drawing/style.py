@@ -90,7 +90,7 @@ def add_legend(
     left: float = 0,
     handle_length: float = 0.9,
 ) -> None:
-    """A one-line legend of labels and handles, `drop` below the Axes and `left` before its start.
+    """A one-line legend that starts `drop` points below the Axes and `left` points left of it.
 
     A tuple of swatches makes one handle, for a colour scale.
     """

@@ -45,7 +45,7 @@ def plot_summary(analysis: Analysis) -> Figure:
     for position, area in enumerate(split(figure, heights=heights)):
         bands[position].draw(area)
         if position:
-            rule = Rectangle((_MARGIN / _WIDTH, 1), _ROOM / _WIDTH, -0.75 / heights[position])
+            rule = Rectangle((_MARGIN / _WIDTH, 1), _ROOM / _WIDTH, -1 / heights[position])
             _add_filled(area, rule, RULE)
     return figure
 

@@ -1,8 +1,11 @@
 from io import BytesIO
+from typing import get_args
 
+import pandas as pd
 import pytest
 
 from mlflow_shapalign.report import plots
+from mlflow_shapalign.results.names import Verdict
 from tests.report.cases import CASES, analysis_of, broken_comparison, history
 from tests.report.figures import OF_ANALYSES, assert_readable, row_names, words_in
 
@@ -21,6 +24,13 @@ def test_long_model_names_fit_the_comparison():
 @pytest.mark.parametrize("versions", [1, 6, 300])
 def test_any_number_of_versions_fits_the_history(versions):
     assert_readable(plots.plot_history(*history(versions)))
+
+
+def test_every_verdict_fits_the_historys_legend():
+    shares, _ = history(len(get_args(Verdict)))
+    figure = plots.plot_history(shares, pd.Series(get_args(Verdict), index=shares.index))
+    assert len(figure.axes[0].get_legend().get_texts()) == len(shares)
+    assert_readable(figure)
 
 
 def test_long_names_keep_the_ends_that_tell_them_apart():
