@@ -1,7 +1,7 @@
 """What the rest of the package knows about a model."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.models.ensemble import Ensemble
 from mlflow_shapalign.models.links import IDENTITY, Link
+from mlflow_shapalign.models.loss import TrainingLoss
 from mlflow_shapalign.results.names import Task
 
 # Takes a block of rows with the model's features, and gives (rows, outputs).
@@ -61,6 +62,7 @@ class Model:
     threshold: float = 0.5  # a binary response above it means the second class
     own_output: Predict | None = None  # the library's own way to get the combined output
     one_target: bool = False  # all outputs predict the same target, as quantiles do
+    loss: TrainingLoss = field(default_factory=TrainingLoss)
 
     def weighted_sum(self, terms: Iterable[Floats]) -> Floats:
         """Add up one array per member, each times the member's weight."""

@@ -1,6 +1,6 @@
 """The entry point of this package: reads a model, and matches the user's data to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mlflow_shapalign.data import Dataset, Table
@@ -18,6 +18,7 @@ from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import with_preprocessing
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.dispatch import inputs_of, model_of
+from mlflow_shapalign.models.readers.losses import loss_of
 from mlflow_shapalign.models.readers.outputs import with_target_names
 from mlflow_shapalign.models.safe_call import quietly
 
@@ -47,12 +48,15 @@ def read_model(fitted: Any, dataset: Dataset) -> MatchedModel:
         to_model = Selection(order, len(order))
         context = ReaderContext(rows, background, y, inputs_of, model_of)
         model = model_of(fitted, context.after(to_model))
+        model = replace(model, loss=loss_of(fitted).for_outputs(len(model.outputs)))
     _check_limit(len(model.outputs), MOST_OUTPUTS, "outputs")
     model = with_finite_outputs(with_preprocessing(model, to_model, order))
     if y is None:
         return MatchedModel(model, rows, background, None)
     labels = read_labels(y, dataset.weights, model)
-    return MatchedModel(with_target_names(model, list(y.columns)), rows, background, labels)
+    if labels.event_bounds is None:
+        model = with_target_names(model, list(y.columns))
+    return MatchedModel(model, rows, background, labels)
 
 
 def expected_columns(fitted: Any) -> tuple[Column, ...] | None:

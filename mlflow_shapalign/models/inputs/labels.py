@@ -10,6 +10,7 @@ import pandas as pd
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.data.arrays import finite_numbers
 from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.models.inputs.survival import event_bounds, is_survival, signed_times
 from mlflow_shapalign.models.model import Model
 
 
@@ -18,9 +19,17 @@ class Labels:
     values: Floats  # (rows, targets) the class index for a classifier; NaN without a label
     weights: Floats  # (rows,)
     name: str | None
+    # Survival labels, as `event_bounds` gives them. `values` then holds their `signed_times`.
+    event_bounds: Floats | None = None
 
 
 def read_labels(frame: pd.DataFrame, weights: Floats | None, model: Model) -> Labels:
+    weights = np.ones(len(frame)) if weights is None else weights
+    named = all(isinstance(label, str) and label for label in frame.columns)
+    name = ", ".join(frame.columns) if named else None
+    if is_survival(frame, model):
+        bounds = event_bounds(frame)
+        return Labels(signed_times(bounds)[:, None], weights, name, bounds)
     targets = len(model.classes) or len(model.outputs)
     if frame.shape[1] != targets and not (model.one_target and frame.shape[1] == 1):
         raise DataError(
@@ -32,12 +41,7 @@ def read_labels(frame: pd.DataFrame, weights: Floats | None, model: Model) -> La
         values = list(map(_class_indices, columns, model.classes))
     else:
         values = [finite_numbers(column, "y") for column in columns] * (targets // len(columns))
-    named = all(isinstance(label, str) and label for label in frame.columns)
-    return Labels(
-        np.column_stack(values),
-        np.ones(len(frame)) if weights is None else weights,
-        ", ".join(frame.columns) if named else None,
-    )
+    return Labels(np.column_stack(values), weights, name)
 
 
 def _class_indices(labels: pd.Series, classes: Sequence[Any]) -> Floats:

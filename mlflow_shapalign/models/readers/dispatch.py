@@ -22,7 +22,7 @@ from mlflow_shapalign.models.readers.sklearn import (
 )
 from mlflow_shapalign.models.readers.xgboost import reader as xgboost
 from mlflow_shapalign.models.safe_call import safe_call
-from mlflow_shapalign.models.wrappers import lineage, overridden, unwrap
+from mlflow_shapalign.models.wrappers import KNOWN_PACKAGES, lineage, overridden, unwrap
 
 _TRIED_ROWS = 200
 # By the package and name of the model's class, or of one of its base classes.
@@ -47,9 +47,6 @@ _READER_OF = {
     "xgboost.XGBModel": xgboost,
 }
 _HOLD_OTHER_MODELS = (per_target, pipeline, thresholded)  # their `inputs` also takes `inputs_of`
-# A `predict` from any other package may do anything. imbalanced-learn's Pipeline overrides it only
-# to skip its samplers, which our reader does too.
-_KNOWN_PACKAGES = {"imblearn", *(name.partition(".")[0] for name in _READER_OF)}
 
 
 def inputs_of(fitted: Any) -> Inputs:
@@ -78,7 +75,7 @@ def model_of(fitted: Any, context: ReaderContext) -> Model:
     reader = _reader(fitted)
     if reader is None:
         return black_box.read(fitted, context, estimator.NOT_TREES)
-    if method := overridden(fitted, *_KNOWN_PACKAGES):
+    if method := overridden(fitted, *KNOWN_PACKAGES):
         return black_box.read(fitted, context, f"it has its own {method} method")
     try:
         return reader.read(fitted, context)

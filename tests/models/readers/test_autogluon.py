@@ -15,7 +15,7 @@ TREES = {
     "GBM": {"num_boost_round": 8, "learning_rate": 0.3},
     "XGB": {"n_estimators": 6, "learning_rate": 0.3, "max_depth": 3, "proc.max_category_levels": 3},
     "CAT": {"iterations": 6, "learning_rate": 0.4, "depth": 3},
-    "RF": {"n_estimators": 4, "max_depth": 4},
+    "RF": {"n_estimators": 30, "max_depth": 4},
 }
 IN_THIS_PROCESS = {"fold_fitting_strategy": "sequential_local"}
 X, Y = numeric(300)

@@ -11,7 +11,7 @@ from mlflow_shapalign.errors import DataError
 from tests.models import checks
 from tests.models.checks import classes_of, matched, numeric, with_categories, with_gaps
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*dart.* is deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(dart|gblinear|XGBRF).* is deprecated")
 assert_exact = partial(checks.assert_exact, atol=2e-5)
 SMALL = {"n_estimators": 6, "max_depth": 3, "enable_categorical": True}
 needs_stored_categories = pytest.mark.skipif(

@@ -15,18 +15,18 @@ from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.preprocessing import with_preprocessing
 from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.catboost.dump import read_parts
+from mlflow_shapalign.models.readers.catboost.loss import RANKING_PREFIXES, training_parameters
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
 from mlflow_shapalign.models.readers.objectives import Objective
 from mlflow_shapalign.models.readers.outputs import as_columns
 
-_RANKING = ("Pair", "Yeti", "LambdaMart", "Stochastic", "Query", "Group")  # name prefixes
 _OBJECTIVES = {
     **dict.fromkeys(("Logloss", "CrossEntropy", "Focal"), objectives.LOG_ODDS),
     **dict.fromkeys(
         ("MultiLogloss", "MultiCrossEntropy"), replace(objectives.LOG_ODDS, task="multilabel")
     ),
-    **dict.fromkeys(("Poisson", "Tweedie"), objectives.LOG_SCALE),
+    **dict.fromkeys(("Poisson", "Tweedie", "LogLinQuantile"), objectives.LOG_SCALE),
     "MultiClass": objectives.CLASS_MARGINS,
     "MultiClassOneVsAll": replace(objectives.CLASS_MARGINS, respond=Sigmoid()),
     "MultiQuantile": objectives.QUANTILES,
@@ -51,7 +51,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     rows, other = context.rows, _not_numbers(fitted)
     check_cells(rows.select([name for i, name in enumerate(rows.names) if i not in other]))
     own = _Own(fitted)
-    params = fitted.get_all_params() if "params" in fitted.get_metadata() else {}  # none if summed
+    params = training_parameters(fitted)
     member = members.member_of(own.margin, lambda: _trees(own, rows))
     # On trees that are not symmetric, CatBoost's own values can miss its own predictions.
     symmetric = params.get("grow_policy", "SymmetricTree") == "SymmetricTree"
@@ -63,7 +63,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
         member, outputs = members.with_mapped_outputs(member, np.array([[1.0], [0.0]])), 1
     labels = fitted.classes_ if len(fitted.classes_) else None
     objective = _OBJECTIVES.get(
-        loss, objectives.RANKING if loss.startswith(_RANKING) else Objective()
+        loss, objectives.RANKING if loss.startswith(RANKING_PREFIXES) else Objective()
     )
     if labels is not None and objective.task == "regression":  # a custom loss
         objective = objectives.CLASS_MARGINS if outputs > 1 else objectives.LOG_ODDS

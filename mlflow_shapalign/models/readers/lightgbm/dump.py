@@ -55,6 +55,10 @@ class Dump:
         return " ".join([tree[field] for tree in self.trees if tree.get(field)])
 
 
+def booster_of(fitted: Any) -> Any:
+    return fitted if hasattr(fitted, "model_to_string") else fitted.booster_
+
+
 def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
     """The ensemble, the columns in which zero means missing, and those that hold categories."""
     if dump.integers("is_linear").any():

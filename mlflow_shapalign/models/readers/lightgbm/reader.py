@@ -27,13 +27,13 @@ from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.preprocessing import with_preprocessing
 from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.context import ReaderContext
-from mlflow_shapalign.models.readers.lightgbm.dump import ZERO_BAND, Dump, read_ensemble
+from mlflow_shapalign.models.readers.lightgbm.dump import ZERO_BAND, Dump, booster_of, read_ensemble
 from mlflow_shapalign.models.readers.objectives import Objective
 from mlflow_shapalign.models.readers.outputs import as_columns
 
 
 def inputs(fitted: Any) -> Inputs:
-    booster = _booster(fitted)
+    booster = booster_of(fitted)
     names = booster.feature_name()
     if are_placeholders(names):
         return Inputs(len(names))
@@ -54,7 +54,7 @@ def inputs(fitted: Any) -> Inputs:
 
 
 def read(fitted: Any, context: ReaderContext) -> Model:
-    booster, rows = _booster(fitted), context.rows
+    booster, rows = booster_of(fitted), context.rows
     dump = Dump.of(booster.model_to_string())
     categories = _categories(booster.pandas_categorical or [], dump.declared_categorical, rows)
     check_cells(rows, categories)
@@ -79,10 +79,6 @@ class _Margin:
         data = rows.data.astype("f8") if rows.is_sparse else numbers(rows, self.categories)
         raw = self.booster.predict(data, raw_score=True, num_threads=1)
         return as_columns(raw) / self.divisor
-
-
-def _booster(fitted: Any) -> Any:
-    return fitted if hasattr(fitted, "model_to_string") else fitted.booster_
 
 
 def _in_float32(rows: Table) -> Table:

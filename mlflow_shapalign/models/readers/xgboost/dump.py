@@ -18,6 +18,7 @@ from mlflow_shapalign.models.ensemble import (
     without_nodes,
 )
 from mlflow_shapalign.models.readers.members import NotTrees, check_size
+from mlflow_shapalign.models.wrappers import lineage
 
 LOG_OBJECTIVES = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 _DELETED = 2**31 - 1  # the split index of a node that pruning cut off
@@ -40,6 +41,10 @@ class Dump:
         """By column. XGBoost stores them from release 3.1 on."""
         stored = enumerate(self.model.get("cats", {}).get("enc", []))
         return {column: _category_names(names) for column, names in stored if len(names["values"])}
+
+
+def booster_of(fitted: Any) -> Any:
+    return fitted if "xgboost.Booster" in lineage(fitted) else fitted.get_booster()
 
 
 def read_ensemble(dump: Dump, rounds: int, outputs: int) -> Ensemble:

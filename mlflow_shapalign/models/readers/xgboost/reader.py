@@ -28,11 +28,11 @@ from mlflow_shapalign.models.readers.outputs import as_columns
 from mlflow_shapalign.models.readers.xgboost.dump import (
     LOG_OBJECTIVES,
     Dump,
+    booster_of,
     names_in,
     read_ensemble,
 )
 from mlflow_shapalign.models.safe_call import ONE_AT_A_TIME
-from mlflow_shapalign.models.wrappers import lineage
 
 _TOLERANCE = 1e-5  # XGBoost adds its leaves in float32
 _OBJECTIVES = {
@@ -50,7 +50,7 @@ _OBJECTIVES = {
 
 
 def inputs(fitted: Any) -> Inputs:
-    booster = _booster(fitted)
+    booster = booster_of(fitted)
     if not booster.feature_names:
         return Inputs(booster.num_features())
     coded = _categorical_columns(booster)
@@ -62,7 +62,7 @@ def inputs(fitted: Any) -> Inputs:
 
 
 def read(fitted: Any, context: ReaderContext) -> Model:
-    booster, rows = _booster(fitted), context.rows
+    booster, rows = booster_of(fitted), context.rows
     dump = Dump.of(booster)
     learner = json.loads(booster.save_config())["learner"]
     linear = learner["gradient_booster"]["name"] == "gblinear"
@@ -113,10 +113,6 @@ class _Margin:
                     validate_features=False,
                 )
         return as_columns(raw)
-
-
-def _booster(fitted: Any) -> Any:
-    return fitted if "xgboost.Booster" in lineage(fitted) else fitted.get_booster()
 
 
 def _respell(name: str) -> str:
