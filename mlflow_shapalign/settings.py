@@ -89,7 +89,7 @@ class Settings(BaseModel):
     @property
     def row_limit(self) -> int | None:
         """`max_rows`, whose default gives way to larger `sample_sizes`."""
-        if self.sample_sizes and self.max_rows == _MAX_ROWS:
+        if self.sample_sizes and "max_rows" not in self.model_fields_set:
             return max(_MAX_ROWS, self.sample_sizes[-1])
         return self.max_rows
 
@@ -129,7 +129,7 @@ class Settings(BaseModel):
     @field_validator("max_rows", "time_limit", mode="before")
     @classmethod
     def _none_lifts_the_limit(cls, value: Any) -> Any:
-        return None if isinstance(value, str) and value.casefold() == "none" else value
+        return None if str(value).casefold() in ("none", "inf") else value
 
     @field_validator("sample_sizes", "fixed", mode="before")
     @classmethod

@@ -12,6 +12,7 @@ from mlflow_shapalign.analysis.passes.shap import shap_pass
 from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.importance.prepare import prepare
+from mlflow_shapalign.importance.shapley.background import sample_background
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.settings import Settings, SettingsKeywords, documents_settings
 
@@ -70,7 +71,8 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
     problem = prepare(model, dataset, settings)
     grouping = group_features(problem)
     pfi = permutation_pass(problem, grouping)
-    importance = MeanImportance(problem, grouping, pfi)
+    background = sample_background(problem)
+    importance = MeanImportance(problem, grouping, pfi, len(background))
     statistics = [statistic(problem, grouping) for statistic in STATISTICS]
 
     @cache
@@ -80,6 +82,7 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
     shap = shap_pass(
         problem,
         grouping,
+        background,
         [importance, *statistics],
         is_stable=lambda rows: judgement_after(rows).is_stable,
     )

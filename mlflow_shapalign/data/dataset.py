@@ -1,12 +1,13 @@
 """Everything that a user gives beside the model, checked as far as that needs no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlflow_shapalign.data.arrays import Floats, finite_numbers
+from mlflow_shapalign.data.arrays import Floats, Indices, finite_numbers
 from mlflow_shapalign.data.table import Table
 from mlflow_shapalign.errors import DataError
 
@@ -19,6 +20,7 @@ class Dataset:
     y: pd.DataFrame | None = None  # one column per target
     weights: Floats | None = None
     background: Table | None = None
+    row_numbers: Indices | None = None  # each row's place in the user's X, if some were left out
 
     @classmethod
     def of(
@@ -32,6 +34,14 @@ class Dataset:
             None if sample_weight is None else _weights(sample_weight, len(rows)),
             None if background is None else Table.of(background, "background"),
         )
+
+    def with_weight(self) -> Self:
+        """The dataset without its rows of weight zero, so that they count nowhere."""
+        if self.weights is None or self.weights.all():
+            return self
+        kept = np.flatnonzero(self.weights)
+        y = None if self.y is None else self.y.iloc[kept]
+        return replace(self, X=self.X.take(kept), y=y, weights=self.weights[kept], row_numbers=kept)
 
 
 def _per_row_frame(values: Any, rows: int, role: str) -> pd.DataFrame:

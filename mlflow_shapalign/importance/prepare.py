@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 
 from mlflow_shapalign.data import Dataset, Floats, Indices, Table
+from mlflow_shapalign.importance.clusters import Clusters, detect_clusters, named_clusters
 from mlflow_shapalign.importance.compiled import CompiledModel
 from mlflow_shapalign.importance.players import Players, check_named_columns
-from mlflow_shapalign.importance.resampling import Resampling
+from mlflow_shapalign.importance.resampling import Resampling, random_order
+from mlflow_shapalign.importance.side_columns import (
+    check_side_columns,
+    read_model_beside,
+    read_offsets,
+)
 from mlflow_shapalign.importance.stopwatch import Stopwatch
 from mlflow_shapalign.kernels.warm_up import warm_up
 from mlflow_shapalign.models.inputs.labels import Labels
 from mlflow_shapalign.models.model import Model
-from mlflow_shapalign.models.read import read_model
 from mlflow_shapalign.settings import Settings
 
 
@@ -27,6 +32,7 @@ class Problem:
     rows: Table  # the model's features only
     background: Table | None  # all the rows given for it, with the columns of `rows`
     labels: Labels | None
+    offsets: Floats | None
     features: Players
     settings: Settings
     stopwatch: Stopwatch
@@ -37,11 +43,22 @@ class Problem:
 
     @cached_property
     def weights(self) -> Floats:
-        return np.ones(len(self.rows)) if self.labels is None else self.labels.weights
+        return np.ones(len(self.rows)) if self.dataset.weights is None else self.dataset.weights
+
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        """The rows that go together: by the setting `cluster`, or else as detected."""
+        X, settings = self.dataset.X, self.settings
+        if settings.cluster is not None:
+            return named_clusters(X, settings.cluster)
+        return detect_clusters(X, random_order(len(X), settings.random_state))
 
     @cached_property
     def resampling(self) -> Resampling:
-        return Resampling(self.weights, len(self.rows.names), self.settings.random_state)
+        cluster_of_row = (
+            np.arange(len(self.rows)) if self.clusters is None else self.clusters.of_row
+        )
+        return Resampling(cluster_of_row, len(self.rows.names), self.settings.random_state)
 
     @cached_property
     def labelled_positions(self) -> Indices:
@@ -54,7 +71,10 @@ class Problem:
 def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
     """Read the model, match the dataset to it, and check its trees against its own predictions."""
     stopwatch = Stopwatch(settings.time_limit)
-    matched = read_model(model, dataset)
+    dataset = dataset.with_weight()
+    check_side_columns(dataset.X, settings)
+    offsets = None if settings.offset is None else read_offsets(dataset.X, settings.offset)
+    matched = read_model_beside(model, dataset, settings.side_columns)
     rows, background = matched.rows, matched.background
     check_named_columns(dataset.X, rows, settings)
     features = Players.of(rows.names, fixed=settings.fixed)
@@ -63,5 +83,5 @@ def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
             warm_up()
     compiled = CompiledModel.of(matched.model, rows, background)
     return Problem(
-        compiled, dataset, rows, background, matched.labels, features, settings, stopwatch
+        compiled, dataset, rows, background, matched.labels, offsets, features, settings, stopwatch
     )

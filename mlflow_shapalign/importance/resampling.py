@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
 
 from mlflow_shapalign.data import Floats, Indices, blocks
 
@@ -25,28 +27,54 @@ class ShuffleWindow:
     donors: Indices
 
 
+def random_order(rows: int, random_state: int) -> Indices:
+    return np.random.default_rng(random_state).permutation(rows)
+
+
 class Resampling:
     """One seeded plan, shared by all methods so that their bootstrap replicates are paired.
 
-    A row's *position* is its place in `order`. Positions are dealt to at most 2,048 buckets, and
-    the bootstrap draws buckets, so its memory does not grow with the rows. With fewer rows than
-    that, each row has its own bucket and this is the ordinary bootstrap.
+    A row's *position* is its place in `order`. Whole clusters of rows are dealt to at most 2,048
+    buckets, and the bootstrap draws buckets, so its memory does not grow with the rows. An
+    independent row is a cluster of one, and with few of those this is the ordinary bootstrap.
     """
 
-    def __init__(self, weights: Floats, features: int, random_state: int) -> None:
-        order = np.random.default_rng(random_state).permutation(len(weights))
-        self.order = order[weights[order] > 0]
+    def __init__(self, cluster_of_row: Indices, features: int, random_state: int) -> None:
+        self.order = random_order(len(cluster_of_row), random_state)
+        # Numbered as they first appear, so the first positions fill the first buckets.
+        cluster, distinct = pd.factorize(cluster_of_row[self.order])
+        self.clusters = len(distinct)
         most = _MOST_BUCKETS if features <= _MOST_BUCKETS else _MOST_BUCKETS_IF_WIDE
-        self.buckets = min(len(self.order), most)
+        self.buckets = min(self.clusters, most)
+        self._bucket = cluster % self.buckets
         self._random_state = random_state
         self._draws: dict[tuple[int, int], Floats] = {}
 
     def bucket_of(self, positions: Indices) -> Indices:
-        return positions % self.buckets
+        return self._bucket[positions]
 
     def filled_buckets(self, rows: int) -> int:
-        """How many buckets the first `rows` positions fill. They are the first ones."""
-        return min(rows, self.buckets)
+        """How many buckets the first `rows` positions fill."""
+        return int(self._bucket[:rows].max()) + 1
+
+    def background_weights(self, rows: int, size: int, given: int | None) -> Floats:
+        """(replicates, rows): weights on the first rows that imitate other background draws.
+
+        Applied to centred values, they give how far the mean of a background of `size` rows would
+        move. `given` is the number of rows it was drawn from; None if it is these first rows.
+        """
+        buckets = self._bucket[:rows]
+        if given is None:
+            # The bootstrap redraws these very rows, so both kinds of noise move together.
+            counts = self.draw(self.buckets, among=self.buckets)[:, buckets]
+            used = min(rows, size)
+            return (counts - 1) * (np.arange(rows) < used) / np.sqrt(used * size)
+        # A small sample of the given rows seldom holds two rows of one cluster.
+        rng, together = np.random.default_rng([self._random_state, size, 0]), size / given
+        of_cluster = rng.standard_normal((REPLICATES, buckets.max() + 1))[:, buckets]
+        of_row = rng.standard_normal((REPLICATES, rows))
+        weights = np.sqrt(together) * of_cluster + np.sqrt(1 - together) * of_row
+        return weights / np.sqrt(rows * size)
 
     def draw(self, size: int, among: int) -> Floats:
         """(replicates, among): how often each bucket is in each resample of `size` buckets."""
@@ -64,6 +92,14 @@ class Resampling:
         for span in blocks(rows, size):
             unshuffled = np.repeat(np.arange(span.stop - span.start)[:, None], n_repeats, axis=1)
             yield ShuffleWindow(span, rng.permuted(unshuffled, axis=0))
+
+
+def small_sample_factor(bucket_weights: Floats) -> float:
+    """How much to widen a bootstrap of few buckets, so that it acts as Student's t interval."""
+    count = bucket_weights.sum() ** 2 / (np.square(bucket_weights).sum() or 1)
+    if count < 2:
+        return 1.0
+    return float(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / ndtri(0.975))
 
 
 def interval(replicates: Floats | Indices, level: float = 0.95) -> Floats:

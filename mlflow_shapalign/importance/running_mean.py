@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.importance.resampling import Resampling
+from mlflow_shapalign.importance.resampling import Resampling, small_sample_factor
 
 
 class RunningMean:
@@ -44,7 +44,8 @@ class RunningMean:
     def replicates(self) -> Floats:
         """(replicates, columns): the mean in each of the shared bootstrap resamples."""
         buckets = self.resampling.buckets
-        return self.mean + self._deviations(self.resampling.draw(buckets, among=buckets))
+        deviations = self._deviations(self.resampling.draw(buckets, among=buckets))
+        return self.mean + small_sample_factor(self._weights) * deviations
 
     def fresh_samples(self, size: int) -> Floats:
         """(replicates, columns): the mean over `size` rows, drawn with replacement."""

@@ -1,42 +1,35 @@
 """Beeswarms as histograms, so that they can be stored without any row."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlflow_shapalign.analysis.accumulators.first_rows import FirstRows
 from mlflow_shapalign.analysis.accumulators.statistic import Leaders
 from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.passes.shap import ShapBlock
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.results.names import PERTURBATIONS
 
-_MOST_ROWS = 2000
 _PLAYERS = 20
 _OUTPUTS = 12
 _BINS = 80
 
 
 class Beeswarms:
-    """Keeps the first rows' values, since the leading features are known only at the end."""
-
     def __init__(self, problem: Problem, grouping: Grouping) -> None:
         self._problem, self._grouping = problem, grouping
-        cells = len(problem.features) * len(problem.model.outputs)
-        self._rows_wanted = max(1, min(_MOST_ROWS, 2 * BLOCK_CELLS // cells))
-        self._kept: dict[str, list[Floats]] = defaultdict(list)
+        self._first_rows = FirstRows(problem, PERTURBATIONS)
 
     def update(self, block: ShapBlock) -> None:
-        if (wanted := self._rows_wanted - block.positions[0]) > 0:
-            for perturbation, values in block.values.items():
-                self._kept[perturbation].append(values[:wanted].copy())
+        self._first_rows.update(block)
 
     def result(self, leaders: Leaders) -> dict[str, Any]:
-        values = np.concatenate(self._kept[leaders.perturbation])
+        values = self._first_rows.values(leaders.perturbation)
         features, groups = self._problem.features, self._grouping.players
         shared = self._problem.model.outputs, self._grouping.sample
         return {

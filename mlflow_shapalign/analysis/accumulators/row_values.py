@@ -28,6 +28,8 @@ class RowValues:
             return {}
         problem, values = self._problem, np.concatenate(self._blocks[leaders.perturbation])
         rows = problem.resampling.order[: len(values)]
+        if problem.dataset.row_numbers is not None:
+            rows = problem.dataset.row_numbers[rows]
         index = pd.MultiIndex.from_product([rows, problem.model.outputs], names=["row", "output"])
         cells = values.swapaxes(1, 2).reshape(len(index), -1)
         table = pd.DataFrame(cells, index, problem.features.names)

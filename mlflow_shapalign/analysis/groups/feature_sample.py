@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.data.numeric import as_numbers
 
 _ROWS = 5000
 _FEWEST_ROWS = 300
@@ -29,15 +30,7 @@ class FeatureSample:
         """The first rows of `order`. Of a very wide table, the columns that vary the most often."""
         effort = min(1.0, (seconds or _FULL_EFFORT) / _FULL_EFFORT)
         size = min(_ROWS, int(max(_FEWEST_ROWS, effort * _CELLS / len(rows.names))))
-        frame = rows.take(order[:size]).select(features).frame()
-        numeric = frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
-        values = np.empty(frame.shape, order="F")
-        values[:, numeric] = frame.loc[:, numeric].to_numpy("f8", na_value=np.nan)
-        categorical = np.zeros(len(features), bool)
-        for position in np.flatnonzero(~numeric):
-            values[:, position], categorical[position] = _as_numbers(frame.iloc[:, position])
-        # Infinity is an extreme value to a tree, but has no mean.
-        values[np.isinf(values)] = np.nan
+        values, categorical = as_numbers(rows.take(order[:size]).select(features).frame())
         missing = np.isnan(values)
         differing = ((values != values[0]) & ~(missing & missing[0])).sum(axis=0)
         kept = np.sort(np.argsort(-differing, kind="stable")[: int(_MOST_COLUMNS * effort**0.5)])
@@ -59,15 +52,3 @@ def unusual_rows(values: Floats) -> Indices:
     """How many rows of each column differ from its median, which is few for a rare indicator."""
     some = np.sort(values[:101], axis=0)
     return (values != some[len(some) // 2]).sum(axis=0)
-
-
-def _as_numbers(column: pd.Series) -> tuple[Floats, bool]:
-    """The values, and whether they are only codes of categories."""
-    if column.dtype == object:
-        column = column.convert_dtypes()
-    if column.dtype.kind in "biuf":
-        return column.to_numpy("f8", na_value=np.nan), False
-    if column.dtype.kind in "mM":
-        return column.rank().to_numpy("f8", na_value=np.nan), False
-    codes, _ = pd.factorize(column.astype(str).where(column.notna()), sort=True)
-    return np.where(codes < 0, np.nan, codes), True

@@ -13,7 +13,6 @@ from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.importance.batching import BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.prepare import Problem
-from mlflow_shapalign.importance.shapley.background import sample_background
 from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
 from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopReason
 
@@ -48,11 +47,11 @@ class ShapPass:
 def shap_pass(
     problem: Problem,
     grouping: Grouping,
+    background: Table,
     accumulators: Sequence[Accumulator],
     is_stable: Callable[[int], bool],
 ) -> ShapPass:
     """Explain each row once, until `is_stable(rows explained)` or a limit says to stop."""
-    background = sample_background(problem)
     explainers = _Explainers(problem, grouping, background)
     compiled = problem.compiled
     first = compiled.first_block(problem.settings.time_limit) if compiled.exact else 1

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.analysis.ranking.overlap import Ranking, agreement, choose_top_k, overlap
+from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.resampling import interval
 from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.results.analysis import Agreement
@@ -19,9 +20,9 @@ BAND = 0.9  # the level of the overlap curves' bands, and of the interval behind
 class Estimate:
     """One method's importances and ranks, with their replicates."""
 
-    def __init__(self, running_mean: RunningMean) -> None:
+    def __init__(self, running_mean: RunningMean, background_noise: Floats | float) -> None:
         self.running_mean = running_mean
-        self.mean, self.replicates = running_mean.mean, running_mean.replicates()
+        self.mean, self.replicates = running_mean.mean, running_mean.replicates() + background_noise
         self.ranking, self.rankings = Ranking.of(self.mean), Ranking.of(self.replicates)
 
     def columns(self, method: str) -> dict[str, Any]:
@@ -41,9 +42,8 @@ class Estimate:
 class MethodRankings:
     """The players as ranked by each method that ran."""
 
-    def __init__(self, names: list[str], means: dict[str, RunningMean], top_k: int | None) -> None:
-        self.names = names
-        self.estimates = estimates = {method: Estimate(mean) for method, mean in means.items()}
+    def __init__(self, names: list[str], estimates: dict[str, Estimate], top_k: int | None) -> None:
+        self.names, self.estimates = names, estimates
         self.top_k = choose_top_k(len(names), top_k)
         self.permutation = estimates.get(PERMUTATION)
         self.perturbations = [name for name in PERTURBATIONS if name in estimates]

@@ -25,6 +25,8 @@ def permutation_importance(
     n_repeats: int = 10,
     groups: Groups | None = None,
     sample_weight: Any = None,
+    offset: str | None = None,
+    cluster: str | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -45,6 +47,11 @@ def permutation_importance(
         Names, each with its columns. A group's columns are shuffled together.
     sample_weight
         One weight of zero or more per row.
+    offset
+        The column of X that was added to the margin in training, such as the log of an exposure.
+    cluster
+        The column of X that says which rows go together, such as a customer's ID. The interval
+        then resamples whole clusters. Default: detected from the rows.
     random_state
         The seed of the shuffles and the bootstrap.
     n_jobs
@@ -69,6 +76,8 @@ def permutation_importance(
         metric=metric,
         n_repeats=n_repeats,
         groups=groups,
+        offset=offset,
+        cluster=cluster,
         random_state=random_state,
         n_jobs=n_jobs,
         max_rows=None,

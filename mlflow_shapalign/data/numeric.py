@@ -1,0 +1,30 @@
+"""Any table as plain numbers, for statistics of the columns themselves."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mlflow_shapalign.data.arrays import Floats
+
+
+def as_numbers(frame: pd.DataFrame) -> tuple[Floats, NDArray[np.bool_]]:
+    """The cells, with NaN where missing or infinite, and which columns hold codes of categories."""
+    numeric = frame.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
+    values = np.empty(frame.shape, order="F")
+    values[:, numeric] = frame.loc[:, numeric].to_numpy("f8", na_value=np.nan)
+    categorical = np.zeros(frame.shape[1], bool)
+    for position in np.flatnonzero(~numeric):
+        values[:, position], categorical[position] = _column_numbers(frame.iloc[:, position])
+    values[np.isinf(values)] = np.nan
+    return values, categorical
+
+
+def _column_numbers(column: pd.Series) -> tuple[Floats, bool]:
+    if column.dtype == object:
+        column = column.convert_dtypes()
+    if column.dtype.kind in "biuf":
+        return column.to_numpy("f8", na_value=np.nan), False
+    if column.dtype.kind in "mM":
+        return column.rank().to_numpy("f8", na_value=np.nan), False
+    codes, _ = pd.factorize(column.astype(str).where(column.notna()), sort=True)
+    return np.where(codes < 0, np.nan, codes), True

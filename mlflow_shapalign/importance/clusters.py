@@ -1,0 +1,208 @@
+"""Rows that depend on each other, such as those of one customer, and so are resampled together.
+
+Both detectors compare two kinds of pairs of rows: pairs that would share a cluster, and pairs just
+beyond it. A column that merely correlates with a key, or with the order of the rows, is alike in
+both kinds. Only a column that is alike in the first kind alone shows a cluster.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.data.numeric import as_numbers
+from mlflow_shapalign.errors import SettingsError, listed
+
+FEWEST_CLUSTERS = 20  # a bootstrap of fewer says little
+_FEWEST_ROWS, _MOST_ROWS = 60, 4000
+_MOST_COLUMNS = 64
+_MOST_KEY_COLUMNS = 12
+_MOST_PAIRED_KEY_COLUMNS = 5
+_ALIKE = 0.3  # the intraclass correlation from which a column counts as shared
+_SURE = 5.0  # standard errors, as many columns and keys are tried
+# One shared column is usually a look-up, such as a job's department. So a cluster must share this
+# part of the columns, or as much as two whole columns.
+_SHARED_PART, _CLEAR_LIKENESS = 0.25, 1.7
+_BLOCK_REACHES = 3  # a block of neighbours is this many times as long as their likeness reaches
+
+
+@dataclass(frozen=True)
+class Clusters:
+    of_row: Indices  # a code for each row
+    columns: list[str]  # that tell the cluster; none for runs of neighbouring rows
+
+    @property
+    def description(self) -> str:
+        if not self.columns:
+            return "neighbouring rows"
+        return f"rows with the same {listed(self.columns).replace(', ', ' and ')}"
+
+
+def named_clusters(rows: Table, column: str) -> Clusters:
+    clusters = _clusters_by(rows, [column])
+    if len(rows) > 1 and np.ptp(clusters.of_row) == 0:
+        raise SettingsError(
+            f"The setting cluster names {column!r}, which has one value in all rows, so nothing "
+            "is left to resample. Name a column such as a customer's ID, or leave the setting out."
+        )
+    return clusters
+
+
+def _clusters_by(rows: Table, columns: list[str]) -> Clusters:
+    """One cluster per value of these columns. A row without a value is on its own."""
+    frame = rows.select(columns).frame()
+    codes = np.array([pd.factorize(column)[0] for _, column in frame.items()])
+    joint = np.ravel_multi_index(tuple(codes + 1), tuple(codes.max(axis=1) + 2))
+    return Clusters(np.where((codes < 0).any(axis=0), -1 - np.arange(len(rows)), joint), columns)
+
+
+def detect_clusters(rows: Table, order: Indices) -> Clusters | None:
+    """Clusters among the first rows of `order`, found by a repeated key or else by neighbours."""
+    if rows.is_sparse or len(order) < _FEWEST_ROWS:
+        return None
+    sampled, names = np.sort(order[:_MOST_ROWS]), rows.names
+    if len(names) > _MOST_COLUMNS:  # IDs tend to stand first or last
+        names = names[: _MOST_COLUMNS // 2] + names[-_MOST_COLUMNS // 2 :]
+    sample = _Sample.of(rows.take(sampled).select(names))
+    if key := _best_key(sample):
+        return _clusters_by(rows, [sample.names[column] for column in key])
+    if starts := _block_starts(sample):
+        return Clusters(np.searchsorted(sampled[starts], np.arange(len(rows)), "right"), [])
+    return None
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The columns that vary, as ranks, in the user's order of rows."""
+
+    names: list[str]
+    ranks: Floats
+    missing: NDArray[np.bool_]
+    categorical: NDArray[np.bool_]
+    unrelated: Floats  # each column's mean distance between two random rows
+
+    @classmethod
+    def of(cls, rows: Table) -> "_Sample":
+        values, categorical = as_numbers(rows.frame())
+        missing = np.isnan(values)
+        ranks = rankdata(np.where(missing, -np.inf, values), axis=0)
+        varies = np.flatnonzero(np.ptp(ranks, axis=0) > 0)
+        unrelated = 2 * ranks.var(axis=0)
+        for column in np.flatnonzero(categorical):
+            unrelated[column] = 1 - 1 / _effective_count(ranks[:, column])
+        return cls(
+            [rows.names[column] for column in varies],
+            np.ascontiguousarray(ranks[:, varies]),
+            missing[:, varies],
+            categorical[varies],
+            unrelated[varies],
+        )
+
+    def distances(self, first: Indices | slice, second: Indices | slice) -> Floats:
+        """(pairs, columns), scaled to a mean of 1 for unrelated rows."""
+        squares = np.square(self.ranks[first] - self.ranks[second])
+        squares[:, self.categorical] = squares[:, self.categorical] > 0
+        return squares / self.unrelated
+
+
+def _effective_count(codes: Floats | Indices) -> float:
+    """The number of equal clusters that would carry as much information as these."""
+    sizes = np.unique(codes, return_counts=True)[1]
+    return len(codes) ** 2 / np.square(sizes).sum()
+
+
+def _likeness(within: Floats, beyond: Floats) -> Floats:
+    """Each column's intraclass correlation, or 0 where it is small or may be chance."""
+    gain = beyond - within
+    mean, error = gain.mean(axis=0), gain.std(axis=0) / np.sqrt(len(gain))
+    return np.where((mean >= _ALIKE) & (mean > _SURE * error), mean.clip(max=1), 0)
+
+
+def _best_key(sample: _Sample) -> tuple[int, ...]:
+    """The one or two columns whose equal values make the other columns most alike."""
+    best, best_likeness = (), 0.0
+    for key, codes in _candidate_keys(sample):
+        likeness = _likeness_by_key(sample, codes)
+        likeness[list(key)] = 0
+        # Where two keys explain as much, the pair wins, as its clusters are the finer ones.
+        total = likeness.sum() + 0.5 * len(key)
+        is_clear = likeness.sum() >= _CLEAR_LIKENESS or _is_widely_shared(likeness, len(key))
+        if is_clear and total > best_likeness:
+            best, best_likeness = key, total
+    return best
+
+
+def _is_widely_shared(likeness: Floats, key_columns: int = 0) -> bool:
+    shared = np.count_nonzero(likeness)
+    return shared > 0 and shared + key_columns >= _SHARED_PART * len(likeness)
+
+
+def _candidate_keys(sample: _Sample) -> Iterator[tuple[tuple[int, ...], Floats]]:
+    """Columns and pairs of columns that have many values, each in several rows."""
+    rows = len(sample.ranks)
+    alone = np.where(sample.missing, -1.0 - np.arange(rows)[:, None], sample.ranks)
+    counts = np.array([_effective_count(column) for column in alone.T])
+
+    def repeats(codes: Floats) -> bool:
+        return len(np.unique(codes)) <= rows / 1.5
+
+    columns = [
+        int(at) for at in np.argsort(-counts, kind="stable") if counts[at] >= FEWEST_CLUSTERS
+    ]
+    columns = [at for at in columns if repeats(alone[:, at])]
+    for column in columns[:_MOST_KEY_COLUMNS]:
+        yield (column,), alone[:, column]
+    for first, second in combinations(columns[:_MOST_PAIRED_KEY_COLUMNS], 2):
+        codes = alone[:, first] * 4 * (rows + 1) + alone[:, second]
+        if repeats(codes):
+            yield (first, second), codes
+
+
+def _likeness_by_key(sample: _Sample, codes: Floats) -> Floats:
+    """Compare each row with another of the same key, and with one of the next key in order."""
+    shuffled = np.random.default_rng(0).permutation(len(codes))
+    by_key = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    _, starts, key, sizes = np.unique(codes[by_key], True, True, True)
+    place = np.arange(len(codes)) - starts[key]
+    paired = np.flatnonzero(place > 0)
+    following = np.where(key[paired] + 1 < len(starts), key[paired] + 1, key[paired] - 1)
+    beyond = starts[following] + place[paired] % sizes[following]
+    return _likeness(
+        sample.distances(by_key[paired], by_key[paired - 1]),
+        sample.distances(by_key[paired], by_key[beyond]),
+    )
+
+
+def _block_starts(sample: _Sample) -> list[int]:
+    """Where to cut the rows into blocks, if neighbours are alike. Empty if they are not."""
+    rows = len(sample.ranks)
+    longest = rows // FEWEST_CLUSTERS
+
+    def at_lag(lag: int) -> Floats:
+        return sample.distances(slice(rows - longest), slice(lag, rows - longest + lag))
+
+    beyond = at_lag(longest)
+    likeness = _likeness(at_lag(1), beyond)
+    if not likeness.any():
+        return []
+    shared, reach = likeness > 0, 2
+    while (
+        reach < longest
+        and (beyond - at_lag(reach))[:, shared].mean() > 0.1 * likeness[shared].mean()
+    ):
+        reach += 1 + reach // 4
+    if reach > longest / 2 and not _is_widely_shared(likeness):
+        return []  # independent rows that were sorted by a category
+    # Each cut goes to the largest jump near its place, which in a panel is between two customers.
+    jumps = sample.distances(slice(-1), slice(1, None))[:, shared].sum(axis=1)
+    length = min(_BLOCK_REACHES * reach, longest)
+    near = min(reach, length - 1) // 2 + 1
+    return [
+        place - near + int(jumps[place - near : place + near].argmax()) + 1
+        for place in range(length, rows - length // 2, length)
+    ]

@@ -1,0 +1,121 @@
+"""Log loss after Platt scaling, so that PFI measures lost information and not miscalibration.
+
+A class-weighted model overstates its rare class. Shuffling one of its best features can then lower
+its plain log loss. So a slope and a shift are fitted to the log-odds once, on the unshuffled rows,
+and every shuffle is scored through them (Platt 1999).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import chdtri, expit, log_softmax, logit
+
+from mlflow_shapalign.data import Floats
+from mlflow_shapalign.importance.permutation.metrics import per_target, responses
+from mlflow_shapalign.importance.permutation.predictions import Predictions
+from mlflow_shapalign.models.model import Model
+
+_SIGNIFICANCE = 0.01
+_LEAST_SLOPE = 0.01  # per standard deviation of the scores; a model that needs less has no skill
+_TINY = 1e-15
+_MOST_CELLS = 200_000  # rows times classes that a fit uses
+
+
+@dataclass(frozen=True)
+class _Scaling:
+    """Of one target. A binary one has a single column of scores, those of its second class."""
+
+    floor: float | None  # the least probability that is told from 0; None for decision scores
+    slope: float
+    shifts: Floats
+
+    def loss(self, response: Floats, y: Floats) -> Floats:
+        return _log_loss(self.slope * _scores(response, self.floor) + self.shifts, y)
+
+
+@dataclass(frozen=True)
+class CalibratedLogLoss:
+    model: Model
+    scalings: tuple[_Scaling, ...]
+    is_needed: bool  # the model's own probabilities are miscalibrated beyond noise, or it has none
+
+    def __call__(self, response: Floats, y: Floats) -> Floats:
+        parts = zip(self.scalings, _by_target(self.model, response), strict=True)
+        losses = [scaling.loss(part, y[..., t]) for t, (scaling, part) in enumerate(parts)]
+        return losses[0] if len(losses) == 1 else np.mean(losses, axis=0)
+
+
+def fit_calibration(model: Model, predictions: Predictions) -> CalibratedLogLoss | None:
+    """None where no positive slope fits: scaling must not make an inverted model look skilled."""
+    used = slice(max(2, _MOST_CELLS // len(model.outputs)))
+    y, weights = predictions.y[used], predictions.weights[used]
+    weights = weights * weights.sum() / np.square(weights).sum()  # adds up to the effective rows
+    has_probabilities = bool(model.classes) and model.has_probabilities
+    scalings, deviance, freedom = [], 0.0, 0
+    for target, part in enumerate(_by_target(model, responses(model, predictions.outputs[used]))):
+        floor = _probability_floor(part) if has_probabilities else None
+        if (fitted := _fit(_scores(part, floor), y[:, target], weights)) is None:
+            return None
+        scalings.append(_Scaling(floor, *fitted))
+        own = _log_loss(_scores(part, floor and _TINY), y[:, target])
+        deviance += 2 * weights @ (own - scalings[-1].loss(part, y[:, target]))
+        freedom += max(2, part.shape[1])
+    is_needed = not has_probabilities or deviance > chdtri(freedom, _SIGNIFICANCE)
+    return CalibratedLogLoss(model, tuple(scalings), bool(is_needed))
+
+
+def _by_target(model: Model, response: Floats) -> list[Floats]:
+    return list(per_target(model, response)) if model.classes else [response]
+
+
+def _probability_floor(probabilities: Floats) -> float:
+    """Half the least probability given, so that a forest's exact 0 and 1 have finite log-odds."""
+    both = np.concatenate([probabilities, 1 - probabilities])
+    return max(_TINY, float(both[both > 0].min()) / 2)
+
+
+def _scores(response: Floats, floor: float | None) -> Floats:
+    if floor is None:
+        return response
+    probabilities = response.clip(floor, 1 - floor)
+    return logit(probabilities) if response.shape[-1] == 1 else np.log(probabilities)
+
+
+def _log_loss(log_odds: Floats, y: Floats) -> Floats:
+    if log_odds.shape[-1] == 1:
+        against = log_odds[..., 0] * (1 - 2 * y)
+        return np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+    chosen = np.take_along_axis(log_softmax(log_odds, axis=-1), y[..., None].astype(int), axis=-1)
+    return -chosen[..., 0]
+
+
+def _fit(scores: Floats, y: Floats, weights: Floats) -> tuple[float, Floats] | None:
+    """The slope and the shifts of greatest likelihood."""
+    binary, classes = scores.shape[1] == 1, max(2, scores.shape[1])
+    centre = scores.mean(axis=0)
+    spread = float(np.sqrt(np.square(scores - centre).mean()))
+    if spread == 0 or np.ptp(y) == 0:
+        return None
+    standard, shares = (scores - centre) / spread, weights / weights.sum()
+    # Platt's softened labels keep the slope finite where the scores separate the classes.
+    labels = np.eye(classes)[y.astype(int)]
+    softening = 1 / (labels @ labels.sum(axis=0) + 2)[:, None]
+    labels = labels * (1 - softening) + (1 - labels) * softening / (classes - 1)
+
+    def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
+        log_odds = parameters[0] * standard + parameters[1:]
+        if binary:
+            losses = np.logaddexp(0, log_odds) - labels[:, 1:] * log_odds
+            errors = expit(log_odds) - labels[:, 1:]
+        else:
+            log_probabilities = log_softmax(log_odds, axis=1)
+            losses, errors = -labels * log_probabilities, np.exp(log_probabilities) - labels
+        by_slope = shares @ (errors * standard).sum(axis=1)
+        return shares @ losses.sum(axis=1), np.append(by_slope, shares @ errors)
+
+    start = np.append(1.0, np.zeros(scores.shape[1]))
+    slope, *shifts = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=1e-10).x
+    if slope < _LEAST_SLOPE:
+        return None
+    return slope / spread, np.array(shifts) - slope / spread * centre
