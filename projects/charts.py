@@ -4,10 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mlflow_shapalign.report.palette import METHOD_COLOURS
-from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT
-
-BLUE, ORANGE, GREY = METHOD_COLOURS[INTERVENTIONAL], METHOD_COLOURS[PATH_DEPENDENT], "#777777"
+BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#777777"
 
 
 def estimate(importance: pd.DataFrame, method: str) -> pd.DataFrame:

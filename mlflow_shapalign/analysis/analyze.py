@@ -87,4 +87,4 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
         is_stable=lambda rows: judgement_after(rows).is_stable,
     )
     judgement = judgement_after(shap.rows_explained)
-    return build_result(problem, grouping, pfi, shap, judgement, importance.of_groups(), statistics)
+    return build_result(problem, grouping, pfi, shap, judgement, importance, statistics)

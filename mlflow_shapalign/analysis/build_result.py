@@ -6,7 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from mlflow_shapalign.analysis.accumulators.mean_importance import MeanImportance
 from mlflow_shapalign.analysis.accumulators.statistic import Leaders, Statistic
+from mlflow_shapalign.analysis.alerts import find_alerts
+from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.checks import checks
 from mlflow_shapalign.analysis.findings import findings
 from mlflow_shapalign.analysis.groups.association import correlated_pairs
@@ -32,10 +35,11 @@ def build_result(
     pfi: PermutationPass,
     shap: ShapPass,
     judgement: Judgement,
-    of_groups: MethodRankings,
+    mean_importance: MeanImportance,
     statistics: Sequence[Statistic],
 ) -> Analysis:
     advice, of_features = judgement.recommendation, judgement.rankings
+    of_groups = mean_importance.of_groups()
     groups, dependence = grouping.players.members, grouping.dependence
     group_of = {feature: name for name, members in groups.items() for feature in members}
     importance = (
@@ -54,12 +58,17 @@ def build_result(
     for feature in leaders.features:
         ranked_members[group_of[feature]].append(feature)
 
+    context = AlertContext(
+        problem, grouping, importance, mean_importance.first_rows.values(INTERVENTIONAL)
+    )
+    alerts = [*(pfi.alerts or ()), *find_alerts(context)]
     fields = {
+        "alerts": alerts,
         "recommendation": advice,
         "agreement": of_features.agreement,
         "group_agreement": of_groups.agreement,
         "findings": findings(
-            problem, grouping, advice, importance, of_features.agreement, of_groups.agreement
+            context, alerts, pfi, advice, of_features.agreement, of_groups.agreement
         ),
         "groups": groups,
         "importance": importance,
@@ -72,7 +81,9 @@ def build_result(
     for statistic in statistics:
         fields |= statistic.result(leaders)
     scope = _scope(problem, grouping, pfi, shap)  # last, as it holds the total time
-    passed = checks(advice, of_features.agreement, scope, len(importance))
+    passed = checks(
+        alerts, pfi.alerts is not None, advice, of_features.agreement, scope, len(importance)
+    )
     return Analysis.model_validate(
         fields | {"scope": scope, "checks": passed, "package_version": __version__}
     )
@@ -90,7 +101,8 @@ def _scope(problem: Problem, grouping: Grouping, pfi: PermutationPass, shap: Sha
         exact=problem.compiled.exact,
         notes=problem.compiled.notes,
         output_gap=shap.output_gap,
-        metric=pfi.metric,
+        metric=pfi.metric.name if pfi.metric else "none",
+        clusters=None if problem.clusters is None else problem.resampling.clusters,
         rows_available=len(problem.resampling.order),
         rows_explained=shap.rows_explained,
         rows_scored=len(scored.positions) if scored else 0,

@@ -1,6 +1,8 @@
 """The checks on a report's first screen: can the ranking be trusted?"""
 
-from mlflow_shapalign.results.analysis import Agreement, Check, Recommendation, Scope
+from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
+from mlflow_shapalign.results.analysis import Agreement, Alert, Check, Recommendation, Scope
+from mlflow_shapalign.results.names import ALERT_LABELS
 from mlflow_shapalign.results.text import counted
 
 # PFI backs a ranking whose agreement with it is close to PFI's agreement with its own resamples.
@@ -9,13 +11,32 @@ _CONFIRMING_SHARE = 0.8
 
 
 def checks(
-    advice: Recommendation, agreement: Agreement, scope: Scope, features: int
+    alerts: list[Alert],
+    labels_tested: bool,
+    advice: Recommendation,
+    agreement: Agreement,
+    scope: Scope,
+    features: int,
 ) -> list[Check]:
-    return [
+    found = [
+        _no_alerts(alerts, labels_tested, scope),
         _backed_by_pfi(advice, agreement, features),
         _enough_rows(advice, agreement.top_k, scope),
         _exact_values(scope),
     ]
+    # A sound ranking of an unsound model is no comfort, so no tick stands beside an alert.
+    return [check for check in found if not (alerts and check.passed)]
+
+
+def _no_alerts(alerts: list[Alert], labels_tested: bool, scope: Scope) -> Check:
+    if alerts:
+        kinds = dict.fromkeys(ALERT_LABELS.get(alert.kind, alert.kind) for alert in alerts)
+        return _failed(counted(len(alerts), "alert"), f"{'; '.join(kinds)}. See the findings.")
+    if not labels_tested or scope.rows_explained < FEWEST_ROWS:
+        return _failed(
+            "Not fully checked", "These rows and labels allow no test of skill or leaks."
+        )
+    return _passed("No alert", "It beats chance, and no leak, ID or wrong input was found.")
 
 
 def _passed(title: str, detail: str) -> Check:
@@ -29,11 +50,11 @@ def _failed(title: str, detail: str) -> Check:
 def _backed_by_pfi(advice: Recommendation, agreement: Agreement, features: int) -> Check:
     shap, own = getattr(agreement, advice.perturbation), agreement.permutation
     if own is None:
-        return _failed("Not checked against PFI", "No labelled rows were scored.")
+        return _failed("Not checked against PFI", f"PFI did not run: {advice.doubt}.")
+    if advice.doubt:
+        return _failed("PFI cannot confirm it", f"It cannot rank: {advice.doubt}.")
     if features == 1:
         return _passed("Only one feature", "There is no order to disagree about.")
-    if advice.doubt:
-        return _failed("PFI cannot confirm it", "PFI could not rank the features.")
     detail = (
         f"{shap:.0%} agreement, averaged over the top 1 to {agreement.top_k}. "
         f"PFI with itself has {own:.0%}."

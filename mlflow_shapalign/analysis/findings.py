@@ -1,109 +1,120 @@
-"""What a reviewer should know, in plain words."""
+"""What a reviewer should know beside the alerts, in plain words."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
+from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.checks import FAR_BELOW
 from mlflow_shapalign.analysis.groups.association import STRONG
 from mlflow_shapalign.analysis.groups.clustering import Dependence
-from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample
-from mlflow_shapalign.analysis.groups.grouping import Grouping
+from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.errors import listed
+from mlflow_shapalign.importance.clusters import FEWEST_CLUSTERS
+from mlflow_shapalign.importance.permutation.default_metric import CALIBRATED_LOG_LOSS
 from mlflow_shapalign.importance.prepare import Problem
-from mlflow_shapalign.results.analysis import Agreement, Recommendation
-from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT
+from mlflow_shapalign.results.analysis import Agreement, Alert, Recommendation
+from mlflow_shapalign.results.names import METHOD_LABELS, PERMUTATION, PERTURBATIONS
+from mlflow_shapalign.results.text import counted
 
-_DOMINANT = 0.75  # of all importance
-_RELIED_ON = 0.02
+_DOMINANT = 0.75  # share of the importance
 _MOST_DISPUTES = 3
-_LARGEST_ID = 2.0**64  # a float beyond it is whole for lack of digits
-_TREES_READ = 300
-_ID_WORD = re.compile(
-    r"(^|[\W_])(?i:id|uuid|key|index|number|no|nr)$|[a-z](Id|ID|Key|Index|Number|No)$"
-)
 
 
 def findings(
-    problem: Problem,
-    grouping: Grouping,
+    context: AlertContext,
+    alerts: list[Alert],
+    pfi: PermutationPass,
     advice: Recommendation,
-    importance: pd.DataFrame,
     features: Agreement,
     groups: Agreement,
 ) -> list[str]:
+    """The alerts first. A feature that has an alert gets no further finding."""
+    importance, grouping = context.importance, context.grouping
+    alerted = [feature for alert in alerts for feature in alert.features]
     found = [
-        *_about_reliance(importance, grouping.sample),
-        *_about_constants(importance, grouping.sample),
+        *(alert.text for alert in alerts),
+        *_about_dominance(context.shares, alerted),
+        *_about_constants(importance, grouping.sample.constant),
+        *_about_clusters(context.problem),
+        *_about_the_metric(context.problem, pfi),
     ]
     if not advice.doubt:
-        found += _about_disputes(problem, grouping, importance, advice.perturbation, features.top_k)
+        others = importance.drop(alerted)
+        found += _about_disputes(others, grouping.dependence, advice.perturbation, features.top_k)
         found += _about_agreement(importance, features, groups if grouping.has_groups else None)
     return found
 
 
-def _about_reliance(importance: pd.DataFrame, sample: FeatureSample) -> Iterator[str]:
-    shares = importance[INTERVENTIONAL] / (importance[INTERVENTIONAL].sum() or 1)
-    if len(shares) > 2 and shares.max() >= _DOMINANT:
+def _about_dominance(shares: pd.Series, alerted: list[str]) -> Iterator[str]:
+    if len(shares) > 2 and shares.iloc[0] >= _DOMINANT and shares.index[0] not in alerted:
         yield (
-            f"{shares.idxmax()!r} alone carries {shares.max():.0%} of the importance. "
-            "Check that it is known at prediction time and does not leak the target."
+            f"{shares.index[0]!r} alone carries {shares.iloc[0]:.0%} of the importance. "
+            "Check that it is known at prediction time."
         )
-    for column in np.flatnonzero(shares[sample.names] >= _RELIED_ON):
-        name = sample.names[column]
-        if _looks_like_an_id(name, sample.values[:, column], sample.categorical[column]):
-            yield (
-                f"{name!r} looks like an ID, with another value in every row, yet carries "
-                f"{shares[name]:.0%} of the importance. New rows will not share that pattern; "
-                "consider training without it."
-            )
 
 
-def _looks_like_an_id(name: str, values: np.ndarray, categorical: bool) -> bool:
-    values = values[~np.isnan(values)]
-    if len(values) < 30 or len(np.unique(values)) < len(values) or (values % 1).any():
-        return False
-    if np.abs(values).max() > _LARGEST_ID:
-        return False
-    # Measured integers in so narrow a range would have repeated by now.
-    expected_repeats = len(values) ** 2 / 2 / (np.ptp(values) + 1)
-    return bool(categorical or expected_repeats > 7 or _ID_WORD.search(name))
+def _about_constants(importance: pd.DataFrame, constant: list[str]) -> Iterator[str]:
+    used = importance.loc[constant, list(PERTURBATIONS)].gt(0).any(axis=1)
+    if used.any():
+        yield (
+            f"The model splits on {listed(used.index[used], 4)}, but the hold-out rows sampled "
+            "have one value there, so shuffling cannot show any effect."
+        )
+
+
+def _about_clusters(problem: Problem) -> Iterator[str]:
+    clusters, count = problem.clusters, problem.resampling.clusters
+    if clusters is None:
+        return
+    if problem.settings.cluster is None:
+        yield (
+            f"The rows are not independent: {clusters.description} are alike in other ways too. "
+            f"So the intervals resample {count:,} clusters of rows. If a column says which rows go "
+            "together, name it with the setting cluster."
+        )
+    elif count < FEWEST_CLUSTERS:
+        yield f"The intervals rest on only {counted(count, 'cluster')} of rows, so they are rough."
+
+
+def _about_the_metric(problem: Problem, pfi: PermutationPass) -> Iterator[str]:
+    is_calibrated = pfi.metric and pfi.metric.name == CALIBRATED_LOG_LOSS
+    if is_calibrated and problem.model.loss.name == "custom":
+        yield (
+            "The model was trained on a custom loss. Permutation importance takes its output as a "
+            "score for the classes, and measures log loss after a calibration on these rows."
+        )
 
 
 def _about_disputes(
-    problem: Problem, grouping: Grouping, importance: pd.DataFrame, perturbation: str, top_k: int
+    importance: pd.DataFrame, dependence: Dependence, recommended: str, top_k: int
 ) -> Iterator[str]:
-    """Features that a SHAP setting and PFI rank far apart, beyond both rank intervals."""
-    settings = dict.fromkeys([perturbation, PATH_DEPENDENT, INTERVENTIONAL])
-    by_pfi = importance["permutation_rank"]
-    disputes = []
-    for setting in settings:
-        by_shap = importance[f"{setting}_rank"]
-        apart = (importance[f"{setting}_rank_high"] < importance["permutation_rank_low"]) | (
-            importance[f"{setting}_rank_low"] > importance["permutation_rank_high"]
-        )
-        best, gap = np.minimum(by_shap, by_pfi), (by_shap - by_pfi).abs()
-        # A high rank counts only where the value behind it is above zero.
-        real = (
-            importance["permutation_low"].where(by_pfi < by_shap, importance[f"{setting}_low"]) > 0
-        )
-        far = apart & real & (best <= top_k) & (gap >= np.maximum(best, 3))
-        disputes += [
-            (name, setting) for name in (gap / best)[far].sort_values(ascending=False).index
-        ]
-    if not disputes:
-        return
-    first_setting, levels = dict(reversed(disputes)), _first_splits(problem)
-    for name in list(dict(disputes))[:_MOST_DISPUTES]:
-        setting = first_setting[name]
+    """Features that SHAP and PFI rank far apart, beyond both rank intervals."""
+    disputed_by: dict[str, str] = {}
+    for perturbation in dict.fromkeys([recommended, *PERTURBATIONS]):
+        for name in _ranked_apart(importance, perturbation, top_k):
+            disputed_by.setdefault(name, perturbation)
+    for name, perturbation in list(disputed_by.items())[:_MOST_DISPUTES]:
+        ranks = importance.loc[name, [f"{perturbation}_rank", f"{PERMUTATION}_rank"]]
         yield (
-            f"{name!r} ranks {importance.at[name, f'{setting}_rank']:.0f} by "
-            f"{'interventional' if setting == 'interventional' else 'path-dependent'} SHAP but "
-            f"{by_pfi[name]:.0f} by permutation importance. {_partners(name, grouping.dependence)}"
-            f"{_how_early(name, levels)}"
+            f"{name!r} ranks {ranks.iloc[0]:.0f} by {METHOD_LABELS[perturbation].lower()} SHAP but "
+            f"{ranks.iloc[1]:.0f} by permutation importance. {_partners(name, dependence)}"
         )
+
+
+def _ranked_apart(importance: pd.DataFrame, perturbation: str, top_k: int) -> pd.Index:
+    parts = ("low", "rank", "rank_low", "rank_high")
+    shap, pfi = (
+        {part: importance[f"{method}_{part}"] for part in parts}
+        for method in (perturbation, PERMUTATION)
+    )
+    apart = (shap["rank_high"] < pfi["rank_low"]) | (shap["rank_low"] > pfi["rank_high"])
+    best, gap = np.minimum(shap["rank"], pfi["rank"]), (shap["rank"] - pfi["rank"]).abs()
+    # A high rank counts only where the value behind it is above zero.
+    is_real = pfi["low"].where(pfi["rank"] < shap["rank"], shap["low"]) > 0
+    far = apart & is_real & (best <= top_k) & (gap >= np.maximum(best, 3))
+    return (gap / best)[far].sort_values(ascending=False).index
 
 
 def _partners(name: str, dependence: Dependence) -> str:
@@ -116,31 +127,6 @@ def _partners(name: str, dependence: Dependence) -> str:
     return f"It is correlated with {', '.join(f'{n!r} ({s:.2f})' for n, s in partners.items())}."
 
 
-def _first_splits(problem: Problem) -> pd.Series:
-    """The level at which a tree first splits on each feature, as a mean over the trees that do."""
-    names, firsts = np.array(problem.rows.names), []
-    for member in filter(None, problem.compiled.compiled_trees):
-        packed = member.packed.part(slice(0, _TREES_READ))
-        splits = packed.splits[: packed.bounds[-1]]
-        feature = member.trees.source[packed.columns][splits["column"]]
-        tree = np.repeat(np.arange(len(packed.first_output)), np.diff(packed.bounds))
-        firsts.append(pd.Series(splits["depth"] + 1.0).groupby([feature, tree]).min())
-    if not firsts:
-        return pd.Series(dtype=float)
-    return pd.concat(firsts).groupby(level=0).mean().rename(lambda feature: names[feature])
-
-
-def _how_early(name: str, levels: pd.Series) -> str:
-    if name not in levels:
-        return ""
-    own, usual = levels[name], levels.median()
-    when = "early" if own < usual - 0.5 else "late" if own > usual + 0.5 else "at a usual depth"
-    return (
-        f" The trees split on it {when}: first at level {own:.1f} on average, "
-        f"against {usual:.1f} for the median feature."
-    )
-
-
 def _about_agreement(
     importance: pd.DataFrame, features: Agreement, groups: Agreement | None
 ) -> Iterator[str]:
@@ -149,20 +135,11 @@ def _about_agreement(
 
     # Swapped neighbours cost much agreement in a short list, so the top sets must differ too.
     leading = (importance.filter(regex="_rank$") <= features.top_k).T
-    same_top = leading.eq(leading.loc["permutation_rank"]).all(axis=1).sum() > 1
+    same_top = leading.eq(leading.loc[f"{PERMUTATION}_rank"]).all(axis=1).sum() > 1
     if not same_top and best(features) < (features.permutation or 0) - FAR_BELOW:
         advice = f" Look at the groups, where agreement is {best(groups):.0%}." if groups else ""
         yield (
             f"SHAP agrees with permutation importance by at most {best(features):.0%}, against "
             f"{features.permutation:.0%} for permutation importance with itself. That benchmark "
             f"is not the truth: it also scores shuffled rows that cannot occur.{advice}"
-        )
-
-
-def _about_constants(importance: pd.DataFrame, sample: FeatureSample) -> Iterator[str]:
-    used = importance.loc[sample.constant, [PATH_DEPENDENT, INTERVENTIONAL]].gt(0).any(axis=1)
-    if used.any():
-        yield (
-            f"The model splits on {listed(used.index[used], 4)}, but the hold-out rows sampled "
-            "have one value there, so shuffling cannot show any effect."
         )

@@ -125,7 +125,8 @@ def _likeness(within: Floats, beyond: Floats) -> Floats:
 
 def _best_key(sample: _Sample) -> tuple[int, ...]:
     """The one or two columns whose equal values make the other columns most alike."""
-    best, best_likeness = (), 0.0
+    best: tuple[int, ...] = ()
+    best_likeness = 0.0
     for key, codes in _candidate_keys(sample):
         likeness = _likeness_by_key(sample, codes)
         likeness[list(key)] = 0
@@ -138,7 +139,7 @@ def _best_key(sample: _Sample) -> tuple[int, ...]:
 
 
 def _is_widely_shared(likeness: Floats, key_columns: int = 0) -> bool:
-    shared = np.count_nonzero(likeness)
+    shared = int(np.count_nonzero(likeness))
     return shared > 0 and shared + key_columns >= _SHARED_PART * len(likeness)
 
 

@@ -14,7 +14,7 @@ _MOST_OUTPUTS = 30
 
 
 class Ranked(NamedTuple):
-    """A method's cell in a ranking table. The bar and its interval are in percent of the column's width."""
+    """A method's cell in a ranking table. The bar and its interval are in percent of its width."""
 
     method: str
     value: float

@@ -92,6 +92,7 @@ class Scope(Result):
     rows_available: int
     rows_explained: int
     rows_scored: int
+    clusters: int | None = None  # of rows that the intervals resample; None for independent rows
     background_rows: int
     background_source: Literal["given", "hold-out"]
     stopped: StopReason
@@ -171,10 +172,12 @@ class Analysis(Result):
         leading = self.importance[list(METHODS)].head(_FEATURES_IN_SUMMARY)
         table = leading.dropna(axis=1, how="all").rename_axis(None)
         lines = [*_advice_lines(self.recommendation, self.agreement), _scope_line(self.scope)]
+        alerts = [alert.text for alert in self.alerts]
         return paragraphs(
+            wrapped_lines(f"ALERT: {text}" for text in alerts),
             wrapped_lines(lines),
             table.to_string(float_format="{:.4g}".format),
-            bullets(self.findings),
+            bullets(text for text in self.findings if text not in alerts),
         )
 
     __repr__ = __str__

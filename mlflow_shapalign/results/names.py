@@ -27,6 +27,14 @@ Verdict = Literal[
     "inconclusive",
     "interventional_only",
 ]
+ALERT_LABELS: Final[dict[str, str]] = {
+    "leak": "Possible leak",
+    "id_column": "Relies on an ID",
+    "training_rows": "Scored on training rows",
+    "out_of_range": "Inputs out of range",
+    "no_skill": "No skill",
+    "label_scale": "Labels on another scale",
+}
 StopReason = Literal["all_rows", "stable", "max_rows", "time_limit"]
 STOP_LABELS: Final[dict[str, str]] = {
     "all_rows": "all rows used",

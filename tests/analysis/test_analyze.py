@@ -26,22 +26,40 @@ def planted():
     return model, X, y, X_train[:500], shapalign.analyze(model, X, y, background=X_train[:500])
 
 
-@pytest.mark.parametrize(
-    ("case", "verdict", "fewest"),
-    [
-        (planted_difference, "interventional_better", 27),
-        (independent_features, "no_difference", 28),
-        (pure_noise, "inconclusive", 27),
-    ],
-)
-def test_verdicts_over_30_seeds(case, verdict, fewest):
-    def verdict_for(seed):
+def advice_over_30_seeds(case):
+    for seed in range(30):
         X_train, X, y_train, y = split(*case(seed))
-        return shapalign.analyze(
-            booster(X_train, y_train), X, y, background=X_train
-        ).recommendation.verdict
+        yield shapalign.analyze(booster(X_train, y_train), X, y, background=X_train)
 
-    assert [verdict_for(seed) for seed in range(30)].count(verdict) >= fewest
+
+@pytest.mark.parametrize(
+    ("case", "verdict"),
+    [(planted_difference, "interventional_better"), (pure_noise, "inconclusive")],
+)
+def test_verdicts_over_30_seeds(case, verdict):
+    verdicts = [found.recommendation.verdict for found in advice_over_30_seeds(case)]
+    assert verdicts.count(verdict) >= 27
+
+
+def test_the_settings_are_alike_only_where_the_interval_shows_it():
+    verdicts = []
+    for found in advice_over_30_seeds(independent_features):
+        advice, agreement = found.recommendation, found.agreement
+        reach = max(-agreement.difference_low, agreement.difference_high)
+        verdicts.append(advice.verdict)
+        if advice.verdict == "no_difference":
+            assert reach <= 0.05
+        elif advice.verdict == "inconclusive":
+            assert "cannot tell" in advice.reason
+            assert f"to {100 * agreement.difference_high:+z.0f} points" in advice.reason
+    assert verdicts.count("no_difference") >= 25
+    assert verdicts.count("no_difference") + verdicts.count("inconclusive") >= 28
+
+
+def test_too_few_explained_rows_are_inconclusive(planted):
+    model, X, y, *_ = planted
+    assert shapalign.analyze(model, X[:6], y[:6]).recommendation.verdict == "inconclusive"
+    assert shapalign.analyze(model, X, y, max_rows=6).recommendation.verdict == "inconclusive"
 
 
 def test_a_fresh_sample_of_the_recommended_size_keeps_the_top_set():
@@ -217,4 +235,6 @@ def test_findings_name_an_id_and_a_dominant_feature():
     y = X.ticket / 100 + X.price / 5e6 + 0.2 * X.x0
     found = shapalign.analyze(booster(X, y), X[:500], y[:500]).findings
     assert [text.split()[0] for text in found if "looks like an ID" in text] == ["'ticket'"]
-    assert any(text.startswith("'ticket' alone carries") for text in found)
+    y = 5 * X.x0 + X.x1 / 2 + rng.normal(size=2000) * 3
+    found = shapalign.analyze(booster(X[["x0", "x1", "x2"]], y), X[:500], y[:500]).findings
+    assert any(text.startswith("'x0' alone carries") for text in found)

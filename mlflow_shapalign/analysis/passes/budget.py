@@ -2,6 +2,7 @@
 
 from mlflow_shapalign.importance.prepare import Problem
 
+PREDICTION_SHARE = 0.1
 PERMUTATION_SHARE = 0.35  # SHAP gets the rest
 # Seconds kept back for the statistics after both passes.
 _BASE_RESERVE = 0.04

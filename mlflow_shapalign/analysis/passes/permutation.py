@@ -2,79 +2,90 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from mlflow_shapalign.analysis.alerts.label_scale import label_scale
+from mlflow_shapalign.analysis.alerts.no_skill import no_skill
 from mlflow_shapalign.analysis.groups.grouping import Grouping
-from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
-from mlflow_shapalign.data import Floats
-from mlflow_shapalign.importance.permutation.metrics import choose_metric, default_metric, responses
+from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, PREDICTION_SHARE, deadline
+from mlflow_shapalign.importance.permutation.default_metric import (
+    NoDefaultMetricError,
+    importance_metric,
+    own_metric,
+)
+from mlflow_shapalign.importance.permutation.metrics import Metric
+from mlflow_shapalign.importance.permutation.predictions import Predictions, predict_labelled
 from mlflow_shapalign.importance.permutation.scoring import PermutationResult, score_shuffles
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import interval
+from mlflow_shapalign.results.analysis import Alert
 from mlflow_shapalign.results.names import PERMUTATION
 
 _FEWEST_LABELS = 30
-_SKILL_Z = 2.33  # one-sided test at 1%
-_LABEL_ROTATIONS = 10
+_DOUBT_OF_ALERT = {
+    "label_scale": "the labels are on another scale than the predictions",
+    "no_skill": "the model scores no better on these rows than with their labels mixed up",
+}
 
 
 @dataclass(frozen=True)
 class PermutationPass:
-    metric: str  # "none" where nothing can be scored
-    result: PermutationResult | None
+    """Each part is None where the labels or the model do not allow it."""
+
     doubt: str | None  # why PFI cannot serve as the benchmark, as a clause
+    predictions: Predictions | None = None
+    alerts: list[Alert] | None = None  # from testing the predictions against the labels
+    own_metric: Metric | None = None  # of the model's score
+    metric: Metric | None = None  # of PFI
+    result: PermutationResult | None = None
 
 
 def permutation_pass(problem: Problem, grouping: Grouping) -> PermutationPass:
-    labels, named = problem.labels, problem.settings.metric
-    if labels is None:
-        return PermutationPass("none", None, _too_few_labels(0))
-    if problem.model.task == "ranking" and not named:
-        return PermutationPass("none", None, "a ranker needs a metric that knows its query groups")
-    metric = choose_metric(problem.model, labels, named)
     if len(problem.labelled_positions) < 2:
-        return PermutationPass(metric.name, None, _too_few_labels(0))
-    players = [problem.features, grouping.players] if grouping.has_groups else [problem.features]
-    until = deadline(problem, PERMUTATION_SHARE)
+        return PermutationPass(_too_few_labels(0))
     with problem.stopwatch.timing(PERMUTATION):
-        result = score_shuffles(problem, players, metric, until)
-    return PermutationPass(metric.name, result, _doubt_about(result, problem))
+        until = deadline(problem, PREDICTION_SHARE)
+        predictions = predict_labelled(problem, until, problem.settings.row_limit)
+        alerts = _test_predictions(problem, predictions)
+        try:
+            own = own_metric(problem)
+        except NoDefaultMetricError as error:
+            return PermutationPass(f"{error.reason}, and no metric was named", predictions, alerts)
+        metric = importance_metric(problem, own, predictions)
+        players = (
+            [problem.features, grouping.players] if grouping.has_groups else [problem.features]
+        )
+        result = score_shuffles(problem, players, metric, deadline(problem, PERMUTATION_SHARE))
+    doubt = _doubt_about(result, alerts, _has_one_label(predictions))
+    return PermutationPass(doubt, predictions, alerts, own, metric, result)
+
+
+def _test_predictions(problem: Problem, predictions: Predictions) -> list[Alert] | None:
+    model, labels = problem.model, problem.labels
+    if len(predictions.rows) < _FEWEST_LABELS or _has_one_label(predictions):
+        return None
+    if model.task == "ranking":  # its scores compare only within a query
+        return None
+    if labels and labels.event_bounds is not None and not model.loss.is_survival:
+        return None  # its output may be a risk or a time
+    return [alert for test in (label_scale, no_skill) if (alert := test(problem, predictions))]
+
+
+def _has_one_label(predictions: Predictions) -> bool:
+    return bool((predictions.y == predictions.y[0]).all())
 
 
 def _too_few_labels(scored: int) -> str:
     return f"only {scored} labelled rows were scored, and it needs {_FEWEST_LABELS}"
 
 
-def _doubt_about(result: PermutationResult, problem: Problem) -> str | None:
+def _doubt_about(
+    result: PermutationResult, alerts: list[Alert] | None, has_one_label: bool
+) -> str | None:
     if len(result.positions) < _FEWEST_LABELS:
         return _too_few_labels(len(result.positions))
-    if not _has_skill(result, problem):
-        return "the model scores no better on these rows than with their labels mixed up"
+    if has_one_label:
+        return "all rows have the same label"
+    if alerts:
+        return _DOUBT_OF_ALERT[alerts[0].kind]
     if not any((interval(mean.replicates())[0] > 0).any() for mean in result.importances):
         return "no feature's importance stands out from zero on these rows"
     return None
-
-
-def _has_skill(result: PermutationResult, problem: Problem) -> bool:
-    """Whether the model does worse with all features shuffled at once.
-
-    Beating the best constant would ask too much: an overconfident model can still rank features.
-    """
-    model, labels = problem.model, problem.labels
-    assert labels
-    row_loss = choose_metric(model, labels, default_metric(model)).row_loss
-    assert row_loss
-
-    def loss(response: Floats, y: Floats) -> Floats:
-        found = row_loss(response, y)
-        return -np.expm1(-found) if model.classes else found
-
-    scored = problem.resampling.order[result.positions]
-    y, weights = labels.values[scored], labels.weights[scored]
-    response = responses(model, result.outputs)
-    own = weights * loss(response, y)
-    shares = np.zeros(len(y))
-    for shift in range(1, _LABEL_ROTATIONS + 1):
-        change = weights * loss(np.roll(response, shift, axis=0), y) - own
-        shares += (change + np.roll(change, -shift)) / _LABEL_ROTATIONS
-    return bool(shares.mean() / 2 > _SKILL_Z * shares.std() / np.sqrt(len(y)))

@@ -11,7 +11,7 @@ from mlflow_shapalign.analysis.ranking.overlap import Ranking, overlap
 
 STABLE = 0.95  # the share of the top k that a fresh sample must find
 _MOST_DRIFT = 0.025  # how far the overlap with PFI may be from its final value
-_FEWEST_ROWS = 30  # below this, resamples say too little about fresh samples
+FEWEST_ROWS = 30  # below this, resamples say too little about fresh samples
 _MOST_EXTRAPOLATION = 10_000  # `rows_needed` looks up to this many times the rows explained
 
 
@@ -36,7 +36,7 @@ def overlap_curves(rankings: MethodRankings, sizes: list[int]) -> pd.DataFrame:
 def sufficient_size(curves: pd.DataFrame, perturbation: str) -> int | None:
     """The smallest size from which the top set is stable and its overlap with PFI stays put."""
     curve = curves[curves["perturbation"] == perturbation]
-    if curve["sample_size"].iloc[-1] < _FEWEST_ROWS:
+    if curve["sample_size"].iloc[-1] < FEWEST_ROWS:
         return None
     moving = (curve["overlap"] - curve["overlap"].iloc[-1]).abs() > _MOST_DRIFT
     settled_from = ((curve["stability"] >= STABLE) & ~moving)[::-1].cummin()[::-1]
@@ -46,7 +46,7 @@ def sufficient_size(curves: pd.DataFrame, perturbation: str) -> int | None:
 def rows_needed(rankings: MethodRankings, perturbation: str) -> int | None:
     """The first size beyond the rows explained at which the top set would be stable."""
     rows = rankings.estimates[perturbation].running_mean.rows
-    if rows < _FEWEST_ROWS:
+    if rows < FEWEST_ROWS:
         return None
     for size in takewhile(lambda size: size <= _MOST_EXTRAPOLATION * rows, usual_sizes()):
         if size > rows and _at_size(rankings, perturbation, size)[-1] >= STABLE:

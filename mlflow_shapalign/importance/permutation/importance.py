@@ -8,12 +8,19 @@ import pandas as pd
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.importance.batching import NO_DEADLINE
-from mlflow_shapalign.importance.permutation.metrics import choose_metric
+from mlflow_shapalign.importance.permutation.default_metric import (
+    importance_metric,
+    needs_predictions,
+    own_metric,
+)
+from mlflow_shapalign.importance.permutation.predictions import predict_labelled
 from mlflow_shapalign.importance.permutation.scoring import score_shuffles
 from mlflow_shapalign.importance.players import Groups, Players
 from mlflow_shapalign.importance.prepare import prepare
 from mlflow_shapalign.importance.resampling import interval
 from mlflow_shapalign.settings import Settings
+
+_CALIBRATION_ROWS = 10_000
 
 
 def permutation_importance(
@@ -39,8 +46,8 @@ def permutation_importance(
     X, y
         Hold-out rows and their labels. Rows without a label are left out.
     metric
-        A scikit-learn scorer, its name, or a function `scorer(model, X, y)`. Default: log loss for
-        a classifier and squared error for a regressor.
+        A scikit-learn scorer, its name, or a function `scorer(model, X, y)`. Default: the loss that
+        the model was trained on. A miscalibrated classifier is recalibrated first.
     n_repeats
         Shuffles per feature.
     groups
@@ -87,7 +94,10 @@ def permutation_importance(
     if problem.labels is None or len(problem.labelled_positions) < 2:
         raise DataError("Permutation importance needs at least two rows with a label in y.")
     players = Players.of(problem.rows.names, settings.groups)
-    chosen = choose_metric(problem.model, problem.labels, settings.metric)
+    chosen = own_metric(problem)
+    if needs_predictions(problem):
+        predictions = predict_labelled(problem, NO_DEADLINE, _CALIBRATION_ROWS)
+        chosen = importance_metric(problem, chosen, predictions)
     found = score_shuffles(problem, [players], chosen, NO_DEADLINE)
     (importances,) = found.importances
     low, high = interval(importances.replicates())

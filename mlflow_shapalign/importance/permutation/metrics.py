@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.errors import SettingsError
+from mlflow_shapalign.importance.permutation import regression_losses as losses
 from mlflow_shapalign.models.inputs.labels import Labels
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.settings import metric_name
@@ -26,23 +27,15 @@ class Metric:
     scorer: Any
 
 
-def choose_metric(
-    model: Model, labels: Labels, metric: str | Callable[..., float] | None
-) -> Metric:
-    if metric is None and model.task == "ranking":
-        raise SettingsError(
-            "A ranker has no default metric. Pass metric=scorer, where scorer(model, X, y) "
-            "scores model.predict(X) within your query groups."
-        )
-    metric = metric or default_metric(model)
+def named_metric(model: Model, labels: Labels, metric: str | Callable[..., float]) -> Metric:
     loss = _row_losses(model, labels).get(metric) if isinstance(metric, str) else None
     return Metric(metric_name(metric), loss, metric)
 
 
-def default_metric(model: Model) -> str:
-    if not model.classes:
-        return "neg_mean_squared_error"
-    return "neg_log_loss" if model.has_probabilities else "accuracy"
+def over_outputs(loss: losses.Loss, response: Floats, y: Floats) -> Floats:
+    """A row's loss, as the mean of its outputs' losses."""
+    each = loss(response, y)
+    return each[..., 0] if each.shape[-1] == 1 else each.mean(axis=-1)
 
 
 def responses(model: Model, outputs: Floats) -> Floats:
@@ -68,41 +61,42 @@ def predicted_classes(model: Model, response: Floats) -> Indices:
 
 
 def _row_losses(model: Model, labels: Labels) -> dict[str, RowLoss]:
-    def over_outputs(losses: Floats) -> Floats:
-        return losses[..., 0] if losses.shape[-1] == 1 else losses.mean(axis=-1)
-
-    def squared_error(response: Floats, y: Floats) -> Floats:
-        error = response - y
-        return over_outputs(np.square(error, out=error))
-
-    def unexplained_share(response: Floats, y: Floats) -> Floats:
-        return over_outputs(np.square(response - y) / variance)
-
-    def log_loss(response: Floats, y: Floats) -> Floats:
-        likelihoods = [
-            np.abs(part - (1 - y[..., target, None]))
-            if len(model.classes[target]) == 2
-            else np.take_along_axis(part, y[..., target, None].astype(int), axis=-1)
-            for target, part in enumerate(per_target(model, response))
-        ]
-        likelihood = np.concatenate(likelihoods, axis=-1).clip(_EPSILON, 1 - _EPSILON)
-        return -over_outputs(np.log(likelihood, out=likelihood))
-
+    """The scikit-learn metrics that are means over rows, and fit this model."""
+    found: dict[str, losses.Loss] = {}
+    if model.classes and model.has_probabilities:
+        found["neg_log_loss"] = partial(_log_loss, model)
+        if model.task == "binary":
+            found["neg_brier_score"] = losses.squared_error
     if model.classes:
-        losses: dict[str, RowLoss] = {
-            "accuracy": lambda response, y: (predicted_classes(model, response) != y).any(-1) * 1.0
-        }
-        if model.has_probabilities:
-            losses["neg_log_loss"] = log_loss
-        if model.has_probabilities and model.task == "binary":
-            losses["neg_brier_score"] = squared_error
-        return losses
+        found["accuracy"] = partial(_miss, model)
+    else:
+        found["neg_mean_squared_error"] = losses.squared_error
+        found["neg_mean_absolute_error"] = losses.absolute_error
+        if (variance := _label_variance(labels)).all():
+            found["r2"] = partial(_unexplained_share, variance)
+    return {name: partial(over_outputs, loss) for name, loss in found.items()}
 
+
+def _miss(model: Model, response: Floats, y: Floats) -> Floats:
+    return (predicted_classes(model, response) != y).any(axis=-1, keepdims=True) * 1.0
+
+
+def _log_loss(model: Model, response: Floats, y: Floats) -> Floats:
+    likelihoods = [
+        np.abs(part - (1 - y[..., target, None]))
+        if len(model.classes[target]) == 2
+        else np.take_along_axis(part, y[..., target, None].astype(int), axis=-1)
+        for target, part in enumerate(per_target(model, response))
+    ]
+    likelihood = np.concatenate(likelihoods, axis=-1).clip(_EPSILON, 1 - _EPSILON)
+    return np.negative(np.log(likelihood, out=likelihood), out=likelihood)
+
+
+def _unexplained_share(variance: Floats, response: Floats, y: Floats) -> Floats:
+    return np.square(response - y) / variance
+
+
+def _label_variance(labels: Labels) -> Floats:
     known = ~np.isnan(labels.values).any(axis=1)
     y, weights = labels.values[known], labels.weights[known] / (labels.weights[known].sum() or 1)
-    variance = weights @ np.square(y - weights @ y)
-    return {
-        "neg_mean_squared_error": squared_error,
-        "neg_mean_absolute_error": lambda response, y: over_outputs(np.abs(response - y)),
-        **({"r2": unexplained_share} if variance.all() else {}),
-    }
+    return weights @ np.square(y - weights @ y)

@@ -13,6 +13,7 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.errors import SettingsError, describe, storable
+from mlflow_shapalign.importance.permutation.concordance import CONCORDANCE, bind_concordance
 from mlflow_shapalign.importance.permutation.metrics import (
     Metric,
     per_target,
@@ -93,7 +94,9 @@ def bind_scorer(metric: Metric, problem: Problem, rows: Indices) -> Callable[[Fl
     scorer, labels = get_scorer(metric.scorer), _as_y(y, classes)
     weighted = {} if (weights == 1).all() else {"sample_weight": weights}
 
-    if metric.scorer == "roc_auc" and model.task == "binary" and np.ptp(y) > 0:
+    if metric.scorer == CONCORDANCE:
+        return bind_concordance(model, y, weights)
+    if metric.scorer == "roc_auc" and len(model.outputs) == 1 and set(np.unique(y)) == {0, 1}:
         return partial(_area_under_curve, weights * y[:, 0], weights * (1 - y[:, 0]))
     if metric.scorer == "neg_root_mean_squared_error" and not model.classes:
         shares = weights / weights.sum()

@@ -11,6 +11,7 @@ from mlflow_shapalign.data import Floats, Indices, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS, BatchScheduler, halfway_to
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.permutation.metrics import Metric, RowLoss, responses
+from mlflow_shapalign.importance.permutation.predictions import with_offsets
 from mlflow_shapalign.importance.permutation.shuffles import Outputs, outputs_task
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
@@ -27,7 +28,6 @@ _MOST_SCORER_CELLS = 2**25  # a scorer needs the outputs of all shuffles at once
 class PermutationResult:
     importances: list[RunningMean]  # one per set of players
     positions: Indices  # of the rows that were scored, in `Resampling.order`
-    outputs: Floats  # the model's, for those rows
     cut_short: bool
 
 
@@ -48,22 +48,21 @@ def score_shuffles(
     shuffler = _Shuffler(problem, list(map(Players.only, player_sets, used)))
     positions = problem.labelled_positions[: problem.settings.row_limit]
     if metric.row_loss:
-        importances, outputs = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
+        importances = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
     else:
         positions = positions[: max(2, _MOST_SCORER_CELLS // shuffler.cells_per_row)]
-        importances, outputs = _by_scorer(shuffler, metric, positions, deadline)
+        importances = _by_scorer(shuffler, metric, positions, deadline)
     return PermutationResult(
         list(map(RunningMean.widened, importances, used, map(len, player_sets))),
-        positions[: len(outputs)],
-        outputs,
-        cut_short=len(outputs) < len(positions),
+        positions[: importances[0].rows],
+        cut_short=importances[0].rows < len(positions),
     )
 
 
 def _by_row_loss(
     shuffler: "_Shuffler", loss: RowLoss, positions: Indices, deadline: float
-) -> tuple[list[RunningMean], Floats]:
-    problem, outputs = shuffler.problem, []
+) -> list[RunningMean]:
+    problem = shuffler.problem
     resampling, repeats = problem.resampling, problem.settings.n_repeats
     # The choice of donors is sampling noise too, so a rise counts for both of its rows.
     means = [RunningMean(resampling, len(p), rows_per_value=2) for p in shuffler.player_sets]
@@ -72,13 +71,12 @@ def _by_row_loss(
         buckets, weights = resampling.bucket_of(pairs), problem.weights[resampling.order[pairs[0]]]
         for mean, rises in zip(means, block.shuffled, strict=True):
             mean.add(len(block.positions), buckets, rises.reshape(len(weights), -1), weights)
-        outputs.append(block.outputs)
-    return means, np.concatenate(outputs)
+    return means
 
 
 def _by_scorer(
     shuffler: "_Shuffler", metric: Metric, positions: Indices, deadline: float
-) -> tuple[list[RunningMean], Floats]:
+) -> list[RunningMean]:
     # Importing scikit-learn's scorers takes longer than most analyses.
     from mlflow_shapalign.importance.permutation.scorers import bind_scorer, score_drops
 
@@ -94,7 +92,7 @@ def _by_scorer(
         until = deadline if number == len(shuffler.player_sets) else halfway_to(deadline)
         both = outputs[as_given], np.concatenate(of_set)[as_given]
         means.append(score_drops(score, both, scored, donors, resampling, until))
-    return means, outputs
+    return means
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,6 @@ class _Shuffler:
     ) -> Iterator[_ShuffledBlock]:
         problem = self.problem
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
-        assert problem.labels
         first = compiled.first_block(settings.time_limit) if compiled.exact else 2
         largest = 4 * BLOCK_CELLS // self.cells_per_row
         window_rows = int(np.clip(4 * BLOCK_CELLS // compiled.width, *_WINDOW_ROWS))
@@ -122,20 +119,22 @@ class _Shuffler:
         with BatchScheduler("Shuffling", len(positions), first, largest, deadline) as scheduler:
             for window in windows:
                 in_window = positions[window.span]
-                pool = RowBlock(problem.rows.take(resampling.order[in_window]))
-                y = problem.labels.values[resampling.order[in_window]]
+                rows = resampling.order[in_window]
+                pool = RowBlock(problem.rows.take(rows))
                 for span in scheduler.up_to(window.span.stop):
                     own = np.arange(span.start, span.stop) - window.span.start
-                    found = self._run(pool, y, own, window.donors, loss)
+                    found = self._run(pool, rows, own, window.donors, loss)
                     yield _ShuffledBlock(in_window[own], in_window[window.donors[own]], *found)
                 if scheduler.done < window.span.stop:
                     return
 
     def _run(
-        self, pool: RowBlock, y: Floats, own: Indices, donors: Indices, loss: RowLoss | None
+        self, pool: RowBlock, rows: Indices, own: Indices, donors: Indices, loss: RowLoss | None
     ) -> tuple[Floats, list[Floats]]:
-        """Spread the pool's rows `own` over the workers."""
+        """Spread the pool's rows `own` over the workers. The pool holds the `rows` of X."""
         compiled, model = self.problem.compiled, self.problem.model
+        labels, offsets = self.problem.labels, self.problem.offsets
+        assert labels
         size = 4 * BLOCK_CELLS // (self.cells_per_row * len(model.members))
         if compiled.exact:
             size = min(size, _TASK_ROWS)
@@ -144,11 +143,20 @@ class _Shuffler:
         for players in self.player_sets:
             for part in parts:
                 task = outputs_task(compiled, players, pool, part, donors[part])
-                tasks.append(partial(_loss_rises, task, model, loss, y[part]) if loss else task)
+                if offsets is not None:
+                    task = partial(_add_offsets, task, model, offsets[rows[part]])
+                if loss:
+                    task = partial(_loss_rises, task, model, loss, labels.values[rows[part]])
+                tasks.append(task)
         done = run_all(tasks, self.problem.settings.n_jobs, thread_safe=compiled.exact)
         outputs, shuffled = zip(*done, strict=True)
         by_set = [np.concatenate(shuffled[span]) for span in blocks(len(shuffled), len(parts))]
         return np.concatenate(outputs[: len(parts)]), by_set
+
+
+def _add_offsets(task: Callable[[], Outputs], model: Model, offsets: Floats) -> Outputs:
+    outputs, shuffled = task()
+    return with_offsets(model, outputs, offsets), with_offsets(model, shuffled, offsets)
 
 
 def _loss_rises(task: Callable[[], Outputs], model: Model, loss: RowLoss, y: Floats) -> Outputs:

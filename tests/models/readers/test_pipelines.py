@@ -220,7 +220,7 @@ def test_a_pipeline_says_what_its_columns_are(people):
     assert columns["town"].categories == ("Aue", "Hof", "Rare", "Ulm")
     assert (columns["age"].kind, columns["age"].required) == ("numeric", True)
     assert not columns["id"].required
-    with pytest.raises(DataError, match="'town'.*holds 501"):
+    with pytest.raises(DataError, match=r"'town'.*holds 501"):
         matched(model, X.assign(town=501))
 
 

@@ -119,7 +119,7 @@ def test_categories_are_matched_by_value_and_unseen_ones_are_named():
     assert_exact(model, X, model.predict, given=lambda X: X.astype({"b c": str, "e": int}))
     reordered = X.assign(e=X["e"].cat.reorder_categories([30, 20, 10]))
     assert_exact(model, reordered, model.predict)
-    with pytest.raises(DataError, match="'e'.*has 40"):
+    with pytest.raises(DataError, match=r"'e'.*has 40"):
         matched(model, X.assign(e=40))
 
 

@@ -1,0 +1,18 @@
+"""The findings that should stop a reviewer, one kind to a file.
+
+`no_skill` and `label_scale` need only predictions. They run before PFI is judged, since either one
+makes it useless as a benchmark. The others are listed here.
+"""
+
+from mlflow_shapalign.analysis.alerts.context import AlertContext
+from mlflow_shapalign.analysis.alerts.id_column import id_columns
+from mlflow_shapalign.analysis.alerts.leak import leaks
+from mlflow_shapalign.analysis.alerts.out_of_range import out_of_range
+from mlflow_shapalign.analysis.alerts.training_rows import training_rows
+from mlflow_shapalign.results.analysis import Alert
+
+_DETECTORS = (leaks, id_columns, training_rows, out_of_range)
+
+
+def find_alerts(context: AlertContext) -> list[Alert]:
+    return [alert for detect in _DETECTORS for alert in detect(context)]
