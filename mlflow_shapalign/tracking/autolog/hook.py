@@ -130,16 +130,22 @@ def _log_inputs(
 ) -> Any:
     result = original(self, run_id, *args, **kwargs)
     if _session:
-        _notify(lambda session: session.analyze_waiting(run_id))
+        _notify(lambda session: session.inputs_stored(run_id))
     return result
 
 
 def _set_terminated(
-    original: Callable[..., Any], /, self: Any, run_id: str, *args: Any, **kwargs: Any
+    original: Callable[..., Any],
+    /,
+    self: Any,
+    run_id: str,
+    status: str | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     if _session:
-        _notify(lambda session: session.run_ended(run_id))
-    return original(self, run_id, *args, **kwargs)
+        _notify(lambda session: session.run_ended(run_id, finished=status in (None, "FINISHED")))
+    return original(self, run_id, status, *args, **kwargs)
 
 
 _WRAPPERS: dict[MlflowName, Callable[..., Any]] = {

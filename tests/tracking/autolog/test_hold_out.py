@@ -1,8 +1,11 @@
+from contextlib import suppress
 from copy import deepcopy
+from pathlib import Path
 
 import mlflow
 import polars
 import pytest
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
@@ -19,6 +22,7 @@ from tests.tracking.cases import (
     log_sklearn,
     reason,
     relying_on,
+    run_script,
     run_tags,
     status,
     y,
@@ -109,22 +113,120 @@ def test_the_hold_out_of_one_run_serves_no_other():
     ]
 
 
-@pytest.mark.parametrize("model_first", [False, True])
-def test_each_fold_in_one_run_gets_its_own_hold_out(model_first):
+def play(script):
+    """Log a model for each name and a hold-out of each size. Gives the rows each was scored on."""
     infos = []
     with mlflow.start_run():
-        for size in (60, 70, 80):
-            info = log() if model_first else None
-            log_input(LABELLED[:size])
-            infos.append(info or log())
-    assert [load_analysis(info.model_uri).scope.rows_available for info in infos] == [60, 70, 80]
+        for step in script.split():
+            if step.isdigit():
+                log_input(LABELLED[: int(step)])
+            else:
+                infos.append(log(name=step))
+    return [
+        load_analysis(info.model_uri).scope.rows_available if status(info) == "complete" else None
+        for info in infos
+    ]
 
 
-def test_eval_data_wins_over_a_logged_dataset():
-    shapalign.autolog(eval_data=(X[:80], y[:80]), **QUICK)
+@pytest.mark.parametrize(
+    ("script", "rows"),
+    [
+        ("60 fold 70 fold 80 fold", [60, 70, 80]),
+        ("fold 60 fold 70 fold 80", [60, 70, 80]),
+        ("base 60 fold 70 fold 80 fold", [60, 60, 70, 80]),
+        ("base fold 60 fold 70 fold 80", [60, 60, 70, 80]),
+        ("fold 60 fold 70 fold 80 final", [60, 70, 80, None]),
+        ("forest 60 booster 70", [60, 70]),
+    ],
+)
+def test_each_fold_is_analysed_once_and_on_its_own_hold_out(analysed, script, rows):
+    assert play(script) == rows
+    assert len(analysed) == len(list(filter(None, rows)))
+
+
+@pytest.mark.parametrize("hold_out_first", [True, False])
+def test_a_loop_is_told_from_what_surrounds_it_though_all_models_have_one_name(hold_out_first):
+    infos = []
     with mlflow.start_run():
+        log_input(LABELLED[:90])
+        log()
+        for size in (60, 70):
+            if hold_out_first:
+                log_input(LABELLED[:size])
+            infos.append(log())
+            if not hold_out_first:
+                log_input(LABELLED[:size])
+        final = log()
+    rows = [load_analysis(info.model_uri).scope.rows_available for info in infos]
+    assert rows == [60 if hold_out_first else 90, 70]
+    assert "after a loop over folds" in reason(final)
+
+
+def test_models_whose_hold_out_is_in_doubt_are_skipped_with_one_warning(warned):
+    assert play("fold 60 fold 70 fold") == [60, None, None]
+    assert ["which is this model's" in message for message in warned] == [True]
+
+
+def test_a_run_that_fails_in_the_middle_of_a_fold_pairs_nothing_more():
+    with suppress(ZeroDivisionError), mlflow.start_run():
+        for size in (60, 0):
+            info = log()
+            log_input(LABELLED[: 3600 // size])
+    assert status(info) == "skipped"
+
+
+def test_a_run_that_is_left_open_has_its_waiting_models_analysed_at_exit(store):
+    script = """
+import mlflow, mlflow_shapalign
+from tests.tracking.cases import LABELLED, QUICK, log, log_input
+mlflow_shapalign.autolog(**QUICK, n_jobs=2)
+mlflow.start_run()
+for size in (60, 70):
+    info = log()
+    log_input(LABELLED[:size])
+print(info.model_uri)
+"""
+    done = run_script(script, PYTHONPATH=str(Path(__file__).parents[3]))
+    assert load_analysis(done.stdout.split()[-1]).scope.rows_available == 70, done.stderr
+
+
+@pytest.mark.parametrize("source", ["eval_data", "file"])
+@pytest.mark.parametrize(
+    ("script", "rows"),
+    [
+        ("60 model", [60]),
+        ("model 60", [60]),
+        ("base 60 fold 70 fold final", [90, 60, 70, 90]),
+        ("base fold 60 fold 70", [90, 60, 70]),
+    ],
+)
+def test_a_runs_own_hold_out_wins_and_the_general_one_serves_the_rest(
+    monkeypatch, source, script, rows
+):
+    if source == "file":
+        LABELLED[:90].to_csv("test.csv", index=False)
+        monkeypatch.setenv("MLFLOW_SHAPALIGN_DATA", "test.csv")
+        monkeypatch.setenv("MLFLOW_SHAPALIGN_TARGET", "label")
+    shapalign.autolog((X[:90], y[:90]) if source == "eval_data" else None, **QUICK)
+    assert play(script) == rows
+
+
+def test_a_second_autolog_counts_for_the_best_estimator_of_a_logged_search():
+    search = GridSearchCV(DecisionTreeRegressor(), {"max_depth": [2]}, cv=2).fit(X, y)
+    with mlflow.start_run():
+        shapalign.autolog((X[:60], y[:60]), **QUICK)
+        infos = [log_sklearn(search)]
+        shapalign.autolog((X[:70], y[:70]), **QUICK)
+        infos.append(log_sklearn(search.best_estimator_))
+    assert [load_analysis(info.model_uri).scope.rows_available for info in infos] == [60, 70]
+
+
+def test_a_resumed_run_can_log_the_hold_out():
+    with mlflow.start_run():
+        info = log()
+    with mlflow.start_run(info.run_id):
         log_input()
-        assert load_analysis(log().model_uri).scope.rows_available == 80
+    assert status(info) == "complete"
 
 
 def test_sample_weights_reach_the_analysis():

@@ -1,0 +1,91 @@
+"""What the hook remembers of a run: its models and datasets, in the order they were logged."""
+
+import re
+import traceback
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import joblib
+
+from mlflow_shapalign.models.wrappers import unwrap
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.tracking.autolog.config import HookConfig
+from mlflow_shapalign.tracking.autolog.pairing import HoldOutEvent, ModelEvent, Unpaired, pair
+from mlflow_shapalign.tracking.lookup.uris import ModelRef
+
+_HOLD_OUT_CONTEXTS = {
+    *("eval", "evaluate", "evaluation", "holdout", "hold-out", "hold_out"),
+    *("test", "testing", "val", "valid", "validation"),
+}
+_TRAINING_CONTEXTS = {"train", "training"}
+
+
+@dataclass(eq=False)
+class SeenModel:
+    """A logged model. The object is not kept, as the script may refit it before the rows come."""
+
+    ref: ModelRef
+    location: str
+    versions: list[Any]
+    event: ModelEvent
+    training: Any  # the run's latest training dataset when the model was logged
+    fingerprint: str | None  # equal for a search and its best estimator
+    missing: float | None  # XGBoost's marker of a missing value, which MLflow does not save
+    paired: int | Unpaired | None = None  # the index of its hold-out, or why it has none
+
+
+class HoldOut(NamedTuple):
+    dataset: Any
+    event: HoldOutEvent
+    training: Any  # the run's latest training dataset when the hold-out was logged
+
+
+# A fingerprint, the index of a hold-out, the config, and the id of a training dataset.
+AnalysisKey = tuple[str | None, int | None, HookConfig, int]
+
+
+@dataclass
+class SeenRun:
+    models: list[SeenModel] = field(default_factory=list)
+    hold_outs: list[HoldOut] = field(default_factory=list)
+    training: Any = None
+    has_search: bool = False
+    analysed: dict[AnalysisKey, tuple[ModelRef, Analysis]] = field(default_factory=dict)
+
+    def add_dataset(self, dataset: Any, context: str | None) -> None:
+        role = str(context).casefold()
+        if role in _TRAINING_CONTEXTS:
+            self.training = dataset
+        elif role in _HOLD_OUT_CONTEXTS and dataset.targets is not None:
+            event = HoldOutEvent(_call_stack(), dataset.digest)
+            self.hold_outs.append(HoldOut(dataset, event, self.training))
+
+    def model_event(self, name: str, *, has_fallback: bool) -> ModelEvent:
+        """The place in the run of the model that is being logged."""
+        stem = re.sub(r"\d+", "", name)  # a loop may number its models: fold_1, fold_2
+        return ModelEvent((_call_stack(), stem), len(self.hold_outs), has_fallback)
+
+    def pairs(self, *, finished: bool = False) -> dict[SeenModel, int | Unpaired]:
+        """Each model's hold-out, as far as the run has shown it."""
+        models = list(self.models)  # another thread may add one
+        hold_outs = [hold_out.event for hold_out in self.hold_outs]
+        found = pair([model.event for model in models], hold_outs, finished=finished)
+        return dict(zip(models, found, strict=True))
+
+    def training_for(self, model: SeenModel, index: int | None) -> Any:
+        """The training dataset in force once both the model and its hold-out had been logged."""
+        if index is None or index < model.event.position:
+            return model.training
+        return self.hold_outs[index].training
+
+    def fingerprint(self, live: Any) -> str | None:
+        """A hash that a search shares with its best estimator. Other runs skip the cost."""
+        inner = unwrap(live)
+        self.has_search |= inner is not live
+        return joblib.hash(inner) if self.has_search and live is not None else None
+
+
+def _call_stack() -> Hashable:
+    """The lines of code that led here. They are the same in each turn of a loop."""
+    return tuple((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
