@@ -4,6 +4,7 @@ This module may load in the middle of `import mlflow`, so its imports wait until
 """
 
 import logging
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
@@ -144,7 +145,10 @@ def _set_terminated(
     **kwargs: Any,
 ) -> Any:
     if _session:
-        _notify(lambda session: session.run_ended(run_id, finished=status in (None, "FINISHED")))
+        # As Python exits, MLflow ends an open run as FINISHED even after a crash. An analysis
+        # could not start its threads by then either.
+        finished = status in (None, "FINISHED") and threading.main_thread().is_alive()
+        _notify(lambda session: session.run_ended(run_id, finished=finished))
     return original(self, run_id, status, *args, **kwargs)
 
 

@@ -20,8 +20,9 @@ class Unpaired(Enum):
         "or set MLFLOW_SHAPALIGN_DATA and MLFLOW_SHAPALIGN_TARGET."
     )
     WAITING = (
-        "The model's own hold-out may be still to come, so it is analysed only when its run "
-        "finishes. To have it analysed at once, log each hold-out before its model."
+        "The model's own hold-out may be still to come, so it is analysed only if its run ends "
+        "without an error, in a with block or by mlflow.end_run(). To have it analysed at once, "
+        "log each hold-out before its model."
     )
     AMBIGUOUS = (
         "The run logged several hold-outs, and their order does not show which is this model's. "

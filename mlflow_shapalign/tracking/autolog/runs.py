@@ -49,6 +49,7 @@ AnalysisKey = tuple[str | None, int | None, HookConfig, int]
 class SeenRun:
     models: list[SeenModel] = field(default_factory=list)
     hold_outs: list[HoldOut] = field(default_factory=list)
+    arriving: list[Any] = field(default_factory=list)  # hold-outs that are being logged
     training: Any = None
     has_search: bool = False
     analysed: dict[AnalysisKey, tuple[ModelRef, Analysis]] = field(default_factory=dict)
@@ -58,6 +59,12 @@ class SeenRun:
         if role in _TRAINING_CONTEXTS:
             self.training = dataset
         elif role in _HOLD_OUT_CONTEXTS and dataset.targets is not None:
+            self.arriving.append(dataset)
+
+    def add_arrived_hold_outs(self) -> None:
+        """Called at the end of `log_inputs`, which may list the training rows after them."""
+        arrived, self.arriving = self.arriving, []
+        for dataset in arrived:
             event = HoldOutEvent(_call_stack(), dataset.digest)
             self.hold_outs.append(HoldOut(dataset, event, self.training))
 

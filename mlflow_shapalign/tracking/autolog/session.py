@@ -77,10 +77,11 @@ class Session:
     def inputs_stored(self, run_id: str) -> None:
         """Analyse the models that were waiting for a hold-out."""
         if run := self._runs.get(run_id):
+            run.add_arrived_hold_outs()
             self._settle_all(run, finished=False)
 
     def run_ended(self, run_id: str, *, finished: bool) -> None:
-        """`finished` is false after an error or Ctrl-C, which may have cut a fold in two."""
+        """Analyse the waiting models, unless the run may have stopped in the middle of a fold."""
         if not (run := self._runs.pop(run_id, None)):
             return
         self._settle_all(run, finished=finished)
@@ -109,7 +110,7 @@ class Session:
         if isinstance(paired, int):
             self._analyze(seen, paired, run, live)
         elif _is_skipped(seen) or not self.config.has_hold_out:
-            store.mark(seen.ref, tags.skipped(paired.value))
+            store.mark(seen.ref, {tags.REASON: paired.value, tags.STATUS: "skipped"})
         else:
             self._analyze(seen, None, run, live)
 

@@ -175,19 +175,17 @@ def test_a_run_that_fails_in_the_middle_of_a_fold_pairs_nothing_more():
     assert status(info) == "skipped"
 
 
-def test_a_run_that_is_left_open_has_its_waiting_models_analysed_at_exit(store):
+def test_a_run_that_is_left_open_at_exit_says_why_a_model_still_waits(store):
     script = """
 import mlflow, mlflow_shapalign
-from tests.tracking.cases import LABELLED, QUICK, log, log_input
-mlflow_shapalign.autolog(**QUICK, n_jobs=2)
+from tests.tracking.cases import QUICK, log, log_input
+mlflow_shapalign.autolog(**QUICK)
 mlflow.start_run()
-for size in (60, 70):
-    info = log()
-    log_input(LABELLED[:size])
-print(info.model_uri)
+log(), log_input(), log()
 """
-    done = run_script(script, PYTHONPATH=str(Path(__file__).parents[3]))
-    assert load_analysis(done.stdout.split()[-1]).scope.rows_available == 70, done.stderr
+    stderr = run_script(script, PYTHONPATH=str(Path(__file__).parents[3])).stderr
+    assert "mlflow.end_run()" in stderr
+    assert "Could not" not in stderr
 
 
 @pytest.mark.parametrize("source", ["eval_data", "file"])
