@@ -95,7 +95,8 @@ def test_a_search_and_its_best_estimator_are_analysed_once(
     shapalign.autolog(eval_data=(X, y) if hold_out_first else None, **QUICK)
     with mlflow.start_run() as run:
         GridSearchCV(DecisionTreeRegressor(), {"max_depth": [2, 3]}, cv=2).fit(X, y)
-        log_input()
+        if not hold_out_first:
+            log_input()
     assert len(analysed) == 1
     for name in ("model", "best_estimator"):
         assert leader(f"runs:/{run.info.run_id}/{name}") == "a"
@@ -213,6 +214,8 @@ def test_switches_against_pickles_hold_for_those_among_the_artifacts(
     with mlflow.start_run():
         info = log_pyfunc(str(tmp_path / "code.py"), **keywords)
         monkeypatch.setenv(switch, "false")
+        log_input()
+    with mlflow.start_run():
         log_input()
         live = log_sklearn(DecisionTreeRegressor(max_depth=2).fit(X, y))
     assert (status(info), status(live)) == ("skipped", "complete")
