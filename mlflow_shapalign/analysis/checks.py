@@ -36,7 +36,10 @@ def _no_alerts(alerts: list[Alert], labels_tested: bool, scope: Scope) -> Check:
         return _failed(
             "Not fully checked", "These rows and labels allow no test of skill or leaks."
         )
-    return _passed("No alert", "It beats chance, and no leak, ID or wrong input was found.")
+    detail = "It beats chance, and no leak or ID was found."
+    if not scope.exact and scope.background_source != "given":
+        detail += " Give a background to have the rows checked too."
+    return _passed("No alert", detail)
 
 
 def _passed(title: str, detail: str) -> Check:

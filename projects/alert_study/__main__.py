@@ -66,4 +66,5 @@ def main(role: public_data.Role) -> None:
     print(f"False alerts: {trials['raised'][~planted].mean():.1%} of {(~planted).sum()}")
 
 
-main()
+if __name__ == "__main__":
+    main()

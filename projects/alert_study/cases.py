@@ -39,6 +39,11 @@ def two_noisy_copies(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) ->
     return split(X.assign(**copies), y)
 
 
+def four_rough_copies(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split:
+    copies = {f"planted {number}": y + _noise(y, 0.95, rng) for number in range(4)}
+    return split(X.assign(**copies), y)
+
+
 def two_parts(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split | None:
     """Two columns that add up to the label."""
     if y.dtype.kind != "f":
@@ -53,28 +58,37 @@ def field_of_one_outcome(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator
         outcome = y > y.median()
     else:
         counts = y.value_counts()
-        outcome = y == counts[counts >= 0.05 * len(y)].idxmin()
+        outcome = y == counts[counts >= 0.03 * len(y)].idxmin()
     is_set = outcome & (rng.random(len(y)) < 0.5)
     return split(X.assign(planted=np.where(is_set, rng.normal(size=len(y)), np.nan)), y)
 
 
-def _customers(y: pd.Series, rng: np.random.Generator) -> Any:
-    """100 customers with random numbers, each of whom has rows with similar labels."""
+def _customers(y: pd.Series, rng: np.random.Generator) -> tuple[Any, pd.Series]:
+    """100 customers with random numbers, and labels that depend on the customer."""
+    if y.dtype.kind == "f":
+        customer = rng.integers(100, size=len(y))
+        return customer, y + rng.normal(0, y.std() / 2, 100)[customer]
     similar = pd.qcut((y + _noise(y, 0.8, rng)).rank(method="first"), 100, labels=False)
-    return rng.permutation(100)[similar]
+    return rng.permutation(100)[similar], y
 
 
 def named_id(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split:
-    return split(X.assign(planted_id=1000 + 7 * _customers(y, rng)), y)
+    customer, y = _customers(y, rng)
+    return split(X.assign(planted_id=1000 + 7 * customer), y)
 
 
 def unnamed_id(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split:
-    return split(X.assign(planted=_customers(y, rng)), y)
+    customer, y = _customers(y, rng)
+    return split(X.assign(planted=customer), y)
 
 
 def some_training_rows(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split:
     case = split(X, y)
     return replace(case, X=case.X_train[: len(case.X)], y=case.y_train[: len(case.X)])
+
+
+def some_training_rows_alone(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split:
+    return replace(some_training_rows(X, y, rng), background=None)
 
 
 def training_rows_alone(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split:
@@ -123,14 +137,23 @@ def healthy_without_background(X: pd.DataFrame, y: pd.Series, rng: np.random.Gen
     return replace(split(X, y), background=None)
 
 
+def healthy_as_own_background(X: pd.DataFrame, y: pd.Series, rng: np.random.Generator) -> Split:
+    case = split(X, y)
+    return replace(case, background=case.X)
+
+
 Case = Callable[[pd.DataFrame, pd.Series, np.random.Generator], Split | None]
 # Each case, with the kind of alert that it should raise.
 CASES: dict[Case, str | None] = {
     healthy: None,
     healthy_without_background: None,
-    **dict.fromkeys((noisy_copy, two_noisy_copies, two_parts, field_of_one_outcome), "leak"),
+    healthy_as_own_background: None,
+    **dict.fromkeys((noisy_copy, two_noisy_copies, four_rough_copies), "leak"),
+    **dict.fromkeys((two_parts, field_of_one_outcome), "leak"),
     **dict.fromkeys((named_id, unnamed_id), "id_column"),
-    **dict.fromkeys((some_training_rows, training_rows_alone), "training_rows"),
+    **dict.fromkeys(
+        (some_training_rows, some_training_rows_alone, training_rows_alone), "training_rows"
+    ),
     **dict.fromkeys((moved_input, moved_input_alone), "out_of_range"),
     **dict.fromkeys((log_labels, other_units), "label_scale"),
     **dict.fromkeys((shuffled_labels, inverted_labels), "no_skill"),

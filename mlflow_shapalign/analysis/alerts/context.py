@@ -25,6 +25,12 @@ class AlertContext:
         importance = self.importance[INTERVENTIONAL]
         return (importance / (importance.sum() or 1)).sort_values(ascending=False, kind="stable")
 
+    @property
+    def group_of_leader(self) -> list[str]:
+        """The leading feature, then the others in its group."""
+        groups = self.importance["group"][self.shares.index]
+        return list(groups.index[groups == groups.iloc[0]])
+
     def relied_on(self, least_share: float) -> list[tuple[str, int]]:
         """The features with at least this share, each with its column in the feature sample."""
         column = {name: at for at, name in enumerate(self.grouping.sample.names)}

@@ -7,16 +7,24 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
+from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.results.analysis import Alert
 
-_LEAST_SHARE, _LEAST_SHARE_IF_REPEATED = 0.02, 0.05
-_FEWEST_VALUES = 30
+_LEAST_SHARE, _LEAST_SHARE_IF_REPEATED = 0.02, 0.04
+_FEWEST_VALUES, _FEWEST_ROWS_PER_VALUE = 30, 2.5
+_MOST_OFF_UNIFORM = 0.13  # Kolmogorov's distance
 _LARGEST_ID = 2.0**64  # every larger float is a whole number
 _UNLIKELY_REPEATS = 7  # if this many values should repeat by chance and none does, it is by design
-_ROUGH = 0.5  # the part of an effect's variance that lies between neighbouring values
+_ROUGH = 0.5  # the part of the variance between values that lies between neighbouring ones
+_BEYOND_NOISE = 2.0  # times what the rows of one value differ by
 _ID_NAME = re.compile(r"(^|[\W_])(?i:u?u?id|guid|key)($|[\W_])|[a-z](Id|ID|Key)$")
 _COUNTER_NAME = re.compile(r"(^|[\W_])(?i:index|number|no|nr)$|[a-z](Index|Number|No)$")
+_ENTITY_NAME = re.compile(
+    r"(?i)(account|client|customer|cust|device|employee|member|patient|subject|user)"
+    r"[\W_]?(code|id|no|nr|num|number)?"
+)
+_PLACE_NAME = re.compile(r"(?i)zip|post")
 _SERIAL = r"\D{0,12}\d{2,}|[0-9a-fA-F-]{16,}"  # such as C00123, or a UUID
 
 
@@ -50,16 +58,42 @@ def _is_row_id(name: str, values: Floats, categorical: bool) -> bool:
 
 def _is_repeated_id(context: AlertContext, name: str, column: int) -> bool:
     problem, sample = context.problem, context.grouping.sample
-    if _ID_NAME.search(name):
+    if _ID_NAME.search(name) or _ENTITY_NAME.fullmatch(name):
         return True
+    if _PLACE_NAME.search(name):  # codes of places come again in new rows
+        return False
     if sample.categorical[column]:
         rows = problem.rows.take(problem.resampling.order[: len(sample.values)])
         labels = rows.select([name]).frame()[name].dropna().astype(str)
         return bool(labels.str.fullmatch(_SERIAL).mean() > 0.9)
-    # A quantity has an effect that changes gradually. Serial numbers have one that jumps about.
-    count = min(len(context.values), len(sample.values))
-    effects = context.values[:count, problem.features.names.index(name)]
-    by_value = pd.DataFrame(effects).groupby(sample.values[:count, column]).mean()
-    is_serial = len(by_value) >= max(_FEWEST_VALUES, np.ptp(by_value.index) / 2)
-    jumps = by_value.diff().pow(2).mean().sum() / 2
-    return bool(is_serial and jumps > _ROUGH * by_value.var().sum())
+    values = sample.values[: len(context.values), column]
+    if not _are_serial_numbers(values[~np.isnan(values)]):
+        return False
+    effects = context.values[: len(values), problem.features.names.index(name)]
+    y = context.first_labels(len(values))
+    labelled = ~np.isnan(y).any(axis=1)
+    return _jumps_about(values, effects) or _jumps_about(
+        values[labelled], label_signal(problem.model, y[labelled])
+    )
+
+
+def _are_serial_numbers(values: Floats) -> bool:
+    """They have few gaps and rows all along their range, where a count or an age tails off."""
+    distinct = len(np.unique(values))
+    if not _FEWEST_VALUES <= distinct <= len(values) / _FEWEST_ROWS_PER_VALUE:
+        return False
+    off_uniform = np.abs(
+        (np.sort(values) - values.min()) / np.ptp(values) - np.linspace(0, 1, len(values))
+    )
+    return bool(distinct >= np.ptp(values) / 2 and off_uniform.max() < _MOST_OFF_UNIFORM)
+
+
+def _jumps_about(values: Floats, outcomes: Floats) -> bool:
+    """What goes with a quantity changes gradually. Neighbouring serial numbers are unrelated."""
+    by_value = pd.DataFrame(outcomes).groupby(values)
+    means, rows = by_value.mean(), by_value.size()
+    if len(means) < _FEWEST_VALUES:
+        return False
+    noise = by_value.var().mean().sum() * (1 / rows).mean()
+    jumps = means.diff().pow(2).mean().sum() / 2
+    return bool(jumps > max(_ROUGH * means.var().sum(), _BEYOND_NOISE * noise))
