@@ -32,8 +32,8 @@ def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]
     spelt = _spellings(header, wanted)
     found: dict[int, Column] = {}
     for column in wanted:
-        close = sorted(spelt.get(folded(column.name), ()))
-        matches = [at for at in close if column.respell(header[at].strip()) == column.name] or close
+        distances = {at: _distance(column, header[at]) for at in spelt.get(folded(column.name), ())}
+        matches = [at for at in distances if distances[at] == min(distances.values())]
         if len(matches) > 1:
             raise DataError(f"Several columns could be {column.name!r}. Remove all but one.")
         for at in matches:
@@ -42,7 +42,7 @@ def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]
                     f"The column {header[at]!r} could be {found[at].name!r} or {column.name!r}. "
                     "Give each a column under its exact name."
                 )
-            found[at] = replace(column, name=_as_trained(column, header[at].strip()))
+            found[at] = replace(column, name=_as_trained(column, header[at]))
     if missing := [one.name for one in wanted if one.required and folded(one.name) not in spelt]:
         spare = [name for at, name in enumerate(header) if at not in found]
         # In a file without a header, these cells are data.
@@ -55,15 +55,26 @@ def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]
 
 
 def _spellings(header: Sequence[str], wanted: Collection[Column]) -> dict[str, set[int]]:
+    """The positions in the header under each name that a model might know them by."""
     positions = defaultdict(set)
-    for respell in {column.respell for column in wanted}:
+    for respell in {str, *(column.respell for column in wanted)}:
         for at, name in enumerate(header):
-            positions[folded(respell(folded(name)))].add(at)
+            for form in (name, folded(name)):
+                positions[folded(respell(form))].add(at)
     return positions
+
+
+def _distance(column: Column, written: str) -> int:
+    """0 for the column's exact name, and more for each looser way to match it."""
+    bare = written.strip()
+    forms = [written, column.respell(written), bare, column.respell(bare)]
+    return forms.index(column.name) if column.name in forms else len(forms)
 
 
 def _as_trained(column: Column, written: str) -> str:
     """The name in the training data: "net income", which LightGBM stores as "net_income"."""
+    if len(written) != len(column.name):
+        written = written.strip()
     if len(written) != len(column.name):
         return column.name
     return "".join(

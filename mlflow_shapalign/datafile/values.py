@@ -65,6 +65,15 @@ def typed(cells: Cells, columns: Sequence[tuple[int, Column]], decimal: str | No
     return pd.DataFrame(values)
 
 
+def untyped(cells: Cells, position: int) -> pd.Series:
+    """A column that no model takes: plain numbers, or else text. Nothing in it is an error."""
+    values = cells.table.iloc[:, position]
+    if cells.origin == "parquet":
+        return values
+    text = without_missing(values)
+    return PLAIN.read(text) if PLAIN.fits(text).all() else _as_objects(text)
+
+
 def _parquet_needs_parsing(values: pd.Series, column: Column) -> bool:
     return _wants_numbers(column) and not (is_numeric_dtype(values) or is_bool_dtype(values))
 
@@ -96,7 +105,7 @@ def _holds_truth(text: pd.Series) -> bool:
 
 def _from_text(written: pd.Series, text: pd.Series, column: Column) -> pd.Series:
     """Truth values, dates or text, where the model does not list the column's values."""
-    if _holds_truth(text):
+    if column.kind != "categorical" and _holds_truth(text):
         truth = _as_objects(text.str.lower()).map(_TRUTH)
         return truth.astype(float if text.hasnans else bool)
     known = text.dropna()
@@ -106,8 +115,7 @@ def _from_text(written: pd.Series, text: pd.Series, column: Column) -> pd.Series
         if 0.5 < (numbers := _any_notation(known)).mean() < 1:
             problem = "is not a number, so the column is read as text."
             logger.warning("%s", cell_error(column.name, known[~numbers], problem))
-    stripped = written.str.strip()  # "NA" may be Namibia, so only an empty cell is missing
-    return _as_objects(stripped.mask(stripped == "").str.normalize("NFC"))
+    return _as_objects(written.mask(written == ""))  # "NA" may be Namibia, so it is not missing
 
 
 def _as_objects(text: pd.Series) -> pd.Series:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mlflow import MlflowClient
 
@@ -15,6 +15,7 @@ from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking.compat.internals import autologgers_muted
 from mlflow_shapalign.tracking.loading.flavors import load_model
+from mlflow_shapalign.tracking.loading.loaded import LoadedModel
 from mlflow_shapalign.tracking.loading.pyfuncs import is_autogluon_predictor
 from mlflow_shapalign.tracking.lookup.uris import ModelRef, resolve
 from mlflow_shapalign.tracking.storage import store
@@ -25,13 +26,17 @@ if TYPE_CHECKING:
 logger = logging.getLogger("mlflow.shapalign")
 
 
-def analyze_without_autolog(model: Any, dataset: Dataset, settings: Settings) -> Analysis:
+def analyze_loaded(loaded: LoadedModel, dataset: Dataset, settings: Settings) -> Analysis:
     """Analyse a model, with MLflow's autologgers kept from logging its predictions."""
     # Imported here, so that a script that logs no model does not import numba.
     from mlflow_shapalign.analysis.analyze import analyze_dataset
 
+    dataset = loaded.ordered(dataset, settings.side_columns)
     with autologgers_muted():
-        return analyze_dataset(model, dataset, settings)
+        found = analyze_dataset(loaded.model, dataset, settings)
+    findings = list(found.findings)
+    findings[len(found.alerts) : len(found.alerts)] = loaded.findings(dataset.X)  # alerts go first
+    return found.model_copy(update={"findings": findings})
 
 
 def analyze_and_store(uri: str, files: DataFiles, settings: Settings) -> tuple[Analysis, str]:
@@ -46,29 +51,46 @@ def analyze_logged(
     uris: Sequence[str], data: Dataset | DataFiles, settings: Settings
 ) -> list[Analysis]:
     """Analyse logged models on the same rows and background, and with the groups of the first."""
-    models, dataset = load_with_dataset(uris, data)
+    models, dataset = load_with_dataset(uris, data, settings)
     analyses = []
     for model in models:
-        analyses.append(analyze_without_autolog(model, dataset, settings))
+        analyses.append(analyze_loaded(model, dataset, settings))
         groups = {name: tuple(members) for name, members in analyses[0].groups.items()}
         settings = settings.model_copy(update={"groups": groups})
     return analyses
 
 
-def load_with_dataset(uris: Sequence[str], data: Dataset | DataFiles) -> tuple[list[Any], Dataset]:
+def load_with_dataset(
+    uris: Sequence[str], data: Dataset | DataFiles, settings: Settings
+) -> tuple[list[LoadedModel], Dataset]:
     """Load the models, and read files into the columns and types that they take."""
     if isinstance(data, Dataset):
         return [load_model(uri, data.X) for uri in uris], data
     models = [load_model(uri) for uri in uris]
-    dataset = data.dataset_for(*models)
-    # It takes rows to check that an AutoGluon predictor predicts as its PythonModel wrapper does.
+    dataset = read_files(data, models, settings)
+    # An AutoGluon predictor stands for its PythonModel only if both predict alike on these rows.
     checked = [
-        load_model(uri, dataset.X) if is_autogluon_predictor(model) else model
-        for uri, model in zip(uris, models, strict=True)
+        load_model(uri, dataset.X) if is_autogluon_predictor(loaded.model) else loaded
+        for uri, loaded in zip(uris, models, strict=True)
     ]
-    if list(map(type, checked)) != list(map(type, models)):
-        dataset = data.dataset_for(*checked)
+    if [type(one.model) for one in checked] != [type(one.model) for one in models]:
+        dataset = read_files(data, checked, settings)
     return checked, dataset
+
+
+def read_files(files: DataFiles, models: Sequence[LoadedModel], settings: Settings) -> Dataset:
+    """The files' rows, in the columns, types and spelling that these models know."""
+    from mlflow_shapalign.datafile.spelling import as_learnt
+    from mlflow_shapalign.importance.side_columns import read_model_beside
+
+    signatures, beside, last = [one.signature for one in models], settings.side_columns, models[-1]
+    dataset = files.dataset_for(
+        *(one.model for one in models), signatures=signatures, settings=settings
+    )
+    with autologgers_muted():
+        return as_learnt(
+            lambda rows: read_model_beside(last.model, last.ordered(rows, beside), beside), dataset
+        )
 
 
 @contextmanager

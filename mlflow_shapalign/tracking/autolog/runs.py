@@ -31,7 +31,6 @@ class SeenModel:
     event: ModelEvent
     training: Any  # the run's latest training dataset when the model was logged
     fingerprint: str | None  # equal for a search and its best estimator
-    missing: float | None  # XGBoost's marker of a missing value, which MLflow does not save
     paired: int | Unpaired | None = None  # the index of its hold-out, or why it has none
 
 

@@ -1,7 +1,6 @@
 """What the hook does with each model, dataset and version that it sees."""
 
 import logging
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -14,8 +13,9 @@ from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.tracking.analyze import (
-    analyze_without_autolog,
+    analyze_loaded,
     load_with_dataset,
+    read_files,
     warn_on_failure,
 )
 from mlflow_shapalign.tracking.autolog.config import HookConfig
@@ -27,6 +27,7 @@ from mlflow_shapalign.tracking.loading.flavors import (
     check_fits_in_job,
     check_tabular,
 )
+from mlflow_shapalign.tracking.loading.loaded import MISSING_TAG, LoadedModel
 from mlflow_shapalign.tracking.lookup.uris import ModelRef, of_version
 from mlflow_shapalign.tracking.registry.versions import compare_new_version
 from mlflow_shapalign.tracking.storage import store, tags
@@ -50,19 +51,20 @@ class Session:
         ref = ModelRef(f"models:/{info.model_id}", info.name, info.model_id, info.run_id)
         with warn_on_failure(ref), store.tag_failure(ref):
             check_tabular(info)
-            live = next((keywords[key] for key in NATIVE_FLAVORS.values() if key in keywords), None)
-            if live is not None and not hasattr(live, "predict"):
-                raise UnsupportedModelError(f"A {type(live).__name__} has no predict method.")
+            model = next(
+                (keywords[key] for key in NATIVE_FLAVORS.values() if key in keywords), None
+            )
+            if model is not None and not hasattr(model, "predict"):
+                raise UnsupportedModelError(f"A {type(model).__name__} has no predict method.")
+            live = None if model is None else LoadedModel.live(model, info)
+            if live and live.missing is not None:
+                MlflowClient().set_logged_model_tags(
+                    info.model_id, {MISSING_TAG: str(live.missing)}
+                )
             run = self._runs.setdefault(info.run_id, SeenRun()) if info.run_id else SeenRun()
             event = run.model_event(info.name, has_fallback=self.config.has_hold_out)
             seen = SeenModel(
-                ref,
-                info.artifact_path,
-                versions,
-                event,
-                run.training,
-                run.fingerprint(live),
-                _missing(keywords),
+                ref, info.artifact_path, versions, event, run.training, run.fingerprint(model)
             )
             run.models.append(seen)
             self._settle(seen, run.pairs()[seen], run, live)
@@ -104,7 +106,9 @@ class Session:
                 with warn_on_failure(seen.ref), store.tag_failure(seen.ref):
                     self._settle(seen, paired, run, None)
 
-    def _settle(self, seen: SeenModel, paired: int | Unpaired, run: SeenRun, live: Any) -> None:
+    def _settle(
+        self, seen: SeenModel, paired: int | Unpaired, run: SeenRun, live: LoadedModel | None
+    ) -> None:
         """Analyse the model on its hold-out or on the fallback, or else say why not."""
         seen.paired = paired
         if isinstance(paired, int):
@@ -120,7 +124,9 @@ class Session:
                 self._warned_of.add(seen.paired)
                 logger.warning("A model was not analysed. %s", seen.paired.value)
 
-    def _analyze(self, seen: SeenModel, index: int | None, run: SeenRun, live: Any) -> None:
+    def _analyze(
+        self, seen: SeenModel, index: int | None, run: SeenRun, live: LoadedModel | None
+    ) -> None:
         """Analyse and store, on the run's hold-out with this index or else on the fallback."""
         config, training = self.config, run.training_for(seen, index)
         key = seen.fingerprint, index, config, id(training)
@@ -156,33 +162,16 @@ def _is_skipped(seen: SeenModel) -> bool:
 
 
 def _analysis_of(
-    seen: SeenModel, model: Any, hold_out: Any, training: Any, config: HookConfig
+    seen: SeenModel, live: LoadedModel | None, hold_out: Any, training: Any, config: HookConfig
 ) -> Analysis:
     data = config.hold_out() if hold_out is None else datasets.from_eval_data(hold_out)
-    if model is None:
+    if live is None:
         check_fits_in_job(seen.location)
-        [model], dataset = load_with_dataset([seen.location], data)
-        if seen.missing is not None:
-            model.missing = seen.missing
+        [loaded], dataset = load_with_dataset([seen.location], data, config.settings)
     else:
-        dataset = data if isinstance(data, Dataset) else data.dataset_for(model)
+        loaded = live
+        dataset = data if isinstance(data, Dataset) else read_files(data, [live], config.settings)
     background = config.background
     if background is None and training is not None:
         background = datasets.background_from(training, dataset.X)
-    found = analyze_without_autolog(model, replace(dataset, background=background), config.settings)
-    return found.model_copy(update={"findings": _findings(seen) + found.findings})
-
-
-def _missing(keywords: Mapping[str, Any]) -> float | None:
-    missing = getattr(keywords.get(NATIVE_FLAVORS["xgboost"]), "missing", None)
-    return None if missing is None or math.isnan(missing) else missing
-
-
-def _findings(logged: SeenModel) -> list[str]:
-    if logged.missing is None:
-        return []
-    return [
-        f"The model was trained, and is analysed here, with missing={logged.missing:g}. MLflow "
-        f"does not save that, so a loaded copy reads {logged.missing:g} as a number and predicts "
-        "otherwise. Give it NaN in those cells, or set `missing` again after loading."
-    ]
+    return analyze_loaded(loaded, replace(dataset, background=background), config.settings)

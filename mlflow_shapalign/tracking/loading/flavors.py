@@ -23,6 +23,7 @@ from mlflow_shapalign.errors import (
 )
 from mlflow_shapalign.tracking.compat.internals import autologgers_muted
 from mlflow_shapalign.tracking.compat.transport import download, wrap_store_errors
+from mlflow_shapalign.tracking.loading.loaded import LoadedModel
 from mlflow_shapalign.tracking.loading.pyfuncs import unwrap_pyfunc
 from mlflow_shapalign.tracking.lookup.uris import resolve, run_named_by
 
@@ -51,7 +52,7 @@ _CODE_SWITCH = "MLFLOW_ALLOW_MODEL_CODE_EXECUTION"
 _PICKLE_SWITCH = "MLFLOW_ALLOW_PICKLE_DESERIALIZATION"
 
 
-def load_model(uri: str, X: Table | None = None) -> Any:
+def load_model(uri: str, X: Table | None = None) -> LoadedModel:
     """Load a logged model: its library's own object, an AutoGluon predictor, or a pyfunc.
 
     With the rows `X`, a predictor is only taken out of a `PythonModel` that predicts as it does.
@@ -62,13 +63,13 @@ def load_model(uri: str, X: Table | None = None) -> Any:
         folder = mkdtemp(prefix="shapalign-")
         try:
             with autologgers_muted():
-                model = _load(uri, download(uri, "", folder), X)
+                loaded = _load(uri, download(uri, "", folder), X)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
     # Some models read their files only when they predict.
-    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
-    return model
+    weakref.finalize(loaded.model, shutil.rmtree, folder, ignore_errors=True)
+    return loaded
 
 
 def check_fits_in_job(location: str) -> None:
@@ -82,13 +83,13 @@ def check_fits_in_job(location: str) -> None:
         )
 
 
-def native_model(pyfunc: Any, X: Table) -> Any:
+def native_model(pyfunc: Any, X: Table) -> LoadedModel:
     """Like `load_model`, for a model that MLflow has already loaded as a pyfunc."""
     if metadata := getattr(pyfunc, "metadata", None):
         check_tabular(metadata)
         if NATIVE_FLAVORS.keys() & metadata.flavors.keys():
-            return pyfunc.get_raw_model()
-    return unwrap_pyfunc(pyfunc, X)
+            return LoadedModel.restored(pyfunc.get_raw_model(), metadata)
+    return LoadedModel(unwrap_pyfunc(pyfunc, X))
 
 
 def check_tabular(metadata: Any) -> None:
@@ -116,7 +117,7 @@ def _is_table(schema: Any) -> bool:
     return not is_document and all(isinstance(kind, DataType) for kind in types)
 
 
-def _load(uri: str, folder: Path, X: Table | None) -> Any:
+def _load(uri: str, folder: Path, X: Table | None) -> LoadedModel:
     metadata = Model.load(str(folder))
     check_tabular(metadata)
     flavor = next((name for name in NATIVE_FLAVORS if name in metadata.flavors), "pyfunc")
@@ -124,7 +125,9 @@ def _load(uri: str, folder: Path, X: Table | None) -> Any:
     search_path = list(sys.path)
     try:
         model = import_module(f"mlflow.{flavor}").load_model(str(folder))
-        return unwrap_pyfunc(model, X) if flavor == "pyfunc" else model
+        if flavor == "pyfunc":
+            return LoadedModel(unwrap_pyfunc(model, X))
+        return LoadedModel.restored(model, metadata)
     except ShapAlignError:
         raise
     except ImportError as error:

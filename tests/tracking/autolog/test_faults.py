@@ -17,9 +17,10 @@ import mlflow_shapalign as shapalign
 from mlflow_shapalign import ShapAlignError, load_analysis, log_analysis
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.settings import Settings
-from mlflow_shapalign.tracking.analyze import analyze_without_autolog
+from mlflow_shapalign.tracking.analyze import analyze_loaded
 from mlflow_shapalign.tracking.autolog.session import Session
 from mlflow_shapalign.tracking.compat import internals, transport
+from mlflow_shapalign.tracking.loading.loaded import LoadedModel
 from mlflow_shapalign.tracking.lookup.uris import resolve
 from mlflow_shapalign.tracking.storage import artifacts, run_metrics
 from mlflow_shapalign.tracking.storage.store import tag_failure
@@ -77,7 +78,7 @@ def test_a_hold_out_that_does_not_fit_is_named_in_the_tag(store):
 def test_a_second_analysis_that_fails_early_keeps_the_first(hook):
     info = log()
     with pytest.raises(ShapAlignError), tag_failure(resolve(info.model_uri, hook)):
-        analyze_without_autolog(relying_on("a"), Dataset.of(X[["a"]], y), Settings())
+        analyze_loaded(LoadedModel(relying_on("a")), Dataset.of(X[["a"]], y), Settings())
     assert leader(info.model_uri) == "a"
 
 

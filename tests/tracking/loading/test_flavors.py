@@ -68,7 +68,7 @@ def test_each_flavor_is_analysed_live_and_loads_as_its_own_object(hook, analysed
     assert len(analysed) == 1
     assert analysed[0] is model
     assert load_analysis(info.model_uri).scope.exact
-    assert type(load_model(info.model_uri)) is type(model)
+    assert type(load_model(info.model_uri).model) is type(model)
 
 
 def test_xgboosts_missing_marker_holds_before_and_after_the_hold_out(store):
@@ -81,7 +81,9 @@ def test_xgboosts_missing_marker_holds_before_and_after_the_hold_out(store):
         log_input(rows.assign(label=y))
         infos.append(mlflow.xgboost.log_model(model, name="live", pip_requirements=[]))
     expected = shapalign.analyze(model, rows, y, **QUICK).importance.interventional
-    assert (load_model(infos[0].model_uri).predict(rows) != model.predict(rows)).any()
+    assert (
+        mlflow.xgboost.load_model(infos[0].model_uri).predict(rows) != model.predict(rows)
+    ).any()
     for info in infos:
         analysis = load_analysis(info.model_uri)
         assert analysis.importance.interventional.tolist() == pytest.approx(expected.tolist())
@@ -256,4 +258,4 @@ def test_a_predictor_is_taken_out_of_a_wrapper_that_predicts_as_it_does(hook, pr
         assert leader(info.model_uri) == "d"
     else:
         assert analysis.importance.tree_path_dependent.idxmax() == "a"
-        assert load_model(info.model_uri).predict(X).equals(predictor.predict(X))
+        assert load_model(info.model_uri).model.predict(X).equals(predictor.predict(X))

@@ -130,7 +130,7 @@ def test_models_in_the_layout_of_mlflow_2_are_kept_apart(store, analyses, tmp_pa
     log_analysis(analyses["a"], uris[0])
     log_analysis(analyses["b"], "models:/old/1")
     assert [leader(uri) for uri in [*uris, "models:/old/1"]] == ["a", "b", "b"]
-    assert (load_model(uris[1]).predict(X) == relying_on("b").predict(X)).all()
+    assert (load_model(uris[1]).model.predict(X) == relying_on("b").predict(X)).all()
 
 
 def _edited(**changes):

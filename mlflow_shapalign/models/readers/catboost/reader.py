@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.errors import UnsupportedModelError
+from mlflow_shapalign.errors import DataError, UnsupportedModelError
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.inputs.encoding import Encoder, check_cells, numbers
 from mlflow_shapalign.models.links import Sigmoid
@@ -50,6 +50,8 @@ def read(fitted: Any, context: ReaderContext) -> Model:
         return with_preprocessing(model, _times_as_numbers, np.arange(len(context.rows.names)))
     rows, other = context.rows, _not_numbers(fitted)
     check_cells(rows.select([name for i, name in enumerate(rows.names) if i not in other]))
+    for table in filter(None, (rows, context.background)):
+        _check_no_gaps(table, fitted.get_cat_feature_indices())
     own = _Own(fitted)
     params = training_parameters(fitted)
     member = members.member_of(own.margin, lambda: _trees(own, rows))
@@ -117,6 +119,16 @@ def _times_as_numbers(rows: Table) -> Table:
     """Dates and durations as their underlying integers, which is how CatBoost reads them."""
     times = {label: "int64" for label, dtype in rows.data.dtypes.items() if dtype.kind in "mM"}
     return replace(rows, data=rows.data.astype(times))
+
+
+def _check_no_gaps(rows: Table, categorical: list[int]) -> None:
+    """CatBoost's own error gives the column's position, but not its name."""
+    for name in (rows.names[position] for position in categorical):
+        if rows.select([name]).frame()[name].hasnans:
+            raise DataError(
+                f"CatBoost takes no missing value in the categorical column {name!r}. "
+                "Fill its empty cells as they were filled for training."
+            )
 
 
 def _not_numbers(model: Any) -> list[int]:

@@ -1,0 +1,146 @@
+"""Text for a model that does not list its categories, such as CatBoost or a black box.
+
+In a file, " Husband" may be what the model learnt, or "Husband" with a stray space. An empty cell
+may be a missing value, or the category "". So the model is asked: it has learnt a spelling if it
+predicts otherwise for that than for text that it cannot have seen.
+"""
+
+import logging
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
+
+from mlflow_shapalign.data import Dataset, Table
+from mlflow_shapalign.errors import ShapAlignError
+from mlflow_shapalign.models.read import MatchedModel
+from mlflow_shapalign.models.safe_call import safe_call
+
+logger = logging.getLogger("mlflow.shapalign")
+
+Spelling = Callable[[pd.Series], pd.Series]
+Reader = Callable[[Dataset], MatchedModel]  # matches the model to a dataset, or raises
+
+_UNSEEN = "text that no model has seen"
+_ROWS = 200
+
+
+def as_learnt(read: Reader, dataset: Dataset) -> Dataset:
+    """The dataset with its labels and its plain text spelt as the model knows them."""
+    # Columns whose categories the model lists have the category dtype by now.
+    columns = [name for name, values in dataset.X.data.items() if _is_text(values)]
+    assert dataset.y is not None
+    tidy_labels = pd.DataFrame({name: _tidy(labels) for name, labels in dataset.y.items()})
+    labels = [dataset.y] if tidy_labels.equals(dataset.y) else [dataset.y, tidy_labels]
+    if not columns and len(labels) == 1:
+        return dataset
+    # The first of these that the model accepts is the starting point for the questions.
+    for spelling, y in product((_as_written, _blank_as_text, _tidy), labels):
+        start = _respelt(dataset, dict.fromkeys(columns, spelling))
+        if matched := _accepted(read, replace(start, y=y)):
+            chosen = {
+                name: _Question.about(name, dataset.X.data[name], matched).best_spelling()
+                for name in columns
+                if name in matched.rows.names
+            }
+            return replace(_respelt(dataset, chosen), y=y)
+    return dataset  # the analysis will say what is wrong with it
+
+
+@dataclass(frozen=True)
+class _Question:
+    """A few rows, in which one column is spelt in several ways."""
+
+    name: str
+    written: pd.Series
+    rows: Table
+    matched: MatchedModel
+
+    @classmethod
+    def about(cls, name: str, written: pd.Series, matched: MatchedModel) -> "_Question":
+        each_value = np.flatnonzero(~written.duplicated())[:_ROWS]
+        spread = np.linspace(0, len(written) - 1, _ROWS).astype(int)
+        chosen = np.union1d(each_value, spread)
+        return cls(name, written.iloc[chosen], matched.rows.take(chosen), matched)
+
+    def best_spelling(self) -> Spelling:
+        unseen = self._outputs(pd.Series(_UNSEEN, self.written.index, dtype=object))
+
+        def known(spelling: Spelling) -> NDArray[np.bool_]:
+            outputs = self._outputs(spelling(self.written))
+            if outputs is None or unseen is None:  # a model may refuse what it does not know
+                return np.full(len(self.written), outputs is not None)
+            return (outputs != unseen).any(axis=1)
+
+        blank = self.written.isna().to_numpy()
+        spellings: list[Spelling] = [_as_written]
+        if blank.any() and known(_blank_as_text)[blank].any():
+            spellings.append(_blank_as_text)
+        if not _tidy(self.written).equals(self.written):
+            spellings.append(_tidy)
+        counts = [known(spelling).sum() for spelling in spellings]
+        if not max(counts) and self._outputs(self.written) is not None:
+            logger.warning(
+                "The model reacts to no value of the column %r. Either it does not use the "
+                "column, or the file does not spell the values as they were in training.",
+                self.name,
+            )
+        return spellings[int(np.argmax(counts))]
+
+    def _outputs(self, values: pd.Series) -> NDArray[Any] | None:
+        rows = replace(self.rows, data=self.rows.data.assign(**{self.name: values}))
+        with suppress(ShapAlignError), safe_call():
+            return self.matched.model.output(rows)
+        return None
+
+
+def _accepted(read: Reader, dataset: Dataset) -> MatchedModel | None:
+    with suppress(ShapAlignError), safe_call():
+        matched = read(replace(dataset, background=None))
+        matched.model.output(matched.rows.take(slice(_ROWS)))
+        return matched
+    return None
+
+
+def _respelt(dataset: Dataset, spellings: dict[str, Spelling]) -> Dataset:
+    def respelt(table: Table) -> Table:
+        found = {
+            name: one(table.data[name]) for name, one in spellings.items() if name in table.data
+        }
+        return replace(table, data=table.data.assign(**found))
+
+    background = dataset.background and respelt(dataset.background)
+    return replace(dataset, X=respelt(dataset.X), background=background)
+
+
+def _is_text(values: pd.Series) -> bool:
+    return bool(infer_dtype(values) == "string")
+
+
+def _as_written(values: pd.Series) -> pd.Series:
+    return values
+
+
+def _blank_as_text(values: pd.Series) -> pd.Series:
+    return values.where(values.notna(), "")
+
+
+def _tidy(values: pd.Series) -> pd.Series:
+    """Without outer spaces, with composed accents, and with a spreadsheet's TRUE as True."""
+
+    def tidy(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = unicodedata.normalize("NFC", value.strip())
+        return text.capitalize() if text in ("TRUE", "FALSE") else text or np.nan
+
+    if not _is_text(values):
+        return values
+    return pd.Series(list(map(tidy, values)), values.index, dtype=values.dtype)
