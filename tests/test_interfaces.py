@@ -2,6 +2,7 @@
 
 import os
 from itertools import product
+from pathlib import Path
 
 import lightgbm
 import mlflow
@@ -17,7 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import mlflow_shapalign as shapalign
+from mlflow_shapalign.report import bundle
 from tests.cli.cases import as_json
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(type hints|integer column)")
 
 # Each library with each task, and with each kind of label that it takes, at least once.
 # SHAPALIGN_ALL_INTERFACES=1 runs every combination.
@@ -150,24 +154,28 @@ def as_function(fitted):
     return predict
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def no_reports(store, monkeypatch):
-    """Drawing takes most of the time, and the tests of each interface cover it."""
-    from mlflow_shapalign.report import bundle
-
-    def write_bundle(result, folder):
-        (folder / "summary.png").touch()
-
-    monkeypatch.setattr(bundle, "write_bundle", write_bundle)
+    """Drawing takes most of the time, so only the first test draws."""
+    monkeypatch.setattr(bundle, "write_bundle", lambda _, folder: (folder / "summary.png").touch())
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(type hints|integer column)")
+def test_each_interface_stores_a_whole_report(store):
+    model = linear_model.Ridge().fit(NUMBERS, SIGNAL)
+    through_each_interface(model, "sklearn", NUMBERS.assign(**{TARGET: SIGNAL}))
+    uri = log(model).model_uri
+    as_json("analyze", uri, "--data=rows.csv", "--target", TARGET, "--max-rows=80")
+    reports = list(Path("artifacts").rglob("report.html"))
+    assert len(reports) == 3
+    for report in reports:
+        assert "größe (m²) 厂" in report.read_text(encoding="utf-8")
+        assert report.with_name("summary.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
     ("library", "labels"), EVERY if os.environ.get("SHAPALIGN_ALL_INTERFACES") else COVERING
 )
-def test_each_library_task_and_label_type(library, labels):
+def test_each_library_task_and_label_type(no_reports, library, labels):
     y = labels_of(labels)
     model, X = estimator_and_rows(library, "Regressor" if labels == "numbers" else "Classifier")
     model.fit(X[:200], y[:200])
@@ -180,7 +188,7 @@ def test_each_library_task_and_label_type(library, labels):
 
 
 @pytest.mark.parametrize("has_names", [True, False])
-def test_offset_and_cluster_need_not_be_inputs_of_the_model(has_names):
+def test_offset_and_cluster_need_not_be_inputs_of_the_model(no_reports, has_names):
     offset = np.linspace(-3, 3, len(NUMBERS))
     model = linear_model.Ridge().fit(NUMBERS if has_names else NUMBERS.to_numpy(), SIGNAL)
     X = NUMBERS.assign(**{"log time": offset, "who": [f"{row // 6:03}" for row in NUMBERS.index]})
@@ -189,7 +197,7 @@ def test_offset_and_cluster_need_not_be_inputs_of_the_model(has_names):
     assert_all_equal(found, shapalign.analyze(model, X, y, **SETTINGS, **named))
 
 
-def test_clusters_are_detected_by_a_column_that_the_model_does_not_take():
+def test_clusters_are_detected_by_a_column_that_the_model_does_not_take(no_reports):
     who = np.random.default_rng(0).permutation(len(NUMBERS)) // 6
     X = NUMBERS.iloc[who].reset_index(drop=True) + 0.2 * NUMBERS
     model = linear_model.Ridge().fit(X, SIGNAL[who])
@@ -199,14 +207,14 @@ def test_clusters_are_detected_by_a_column_that_the_model_does_not_take():
     assert_all_equal(through_each_interface(model, "sklearn", X.join(y)), expected)
 
 
-def test_a_model_without_names_takes_its_columns_in_the_order_of_its_signature():
+def test_a_model_without_names_takes_its_columns_in_the_order_of_its_signature(no_reports):
     model = linear_model.Ridge().fit(NUMBERS.to_numpy(), SIGNAL)
     table = ROWS.assign(**{TARGET: SIGNAL}).iloc[:, ::-1]
     found = through_each_interface(model, "sklearn", table, infer_signature(NUMBERS))
     assert_all_equal(found, shapalign.analyze(model, NUMBERS, SIGNAL, **SETTINGS))
 
 
-def test_xgboosts_missing_holds_wherever_the_hook_has_seen_the_model():
+def test_xgboosts_missing_holds_wherever_the_hook_has_seen_the_model(no_reports):
     X = NUMBERS.mask(NUMBERS > 0.5, -999)
     model = pytest.importorskip("xgboost").XGBRegressor(n_estimators=5, missing=-999).fit(X, SIGNAL)
     found = through_each_interface(model, "xgboost", X.assign(**{TARGET: SIGNAL}))
@@ -218,7 +226,7 @@ def test_xgboosts_missing_holds_wherever_the_hook_has_seen_the_model():
     assert "shapalign_xgboost_missing" in " ".join(findings)
 
 
-def test_no_interface_passes_a_default_as_if_it_were_given():
+def test_no_interface_passes_a_default_as_if_it_were_given(no_reports):
     model = linear_model.Ridge().fit(NUMBERS, SIGNAL)
     given = []
     with pytest.MonkeyPatch.context() as patch:

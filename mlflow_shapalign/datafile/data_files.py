@@ -77,13 +77,15 @@ class DataFiles:
             if leaked := [one.name for at, one in features if at in labels and one.required]:
                 raise DataError(f"{leaked[0]!r} is an input of the model. Name what it predicts.")
             features = [(at, column) for at, column in features if at not in labels]
+            cells = self.data.without_empty_rows([*labels, *(at for at, _ in features)])
             features += _side_columns(settings, features, header)
-            rows = typed(self.data, [*features, *labels.items()], self.decimal)
+            rows = typed(cells, [*features, *labels.items()], self.decimal)
         y = pd.DataFrame({one.name: np.asarray(rows.pop(one.name)) for one in labels.values()})
         if not unnamed:
             taken = {*labels, *(at for at, _ in features)}
-            rows = pd.concat([rows, _other_columns(self.data, taken, rows, settings)], axis=1)
-        return Dataset.of(rows, y, background=self._background_rows(wanted, settings))
+            rows = pd.concat([rows, _other_columns(cells, taken, rows, settings)], axis=1)
+        background = self._background_rows(wanted, settings)
+        return Dataset.of(rows.reset_index(drop=True), y, background=background)
 
     def _background_rows(
         self, wanted: Sequence[Sequence[Column]], settings: Settings
@@ -98,7 +100,9 @@ class DataFiles:
             for columns in wanted
         ]
         with _errors_naming(self.background.path):
-            return typed(self.background, _features(wanted, self.background.header), self.decimal)
+            features = _features(wanted, self.background.header)
+            cells = self.background.without_empty_rows([at for at, _ in features])
+            return typed(cells, features, self.decimal).reset_index(drop=True)
 
 
 def _inputs(model: Any, signature: Sequence[Column]) -> Sequence[Column]:

@@ -3,17 +3,19 @@
 import re
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.fs
+from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from mlflow_shapalign.datafile.names import header_position, names_in
@@ -29,7 +31,7 @@ _HEADER_WITHIN = 100  # rows
 # Left to itself, DuckDB also guesses comment lines and leading rows to skip, and drops them.
 _EVERY_ROW = """header=false, skip=0, comment='', quote='"', escape='"'"""
 _SNIFF = f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, {_EVERY_ROW})"
-# No cell equals `nullstr`, so NULL means that a row ended early.
+# `nullstr` is a character that no cell holds. So an empty cell is "", and NULL marks a short row.
 _READ = f"FROM read_csv(?, delim=?, columns=?, {_EVERY_ROW}, auto_detect=false, \
 null_padding=true, nullstr=chr(1), parallel=false, hive_partitioning=false)"
 
@@ -52,6 +54,16 @@ class Cells:
     @property
     def header(self) -> list[str]:
         return list(self.table.columns)
+
+    def without_empty_rows(self, positions: Collection[int]) -> "Cells":
+        """Without the rows that have nothing in these columns. The others keep their numbers."""
+        filled = np.zeros(len(self.table), bool)
+        for position in positions:
+            cells = self.table.iloc[:, position]
+            filled |= cells.notna().to_numpy() if self.origin == "parquet" else _filled(cells)
+        if not filled.any():
+            raise DataError("There are no rows of data. Export the file again.")
+        return self if filled.all() else replace(self, table=self.table[filled])
 
 
 def read_cells(path: Path, wanted: Collection[Column], dialect: Dialect) -> Cells:
@@ -93,7 +105,8 @@ def _read_text(path: Path, wanted: Collection[Column], dialect: Dialect) -> Cell
         # DuckDB reads a copy, as it would treat the user's path as a glob or a URL.
         copy, header = Path(folder, "rows.csv"), Path(folder, "header.csv")
         line = _copy_from_header(path, copy, wanted, dialect.encoding or "utf-8")
-        # Decimal commas and faulty rows mislead the sniffer, so it sees the header alone.
+        # Decimal commas and faulty rows would mislead DuckDB's guess of the separator, so it
+        # is shown the header alone.
         header.write_text(line, encoding="utf-8")
         database.execute("SET enable_progress_bar=false")
         [(separator, width)] = database.execute(_SNIFF, [str(header)]).fetchall()
@@ -157,9 +170,7 @@ def _cell_text(cell: object) -> str:
 
 def _under_header(grid: pd.DataFrame) -> pd.DataFrame:
     """Name the columns by the first row and drop empty rows. Refuse rows of another length."""
-    filled = pd.DataFrame(
-        {name: cells.str.strip().fillna("").ne("").to_numpy(bool) for name, cells in grid.items()}
-    )
+    filled = pd.DataFrame({name: _filled(cells) for name, cells in grid.items()})
     used = filled.any(axis=1)
     grid, filled = grid[used].reset_index(drop=True), filled[used].reset_index(drop=True)
     if grid.empty:
@@ -176,6 +187,10 @@ def _under_header(grid: pd.DataFrame) -> pd.DataFrame:
         )
     header = grid.iloc[0][named].tolist()
     return grid.loc[1:, named].set_axis(header, axis=1).reset_index(drop=True)
+
+
+def _filled(text: pd.Series) -> NDArray[np.bool_]:
+    return np.asarray(text.str.strip().fillna("").ne(""), dtype=bool)
 
 
 def _refuse_past(limit: int, size: int, unit: str) -> None:

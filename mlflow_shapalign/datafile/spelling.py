@@ -6,7 +6,6 @@ predicts otherwise for that than for text that it cannot have seen.
 """
 
 import logging
-import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from mlflow_shapalign.data import Dataset, Table
+from mlflow_shapalign.datafile.values import TRUTH
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.models.read import MatchedModel
 from mlflow_shapalign.models.safe_call import safe_call
@@ -71,6 +71,7 @@ class _Question:
         return cls(name, written.iloc[chosen], matched.rows.take(chosen), matched)
 
     def best_spelling(self) -> Spelling:
+        """The one that the model knows in the most rows. In a tie, the one nearest the file's."""
         unseen = self._outputs(pd.Series(_UNSEEN, self.written.index, dtype=object))
 
         def known(spelling: Spelling) -> NDArray[np.bool_]:
@@ -81,10 +82,16 @@ class _Question:
 
         blank = self.written.isna().to_numpy()
         spellings: list[Spelling] = [_as_written]
-        if blank.any() and known(_blank_as_text)[blank].any():
-            spellings.append(_blank_as_text)
-        if not _tidy(self.written).equals(self.written):
-            spellings.append(_tidy)
+        # A model that has its own answer to a missing value keeps getting one.
+        if (
+            blank.any()
+            and not known(_as_written)[blank].any()
+            and known(_blank_as_text)[blank].any()
+        ):
+            spellings = [_blank_as_text, lambda values: _tidy(_blank_as_text(values))]
+        spellings += [
+            one for one in (_tidy, _as_booleans) if not one(self.written).equals(self.written)
+        ]
         counts = [known(spelling).sum() for spelling in spellings]
         if not max(counts) and self._outputs(self.written) is not None:
             logger.warning(
@@ -133,14 +140,9 @@ def _blank_as_text(values: pd.Series) -> pd.Series:
 
 
 def _tidy(values: pd.Series) -> pd.Series:
-    """Without outer spaces, with composed accents, and with a spreadsheet's TRUE as True."""
+    """Without outer spaces, and with each accented letter as one character."""
+    return values.str.strip().str.normalize("NFC") if _is_text(values) else values
 
-    def tidy(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        text = unicodedata.normalize("NFC", value.strip())
-        return text.capitalize() if text in ("TRUE", "FALSE") else text or np.nan
 
-    if not _is_text(values):
-        return values
-    return pd.Series(list(map(tidy, values)), values.index, dtype=values.dtype)
+def _as_booleans(values: pd.Series) -> pd.Series:
+    return values.map(lambda value: TRUTH.get(str(value).strip().lower(), value))

@@ -26,7 +26,7 @@ from mlflow_shapalign.models.inputs.columns import Column
 
 logger = logging.getLogger("mlflow.shapalign")
 
-_TRUTH = {"true": True, "false": False}
+TRUTH = {"true": True, "false": False}
 _TIME = r"(?:[ T][0-9]{1,2}:[0-9]{2}.*)?"
 _ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}" + _TIME
 _OTHER_DATE = (
@@ -100,13 +100,13 @@ def _any_notation(text: pd.Series) -> pd.Series:
 
 
 def _holds_truth(text: pd.Series) -> bool:
-    return bool(text.notna().any() and text.dropna().str.lower().isin(_TRUTH).all())
+    return bool(text.notna().any() and text.dropna().str.lower().isin(TRUTH).all())
 
 
 def _from_text(written: pd.Series, text: pd.Series, column: Column) -> pd.Series:
     """Truth values, dates or text, where the model does not list the column's values."""
     if column.kind != "categorical" and _holds_truth(text):
-        truth = _as_objects(text.str.lower()).map(_TRUTH)
+        truth = _as_objects(text.str.lower()).map(TRUTH)
         return truth.astype(float if text.hasnans else bool)
     known = text.dropna()
     if column.kind == "unknown" and column.required:

@@ -67,7 +67,8 @@ def read(tmp_path, model):
 
 
 def assert_is(rows, table):
-    assert_frame_equal(rows.X.assign(risk=rows.y), table, check_exact=True)
+    features = rows.X.iloc[:, : table.shape[1] - 1]  # the file's other columns follow them
+    assert_frame_equal(features.assign(risk=rows.y), table, check_exact=True)
 
 
 def text(table, **options):
@@ -101,6 +102,9 @@ SAME_ROWS = {
     "empty line": lambda t: with_line(t, 3, ""),
     "line of spaces": lambda t: with_line(t, 3, "   "),
     "line of separators": lambda t: with_line(t, 3, ",,,,,,,"),
+    "short line of separators": lambda t: with_line(t, 3, ",,"),
+    "line of empty quotes": lambda t: with_line(t, 3, ",".join(['""'] * 8)),
+    "numbered empty rows": lambda t: t.astype(object).reindex(range(45)).to_csv(),
     "trailing separators": lambda t: text(t).replace("\n", ",\n"),
     "title": lambda t: "Report on risk, 2024\n\n" + text(t, sep=";", decimal=","),
     "target as title": lambda t: f"{t.columns[-1]}\n\n" + text(t),
@@ -132,6 +136,7 @@ def test_another_encoding_is_asked_for_and_never_guessed(read, table, encoding):
 
 def test_parquet_gives_the_training_rows_as_a_file_or_a_folder(read, table):
     assert_is(read(table.set_axis(table.index + 7).to_parquet, "rows.parquet"), table)
+    assert len(read(table.reindex(range(45)).to_parquet, "gaps.parquet").X) == len(table)
     assert_is(read(table.astype(str).to_parquet, "text.parquet"), table)
     parts = read(lambda path: table.to_parquet(path, partition_cols=["owner"]), "parts.parquet")
     assert_is(parts, table.sort_values("owner", kind="stable", ignore_index=True))
@@ -271,8 +276,8 @@ def test_two_models_get_the_columns_of_both_also_in_the_background(tmp_path, tab
     rows = frames(
         DataFiles.open(tmp_path / "test.csv", "risk", tmp_path / "train.xlsx").dataset_for(*models)
     )
-    assert_frame_equal(rows.X, table[["age", "zip", "city"]])
-    assert_frame_equal(rows.background, rows.X)
+    assert_frame_equal(rows.X.iloc[:, :3], table[["age", "zip", "city"]])
+    assert_frame_equal(rows.background, rows.X.iloc[:, :3])
 
 
 def test_a_pipeline_gets_its_categories_and_needs_no_column_that_it_drops(read, table):
@@ -282,6 +287,14 @@ def test_a_pipeline_gets_its_categories_and_needs_no_column_that_it_drops(read, 
     rows = read(text(training.astype({"zip": int}).drop(columns="age")), model=model)
     assert list(rows.X) == [name for name in training if name not in ("age", "risk")]
     assert (model.predict_proba(rows.X) == model.predict_proba(training)).all()
+
+
+@pytest.mark.parametrize("kind", ["lightgbm", "linear"])
+@pytest.mark.parametrize("names", [["b c", "B c"], [" a", "a"], ["a ", "b  c"], ["x_1", "é 厂"]])
+def test_awkward_names_are_matched_exactly(read, kind, names):
+    X, y = pd.DataFrame(np.arange(20).reshape(10, 2), columns=names), np.arange(10) % 2
+    model = classifier(X, y) if kind == "lightgbm" else LogisticRegression().fit(X, y)
+    assert_frame_equal(read(text(X.iloc[:, ::-1].assign(risk=y)), model=model).X, X)
 
 
 def test_the_target_is_never_an_input(read, table):

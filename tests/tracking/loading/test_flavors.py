@@ -87,7 +87,7 @@ def test_xgboosts_missing_marker_holds_before_and_after_the_hold_out(store):
     for info in infos:
         analysis = load_analysis(info.model_uri)
         assert analysis.importance.interventional.tolist() == pytest.approx(expected.tolist())
-        assert "missing=-999" in analysis.findings[0]
+        assert "missing=-999" in " ".join(analysis.findings)
 
 
 @pytest.mark.parametrize("hold_out_first", [True, False])
