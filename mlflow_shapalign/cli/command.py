@@ -33,7 +33,7 @@ def command(work: Callable[..., Reply]) -> click.Command:
         os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        # Python and click end with 1 after a crash or Ctrl-C, which a gate would read as a change.
+        # After a crash or Ctrl-C, Python and click would exit with 1, our code for a change.
         try:
             with redirect_stdout(sys.stderr):  # keep what MLflow or a model prints out of the reply
                 reply = work(**options)

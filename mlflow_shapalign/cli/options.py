@@ -19,7 +19,7 @@ Decorator = Callable[[Any], Any]
 _SETTINGS = {
     name: field
     for name, field in Settings.model_fields.items()
-    if name != "compare_to"  # only the hook reads it
+    if name != "compare_to"  # this setting is for the hook alone
 }
 _FILE_OPTIONS = {
     "data": {"metavar": "FILE", "help": "Labelled hold-out rows: Parquet, CSV, TSV or Excel."},

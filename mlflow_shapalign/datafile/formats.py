@@ -28,7 +28,7 @@ MOST_PARQUET_CELLS = 250_000_000
 TEXT = pd.StringDtype("pyarrow")
 _HEADER_WITHIN = 100  # rows
 
-# Left to itself, DuckDB also guesses comment lines and leading rows to skip, and drops them.
+# Without these options, DuckDB drops the rows that it takes for comments or titles.
 _EVERY_ROW = """header=false, skip=0, comment='', quote='"', escape='"'"""
 _SNIFF = f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, {_EVERY_ROW})"
 # `nullstr` is a character that no cell holds. So an empty cell is "", and NULL marks a short row.
@@ -38,7 +38,7 @@ null_padding=true, nullstr=chr(1), parallel=false, hive_partitioning=false)"
 
 @dataclass(frozen=True)
 class Dialect:
-    """What a file does not always tell about itself."""
+    """The user's options for reading a file."""
 
     encoding: str | None = None  # UTF-8 by default
     decimal: str | None = None

@@ -22,7 +22,7 @@ def names_in(cells: Iterable[str], wanted: Collection[Column]) -> int:
 
 def header_position(rows: Sequence[Sequence[str]], wanted: Collection[Column]) -> int:
     """The header is the first row with the most wanted names. Above it are titles."""
-    # A title may be the target's name, but a header has a feature beside it.
+    # A title may also name the target, so a tie goes to the row with several filled cells.
     fit = [(names_in(row, wanted), sum(bool(cell.strip()) for cell in row) > 1) for row in rows]
     return fit.index(max(fit)) if rows else 0
 
@@ -45,7 +45,7 @@ def locate(wanted: Sequence[Column], header: Sequence[str]) -> dict[int, Column]
             found[at] = replace(column, name=_as_trained(column, header[at]))
     if missing := [one.name for one in wanted if one.required and folded(one.name) not in spelt]:
         spare = [name for at, name in enumerate(header) if at not in found]
-        # In a file without a header, these cells are data.
+        # If the file has no header, these cells are the user's values, so they go in `detail`.
         cells = listed((name[:60] for name in header), most=12)
         raise DataError(
             f"There is no column {listed(missing)}.",

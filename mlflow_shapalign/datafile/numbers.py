@@ -10,13 +10,15 @@ import pyarrow as pa
 from mlflow_shapalign.errors import DataError
 
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
-_SPACES = " \u00a0\u202f'\u2019"  # between thousands in either notation
+_SPACES = (
+    " \u00a0\u202f'\u2019"  # spaces and apostrophes, which separate thousands in both notations
+)
 
 
 @dataclass(frozen=True)
 class Notation:
     decimal: str
-    thousands: str  # any one of these
+    thousands: str  # the characters that may separate thousands
 
     def fits(self, cells: pd.Series) -> pd.Series:
         whole = "[0-9]+"
@@ -27,7 +29,7 @@ class Notation:
         return cells.str.fullmatch(f"(?:[-+\u2212]?(?:{digits}|inf|infinity))", case=False, na=True)
 
     def read(self, cells: pd.Series) -> pd.Series:
-        """Whole numbers stay integers, as in pandas. Arrow's parser is exact to the last bit."""
+        """Parse with Arrow, which rounds correctly. Whole numbers stay integers, as in pandas."""
         plain = cells.str.replace(f"[+{self.thousands}]", "", regex=True)
         plain = plain.str.replace(self.decimal, ".").str.replace("\u2212", "-")
         whole = plain.str.fullmatch("-?[0-9]{1,18}", na=False).all()

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from mlflow_shapalign.data import Dataset, Table
-from mlflow_shapalign.datafile.values import TRUTH
+from mlflow_shapalign.datafile.values import BOOLEANS
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.models.read import MatchedModel
 from mlflow_shapalign.models.safe_call import safe_call
@@ -41,12 +42,12 @@ def as_learnt(read: Reader, dataset: Dataset) -> Dataset:
     labels = [dataset.y] if tidy_labels.equals(dataset.y) else [dataset.y, tidy_labels]
     if not columns and len(labels) == 1:
         return dataset
-    # The first of these that the model accepts is the starting point for the questions.
+    # While one column is tried, the others need some spelling that the model accepts.
     for spelling, y in product((_as_written, _blank_as_text, _tidy), labels):
         start = _respelt(dataset, dict.fromkeys(columns, spelling))
         if matched := _accepted(read, replace(start, y=y)):
             chosen = {
-                name: _Question.about(name, dataset.X.data[name], matched).best_spelling()
+                name: _Trial.about(name, dataset.X.data[name], matched).best_spelling()
                 for name in columns
                 if name in matched.rows.names
             }
@@ -55,7 +56,7 @@ def as_learnt(read: Reader, dataset: Dataset) -> Dataset:
 
 
 @dataclass(frozen=True)
-class _Question:
+class _Trial:
     """A few rows, in which one column is spelt in several ways."""
 
     name: str
@@ -64,7 +65,7 @@ class _Question:
     matched: MatchedModel
 
     @classmethod
-    def about(cls, name: str, written: pd.Series, matched: MatchedModel) -> "_Question":
+    def about(cls, name: str, written: pd.Series, matched: MatchedModel) -> "_Trial":
         each_value = np.flatnonzero(~written.duplicated())[:_ROWS]
         spread = np.linspace(0, len(written) - 1, _ROWS).astype(int)
         chosen = np.union1d(each_value, spread)
@@ -140,9 +141,12 @@ def _blank_as_text(values: pd.Series) -> pd.Series:
 
 
 def _tidy(values: pd.Series) -> pd.Series:
-    """Without outer spaces, and with each accented letter as one character."""
-    return values.str.strip().str.normalize("NFC") if _is_text(values) else values
+    """Without outer spaces, with one plain space between words, and with composed accents."""
+    if not _is_text(values):
+        return values
+    tidy = {text: " ".join(normalize("NFC", text).split()) for text in values.dropna().unique()}
+    return values.map(tidy).astype(values.dtype)
 
 
 def _as_booleans(values: pd.Series) -> pd.Series:
-    return values.map(lambda value: TRUTH.get(str(value).strip().lower(), value))
+    return values.map(lambda value: BOOLEANS.get(str(value).strip().lower(), value))

@@ -26,7 +26,7 @@ from mlflow_shapalign.models.inputs.columns import Column
 
 logger = logging.getLogger("mlflow.shapalign")
 
-TRUTH = {"true": True, "false": False}
+BOOLEANS = {"true": True, "false": False}
 _TIME = r"(?:[ T][0-9]{1,2}:[0-9]{2}.*)?"
 _ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}" + _TIME
 _OTHER_DATE = (
@@ -86,7 +86,7 @@ def _wants_numbers(column: Column) -> bool:
 
 def _holds_numbers(text: pd.Series, column: Column) -> bool:
     if column.categories or column.kind == "numeric":
-        return _wants_numbers(column) and not _holds_truth(text)
+        return _wants_numbers(column) and not _holds_booleans(text)
     if text.str.match("0[0-9]", na=False).any():  # a code, such as the ZIP code 00501
         return False
     if column.kind == "categorical":  # keep the text: to CatBoost, "1" and "1.0" differ
@@ -99,15 +99,15 @@ def _any_notation(text: pd.Series) -> pd.Series:
     return fits if fits.all() else fits | NOTATIONS[","].fits(text)
 
 
-def _holds_truth(text: pd.Series) -> bool:
-    return bool(text.notna().any() and text.dropna().str.lower().isin(TRUTH).all())
+def _holds_booleans(text: pd.Series) -> bool:
+    return bool(text.notna().any() and text.dropna().str.lower().isin(BOOLEANS).all())
 
 
 def _from_text(written: pd.Series, text: pd.Series, column: Column) -> pd.Series:
-    """Truth values, dates or text, where the model does not list the column's values."""
-    if column.kind != "categorical" and _holds_truth(text):
-        truth = _as_objects(text.str.lower()).map(TRUTH)
-        return truth.astype(float if text.hasnans else bool)
+    """Booleans, dates or text, where the model does not list the column's values."""
+    if column.kind != "categorical" and _holds_booleans(text):
+        booleans = _as_objects(text.str.lower()).map(BOOLEANS)
+        return booleans.astype(float if text.hasnans else bool)
     known = text.dropna()
     if column.kind == "unknown" and column.required:
         if known.str.fullmatch(f"(?:{_ISO_DATE}|{_OTHER_DATE})").all():
@@ -119,7 +119,7 @@ def _from_text(written: pd.Series, text: pd.Series, column: Column) -> pd.Series
 
 
 def _as_objects(text: pd.Series) -> pd.Series:
-    """Model libraries take NaN, but not pandas' own missing value."""
+    """Text with NaN for a missing value, since model libraries refuse `pd.NA`."""
     return pd.Series(text.to_numpy(object, na_value=np.nan), index=text.index, dtype=object)
 
 

@@ -48,6 +48,7 @@ def read(tmp_path):
     [
         ([" Husband", " Wife"], [" Husband", " Wife"]),
         (["Husband", "Wife"], [" Husband", "Wife "]),
+        (["New York", "Bern"], ["New\u00a0York", "Bern"]),
         (["Köln", "NA"], ["Ko\u0308ln", "NA"]),
         (["Ko\u0308ln", "NA"], ["Ko\u0308ln", "NA"]),
         (["", "Wife"], ["", "Wife"]),

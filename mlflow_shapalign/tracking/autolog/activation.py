@@ -29,7 +29,7 @@ class _ImportHook:
     def find_spec(self, *_: object) -> None:
         if "MlflowClient" not in vars(sys.modules.get("mlflow", sys)):
             return
-        # A new list, as Python is looping over the old one.
+        # Remove this hook by making a new list, since Python is looping over the old one.
         sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
         try:
             from mlflow_shapalign.tracking.autolog.hook import switch_on

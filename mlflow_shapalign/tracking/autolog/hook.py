@@ -23,7 +23,7 @@ logger = logging.getLogger("mlflow.shapalign")
 
 _on = False
 _session: "Session | None" = None
-_patches: dict[MlflowName, tuple[Any, Any]] = {}  # the original, and its wrapper
+_patches: dict[MlflowName, tuple[Any, Any]] = {}  # each original function, with its wrapper
 # Set while the plugin works, so that its own MLflow calls pass through the wrappers.
 _busy: ContextVar[bool] = ContextVar("busy", default=False)
 # Set while `Model.log` runs: the versions that it registers wait for the model's analysis.

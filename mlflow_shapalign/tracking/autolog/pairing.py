@@ -37,7 +37,7 @@ class Unpaired(Enum):
 class ModelEvent(NamedTuple):
     source: Hashable  # equal for the models that one line of a loop logs
     position: int  # how many hold-outs the run had logged before it
-    has_fallback: bool = False  # `eval_data` or the environment's file can serve it
+    has_fallback: bool = False  # there is a general hold-out: `eval_data`, or a file
 
 
 class HoldOutEvent(NamedTuple):
@@ -53,18 +53,18 @@ def pair(
         return [Unpaired.NO_HOLD_OUT] * len(models)
     loop = _Loop.of(models, hold_outs)
     # A run that has put each hold-out before its model from the start is taken to go on so.
-    is_plain = loop.first == 0 and loop.opens_with_hold_out
-    is_order_known = is_plain or loop.opens_with_hold_out != loop.closes_with_hold_out
+    is_regular = loop.first == 0 and loop.opens_with_hold_out
+    is_order_known = is_regular or loop.opens_with_hold_out != loop.closes_with_hold_out
     last_fold = models[loop.last].position - (1 if loop.opens_with_hold_out else 0)
     has_one_hold_out = len({hold_out.digest for hold_out in hold_outs}) == 1
 
     def hold_out_of(number: int, model: ModelEvent) -> int | Unpaired:
         before, after = model.position - 1, model.position
         if model.position == 0:
-            # The first hold-out may turn out to be a fold's, and this model a baseline.
+            # It stays on the general hold-out if it may be a baseline before a loop over folds.
             keeps_fallback = model.has_fallback and (not finished or number < loop.first)
             return Unpaired.NO_HOLD_OUT if keeps_fallback else after
-        if not (is_plain or finished):
+        if not (is_regular or finished):
             return Unpaired.WAITING
         if has_one_hold_out:
             return before

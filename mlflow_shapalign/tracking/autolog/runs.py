@@ -29,9 +29,11 @@ class SeenModel:
     location: str
     versions: list[Any]
     event: ModelEvent
+    config: HookConfig  # as it was when the model was logged
     training: Any  # the run's latest training dataset when the model was logged
     fingerprint: str | None  # equal for a search and its best estimator
-    paired: int | Unpaired | None = None  # the index of its hold-out, or why it has none
+    # The index of its hold-out, or why it has none. None while the hook has nothing to add.
+    paired: int | Unpaired | None = None
 
 
 class HoldOut(NamedTuple):
@@ -40,7 +42,8 @@ class HoldOut(NamedTuple):
     training: Any  # the run's latest training dataset when the hold-out was logged
 
 
-# A fingerprint, the index of a hold-out, the config, and the id of a training dataset.
+# What makes two analyses the same: a fingerprint, the index of a hold-out, the config,
+# and the id of a training dataset.
 AnalysisKey = tuple[str | None, int | None, HookConfig, int]
 
 
@@ -86,7 +89,10 @@ class SeenRun:
         return self.hold_outs[index].training
 
     def fingerprint(self, live: Any) -> str | None:
-        """A hash that a search shares with its best estimator. Other runs skip the cost."""
+        """A hash that a search shares with its best estimator, so that one analysis serves both.
+
+        Hashing a model is slow, so it is None until the run has logged a search.
+        """
         inner = unwrap(live)
         self.has_search |= inner is not live
         return joblib.hash(inner) if self.has_search and live is not None else None

@@ -64,7 +64,13 @@ class Session:
             run = self._runs.setdefault(info.run_id, SeenRun()) if info.run_id else SeenRun()
             event = run.model_event(info.name, has_fallback=self.config.has_hold_out)
             seen = SeenModel(
-                ref, info.artifact_path, versions, event, run.training, run.fingerprint(model)
+                ref,
+                info.artifact_path,
+                versions,
+                event,
+                self.config,
+                run.training,
+                run.fingerprint(model),
             )
             run.models.append(seen)
             self._settle(seen, run.pairs()[seen], run, live)
@@ -104,16 +110,19 @@ class Session:
             # A model that has been given a hold-out keeps it.
             if isinstance(seen.paired, Unpaired) and paired != seen.paired:
                 with warn_on_failure(seen.ref), store.tag_failure(seen.ref):
-                    self._settle(seen, paired, run, None)
+                    if _was_analysed_by_the_user(seen):
+                        seen.paired = None
+                    else:
+                        self._settle(seen, paired, run, None)
 
     def _settle(
         self, seen: SeenModel, paired: int | Unpaired, run: SeenRun, live: LoadedModel | None
     ) -> None:
-        """Analyse the model on its hold-out or on the fallback, or else say why not."""
+        """Analyse the model on its own hold-out, else on the general one, or else say why not."""
         seen.paired = paired
         if isinstance(paired, int):
             self._analyze(seen, paired, run, live)
-        elif _is_skipped(seen) or not self.config.has_hold_out:
+        elif _is_skipped(seen):
             store.mark(seen.ref, {tags.REASON: paired.value, tags.STATUS: "skipped"})
         else:
             self._analyze(seen, None, run, live)
@@ -127,8 +136,8 @@ class Session:
     def _analyze(
         self, seen: SeenModel, index: int | None, run: SeenRun, live: LoadedModel | None
     ) -> None:
-        """Analyse and store, on the run's hold-out with this index or else on the fallback."""
-        config, training = self.config, run.training_for(seen, index)
+        """Analyse and store, on the run's hold-out with this index, or else on the general one."""
+        config, training = seen.config, run.training_for(seen, index)
         key = seen.fingerprint, index, config, id(training)
         if twin := run.analysed.get(key):
             store.share(seen.ref, *twin)
@@ -159,6 +168,11 @@ def _is_skipped(seen: SeenModel) -> bool:
     if seen.paired is Unpaired.WAITING:
         return True
     return isinstance(seen.paired, Unpaired) and not seen.event.has_fallback
+
+
+def _was_analysed_by_the_user(seen: SeenModel) -> bool:
+    """Whether a model that the hook skipped has since got an analysis, as from `log_analysis`."""
+    return _is_skipped(seen) and bool(store.locate(store.status_of(seen.ref, MlflowClient())))
 
 
 def _analysis_of(

@@ -13,7 +13,7 @@ def from_eval_data(eval_data: Any, *, background: Any = None, sample_weight: Any
     if hasattr(eval_data, "digest") and is_table(eval_data):
         X, y = _features_and_targets(eval_data)
         dataset = Dataset.of(X.data, y, background=background, sample_weight=sample_weight)
-        return replace(dataset, X=X)  # which remembers that it was a Polars table
+        return replace(dataset, X=X)  # `X.container` says whether the rows were Polars
     if not isinstance(eval_data, tuple | list) or len(eval_data) != 2:
         size = f" of {len(eval_data)}" if isinstance(eval_data, tuple | list) else ""
         raise DataError(

@@ -209,6 +209,25 @@ def test_a_runs_own_hold_out_wins_and_the_general_one_serves_the_rest(
     assert play(script) == rows
 
 
+def test_a_waiting_model_keeps_the_general_hold_out_from_when_it_was_logged():
+    with mlflow.start_run():
+        for size in (60, 70):
+            log_input(LABELLED[:size])
+            log(name="fold")
+        shapalign.autolog((X[:80], y[:80]), **QUICK)
+        final = log(name="final")
+        shapalign.autolog((X[:90], y[:90]), **QUICK)
+    assert load_analysis(final.model_uri).scope.rows_available == 80
+
+
+def test_an_analysis_that_the_user_gave_a_waiting_model_stays(analyses, warned):
+    with mlflow.start_run():
+        info = log()
+        shapalign.log_analysis(analyses["b"], info.model_uri)
+        log_input()
+    assert (leader(info.model_uri), warned) == ("b", [])
+
+
 def test_a_second_autolog_counts_for_the_best_estimator_of_a_logged_search():
     search = GridSearchCV(DecisionTreeRegressor(), {"max_depth": [2]}, cv=2).fit(X, y)
     with mlflow.start_run():
