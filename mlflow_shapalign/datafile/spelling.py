@@ -9,6 +9,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 from unicodedata import normalize
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from mlflow_shapalign.data import Dataset, Table
+from mlflow_shapalign.datafile.names import folded
 from mlflow_shapalign.datafile.values import BOOLEANS
 from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.models.read import MatchedModel
@@ -81,18 +83,13 @@ class _Trial:
                 return np.full(len(self.written), outputs is not None)
             return (outputs != unseen).any(axis=1)
 
-        blank = self.written.isna().to_numpy()
-        spellings: list[Spelling] = [_as_written]
         # A model that has its own answer to a missing value keeps getting one.
-        if (
-            blank.any()
-            and not known(_as_written)[blank].any()
-            and known(_blank_as_text)[blank].any()
-        ):
-            spellings = [_blank_as_text, lambda values: _tidy(_blank_as_text(values))]
-        spellings += [
-            one for one in (_tidy, _as_booleans) if not one(self.written).equals(self.written)
-        ]
+        blank, base = self.written.isna().to_numpy(), _as_written
+        if blank.any() and not known(base)[blank].any() and known(_blank_as_text)[blank].any():
+            base = _blank_as_text
+        spellings: list[Spelling] = [base]
+        if not known(base).all():
+            spellings += [partial(_respell_after, base, other) for other in _OTHER_SPELLINGS]
         counts = [known(spelling).sum() for spelling in spellings]
         if not max(counts) and self._outputs(self.written) is not None:
             logger.warning(
@@ -148,5 +145,28 @@ def _tidy(values: pd.Series) -> pd.Series:
     return values.map(tidy).astype(values.dtype)
 
 
+def _commonest(values: pd.Series) -> pd.Series:
+    """Of values that differ only in letter case or spaces, the most frequent."""
+    rarest_first = values.value_counts(ascending=True).index
+    commonest = {folded(text): text for text in rarest_first}
+    return values.map({text: commonest[folded(text)] for text in rarest_first})
+
+
 def _as_booleans(values: pd.Series) -> pd.Series:
     return values.map(lambda value: BOOLEANS.get(str(value).strip().lower(), value))
+
+
+def _respell_after(first: Spelling, second: Spelling, values: pd.Series) -> pd.Series:
+    values = first(values)
+    return second(values) if _is_text(values) else values  # a background may hold no text
+
+
+_OTHER_SPELLINGS: tuple[Spelling, ...] = (
+    _tidy,
+    _commonest,
+    _as_booleans,
+    lambda values: _tidy(values).str.lower(),
+    lambda values: _tidy(values).str.upper(),
+    lambda values: _tidy(values).str.title(),
+    lambda values: " " + _tidy(values),  # what pandas reads from a file with ", " between cells
+)

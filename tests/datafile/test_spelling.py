@@ -49,6 +49,8 @@ def read(tmp_path):
         ([" Husband", " Wife"], [" Husband", " Wife"]),
         (["Husband", "Wife"], [" Husband", "Wife "]),
         (["New York", "Bern"], ["New\u00a0York", "Bern"]),
+        ([" Husband", " Wife"], ["Husband", "Wife"]),
+        (["Yes", "No"], ["YES", "NO"]),
         (["Köln", "NA"], ["Ko\u0308ln", "NA"]),
         (["Ko\u0308ln", "NA"], ["Ko\u0308ln", "NA"]),
         (["", "Wife"], ["", "Wife"]),
@@ -79,6 +81,12 @@ def test_catboost_categories_that_look_like_another_type(read, learnt, written):
     assert found.tolist() == model.predict(table(learnt)[["x", "role"]]).tolist()
 
 
+def test_a_few_cells_in_another_case_follow_the_rest(read):
+    model, rows = trained("function", ["McCoy", "Lee"]), table(["McCoy", "Lee"])
+    typed = rows.assign(role=rows["role"].mask(rows.index % 9 == 0, rows["role"].str.lower()))
+    assert read(model, typed).X.data["role"].tolist() == rows["role"].tolist()
+
+
 def test_a_blank_that_catboost_never_learnt_is_refused_by_the_columns_name(read):
     model = trained("catboost", ["unknown", "Wife"])
     dataset = read(model, table(["", "Wife"]))
@@ -89,7 +97,7 @@ def test_a_blank_that_catboost_never_learnt_is_refused_by_the_columns_name(read)
 @pytest.mark.parametrize("library", ["catboost", "function"])
 def test_a_column_that_the_model_knows_nothing_of_is_named(read, library, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("mlflow.shapalign"), "handlers", [caplog.handler])
-    read(trained(library, [" Husband", " Wife"]), table(["Husband", "Wife"]))
+    read(trained(library, [" Husband", " Wife"]), table(["H", "W"]))
     assert "no value of the column 'role'" in caplog.text
 
 
