@@ -97,7 +97,9 @@ class _Trial:
                 "column, or the file does not spell the values as they were in training.",
                 self.name,
             )
-        return spellings[int(np.argmax(counts))]
+        if best := int(np.argmax(counts)):
+            logger.warning("The column %r was respelt to match what the model knows.", self.name)
+        return spellings[best]
 
     def _outputs(self, values: pd.Series) -> NDArray[Any] | None:
         rows = replace(self.rows, data=self.rows.data.assign(**{self.name: values}))

@@ -81,10 +81,12 @@ def test_catboost_categories_that_look_like_another_type(read, learnt, written):
     assert found.tolist() == model.predict(table(learnt)[["x", "role"]]).tolist()
 
 
-def test_a_few_cells_in_another_case_follow_the_rest(read):
+def test_a_few_cells_in_another_case_follow_the_rest(read, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("mlflow.shapalign"), "handlers", [caplog.handler])
     model, rows = trained("function", ["McCoy", "Lee"]), table(["McCoy", "Lee"])
     typed = rows.assign(role=rows["role"].mask(rows.index % 9 == 0, rows["role"].str.lower()))
     assert read(model, typed).X.data["role"].tolist() == rows["role"].tolist()
+    assert "'role' was respelt" in caplog.text
 
 
 def test_a_blank_that_catboost_never_learnt_is_refused_by_the_columns_name(read):
