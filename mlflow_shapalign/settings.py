@@ -40,6 +40,7 @@ class SettingsKeywords(TypedDict, total=False):
     fixed: Sequence[str]
     offset: str | None
     cluster: str | None
+    output_columns: str | Sequence[str] | Mapping[Any, str]
     time_limit: float | None
     n_jobs: int | None
     random_state: int
@@ -77,6 +78,11 @@ class Settings(BaseModel):
     )
     cluster: str | None = Field(
         None, description="The column of X that says which rows go together. Default: detected."
+    )
+    output_columns: tuple[str, ...] = Field(
+        (),
+        description="The output columns of a pyfunc or function to explain, each as COLUMN or "
+        "CLASS=COLUMN. Default: told from their names.",
     )
     time_limit: float | None = Field(60.0, gt=0, description="Seconds that an analysis may take.")
     n_jobs: int | None = Field(None, description="Threads or workers. Default: all.")
@@ -131,10 +137,17 @@ class Settings(BaseModel):
     def _none_lifts_the_limit(cls, value: Any) -> Any:
         return None if str(value).casefold() in ("none", "inf") else value
 
-    @field_validator("sample_sizes", "fixed", mode="before")
+    @field_validator("sample_sizes", "fixed", "output_columns", mode="before")
     @classmethod
     def _split_at_commas(cls, value: Any) -> Any:
         return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+    @field_validator("output_columns", mode="before")
+    @classmethod
+    def _as_entries(cls, output: Any) -> Any:
+        if isinstance(output, Mapping):
+            return [f"{label}={column}" for label, column in output.items()]
+        return [output] if isinstance(output, int) else output
 
     @field_validator("sample_sizes")
     @classmethod

@@ -22,6 +22,8 @@ class Table:
     names: tuple[str, ...]
     # The package of the user's own table, such as "polars". Pipeline steps may be written for it.
     container: str = "pandas"
+    # True for a model that reads the index. Each row then keeps its label, also when it is mixed.
+    keeps_index: bool = False
 
     @classmethod
     def of(cls, rows: Any, role: str = "X") -> Self:
@@ -96,10 +98,26 @@ class Table:
             if isinstance(dtype, pd.CategoricalDtype) and dtype != second[label].dtype
         }
         parts = [part.astype(shared) if shared else part for part in (first, second)]
-        return replace(self, data=pd.concat(parts, ignore_index=True))
+        return replace(self, data=pd.concat(parts, ignore_index=not self.keeps_index))
 
-    def gather(self, source_rows: Indices) -> Self:
-        """New rows of the same dtypes: row i has column j from row `source_rows[j, i]`."""
+    def indexed(self, data: Any) -> Any:
+        """Give a new copy of these rows the index that the model is to see: theirs, or 0, 1, ..."""
+        if isinstance(data, pd.DataFrame):
+            data.index = self.data.index if self.keeps_index else pd.RangeIndex(len(data))
+        return data
+
+    def gather(self, source_rows: Indices, own: Indices | None = None) -> Self:
+        """New rows of the same dtypes: row i has column j from row `source_rows[j, i]`.
+
+        It stands for the row `own[i]`, and has its index label if the table `keeps_index`.
+        """
+        mixed = self._mixed(source_rows)
+        if self.keeps_index:
+            assert own is not None, "a model that reads the index needs each mixed row's own row"
+            mixed.data.index = self.data.index.take(own)
+        return mixed
+
+    def _mixed(self, source_rows: Indices) -> Self:
         if self.is_frame and not self._is_one_array:
             columns = {
                 label: column.array.take(rows)

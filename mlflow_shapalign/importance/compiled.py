@@ -100,6 +100,12 @@ class CompiledModel:
         black_box = replace(model, members=(whole,), finish=IDENTITY, own_output=None)
         return cls(black_box, len(rows.names), (None,))
 
+    def with_own_classes(self) -> Self:
+        """A black box whose outputs are followed by the class that its own `predict` names."""
+        whole = Member(_WithOwnClasses(self.model))
+        model = replace(self.model, members=(whole,), finish=IDENTITY, own_output=None)
+        return replace(self, model=model, compiled_trees=(None,))
+
     @property
     def members(self) -> list[tuple[Member, CompiledTrees | None]]:
         return list(zip(self.model.members, self.compiled_trees, strict=True))
@@ -110,8 +116,10 @@ class CompiledModel:
 
     @property
     def notes(self) -> list[str]:
-        """Why members are black boxes."""
-        reasons = (member.why_black_box for member, trees in self.members if not trees)
+        """Why members are black boxes, and whether the model is random."""
+        reasons = [member.why_black_box for member, trees in self.members if not trees]
+        if self.model.noise:
+            reasons.append(f"its output is random, and varies by about {self.model.noise:.2g}")
         return list(dict.fromkeys(filter(None, reasons)))
 
     @property
@@ -152,10 +160,20 @@ class CompiledModel:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _WithOwnClasses:
+    model: Model
+
+    def __call__(self, rows: Table) -> Floats:
+        assert self.model.own_classes
+        return np.hstack([self.model.output(rows), self.model.own_classes(rows)])
+
+
 def _probe(rows: Table, background: Table | None) -> Table:
     rng = np.random.default_rng(0)
     real = rows.sample(_PROBE_ROWS, rng)
     if background is not None:
         real = real.followed_by(background.sample(_PROBE_ROWS // 4, rng))
     own = np.broadcast_to(np.arange(len(real)), (len(real.names), len(real)))
-    return real.gather(np.hstack([own, rng.permuted(own, axis=1)[:, :_PROBE_ROWS]]))
+    source = np.hstack([own, rng.permuted(own, axis=1)[:, :_PROBE_ROWS]])
+    return real.gather(source, source[0])

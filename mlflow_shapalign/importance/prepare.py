@@ -74,7 +74,7 @@ def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
     dataset = dataset.with_weight()
     check_side_columns(dataset.X, settings)
     offsets = None if settings.offset is None else read_offsets(dataset.X, settings.offset)
-    matched = read_model_beside(model, dataset, settings.side_columns)
+    matched = read_model_beside(model, dataset, settings)
     rows, background = matched.rows, matched.background
     check_named_columns(dataset.X, rows, settings)
     features = Players.of(rows.names, fixed=settings.fixed)

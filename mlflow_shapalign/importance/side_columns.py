@@ -22,18 +22,19 @@ def check_side_columns(X: Table, settings: Settings) -> None:
             )
 
 
-def read_model_beside(model: Any, dataset: Dataset, side_columns: list[str]) -> MatchedModel:
+def read_model_beside(model: Any, dataset: Dataset, settings: Settings) -> MatchedModel:
     """Read the model without the side columns, or with as few of them as it turns out to need.
 
     A function, or a model without column names, cannot say which columns are its own.
     """
+    side_columns = settings.side_columns
     for count in range(len(side_columns), 0, -1):
         for dropped in combinations(side_columns, count):
             try:
-                return read_model(model, _without(dataset, dropped))
+                return read_model(model, _without(dataset, dropped), settings.output_columns)
             except DataError:
                 continue  # if the cause is another one, the last try raises it
-    return read_model(model, dataset)
+    return read_model(model, dataset, settings.output_columns)
 
 
 def _without(dataset: Dataset, columns: tuple[str, ...]) -> Dataset:

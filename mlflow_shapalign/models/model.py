@@ -60,8 +60,12 @@ class Model:
     respond: Callable[[Floats], Floats] = IDENTITY
     has_probabilities: bool = True  # False: a classifier's response is a decision score
     threshold: float = 0.5  # a binary response above it means the second class
+    # A black box's own `predict`, as (rows, targets) class indices. It overrides `threshold`.
+    own_classes: Predict | None = None
     own_output: Predict | None = None  # the library's own way to get the combined output
     one_target: bool = False  # all outputs predict the same target, as quantiles do
+    targets_by_name: bool = False  # the outputs were matched to y's columns by name
+    noise: float = 0.0  # the standard deviation of a random model's output between calls
     loss: TrainingLoss = field(default_factory=TrainingLoss)
 
     def weighted_sum(self, terms: Iterable[Floats]) -> Floats:

@@ -43,7 +43,8 @@ def with_preprocessing(
         return replace(member, predict=predict, trees=trees, own_path_dependent=own)
 
     members = tuple(map(preprocessed, model.members))
-    return replace(model, members=members, own_output=after_step(model.own_output))
+    own_output, own_classes = after_step(model.own_output), after_step(model.own_classes)
+    return replace(model, members=members, own_output=own_output, own_classes=own_classes)
 
 
 def reads_only_known_sources(model: Model, source: Indices) -> bool:

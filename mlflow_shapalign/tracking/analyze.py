@@ -89,7 +89,8 @@ def read_files(files: DataFiles, models: Sequence[LoadedModel], settings: Settin
     )
     with autologgers_muted():
         return as_learnt(
-            lambda rows: read_model_beside(last.model, last.ordered(rows, beside), beside), dataset
+            lambda rows: read_model_beside(last.model, last.ordered(rows, beside), settings),
+            dataset,
         )
 
 

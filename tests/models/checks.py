@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import shap  # noqa: F401  its own import may warn, and the checks turn warnings into errors
+from mlflow.models import Model
+from mlflow.pyfunc import PyFuncModel
 
 from mlflow_shapalign import explain
 from mlflow_shapalign.data import Dataset
@@ -16,6 +18,11 @@ EXPLAINED, BACKGROUND = slice(0, 8), slice(8, 14)
 
 def matched(model, X, y=None, **data):
     return read_model(model, Dataset.of(X, y, **data))
+
+
+def pyfunc(predict, signature=None):
+    implementation = type("Implementation", (), {"predict": staticmethod(predict)})()
+    return PyFuncModel(Model(signature=signature), implementation)
 
 
 def numeric(rows=400, seed=0):

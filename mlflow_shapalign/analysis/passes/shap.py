@@ -12,6 +12,7 @@ from mlflow_shapalign.analysis.ranking.sample_size import sizes_up_to
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.importance.batching import BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.output_gap import OutputGap
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
 from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopReason
@@ -41,7 +42,7 @@ class ShapPass:
     rows_explained: int
     stopped: StopReason
     background_rows: int
-    output_gap: float
+    output_gap: OutputGap
 
 
 def shap_pass(
@@ -102,8 +103,9 @@ class _Explainers:
     def largest_block(self) -> int:
         return min(explainer.largest_block() for explainer in self._of_features.values())
 
-    def output_gap(self) -> float:
-        return max(explainer.output_gap for explainer in self._of_features.values())
+    def output_gap(self) -> OutputGap:
+        gaps = (explainer.output_gap for explainer in self._of_features.values())
+        return max(gaps, key=lambda gap: gap.size)
 
     def explain(self, positions: Indices) -> ShapBlock:
         problem, values = self._problem, {}

@@ -1,6 +1,6 @@
 """`permutation_importance`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -34,6 +34,7 @@ def permutation_importance(
     sample_weight: Any = None,
     offset: str | None = None,
     cluster: str | None = None,
+    output_columns: str | Sequence[str] | Mapping[Any, str] = (),
     random_state: int = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -59,6 +60,9 @@ def permutation_importance(
     cluster
         The column of X that says which rows go together, such as a customer's ID. The interval
         then resamples whole clusters. Default: detected from the rows.
+    output_columns
+        Which of a pyfunc's or function's output columns to explain, where their names leave a
+        doubt: a name, a list of names, or a dict from each class to its column.
     random_state
         The seed of the shuffles and the bootstrap.
     n_jobs
@@ -85,6 +89,7 @@ def permutation_importance(
         groups=groups,
         offset=offset,
         cluster=cluster,
+        output_columns=output_columns,
         random_state=random_state,
         n_jobs=n_jobs,
         max_rows=None,

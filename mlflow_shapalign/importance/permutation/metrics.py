@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.importance.compiled import CompiledModel
 from mlflow_shapalign.importance.permutation import regression_losses as losses
+from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.models.inputs.labels import Labels
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.settings import metric_name
 
 # Takes responses (rows, ..., outputs) and labels (rows, ..., targets); gives losses (rows, ...).
 RowLoss = Callable[[Floats, Floats], Floats]
+# How the names of the metrics begin that score a classifier's probabilities or scores alone.
+_OF_SCORES = ("average_precision", "d2_", "neg_brier", "neg_log_loss", "roc_auc", "top_k")
 _EPSILON = np.finfo("f8").eps  # where scikit-learn clips probabilities
 
 
@@ -30,6 +34,16 @@ class Metric:
 def named_metric(model: Model, labels: Labels, metric: str | Callable[..., float]) -> Metric:
     loss = _row_losses(model, labels).get(metric) if isinstance(metric, str) else None
     return Metric(metric_name(metric), loss, metric)
+
+
+def model_to_score(problem: Problem, metric: Metric) -> CompiledModel:
+    """The model, with its own `predict` beside its outputs if the metric may read classes."""
+    compiled = problem.compiled
+    if not compiled.model.own_classes or problem.offsets is not None:  # `predict` takes no offset
+        return compiled
+    if isinstance(metric.scorer, str) and metric.scorer.startswith(_OF_SCORES):
+        return compiled
+    return compiled if metric.scorer is None else compiled.with_own_classes()
 
 
 def over_outputs(loss: losses.Loss, response: Floats, y: Floats) -> Floats:
@@ -52,7 +66,9 @@ def per_target(model: Model, response: Floats) -> Iterator[Floats]:
 
 
 def predicted_classes(model: Model, response: Floats) -> Indices:
-    """(..., targets) class indices."""
+    """(..., targets) class indices. Those of the model's own `predict` follow its outputs."""
+    if response.shape[-1] > len(model.outputs):
+        return response[..., len(model.outputs) :].astype(int)
     chosen = [
         part[..., 0] > model.threshold if len(classes) == 2 else part.argmax(axis=-1)
         for classes, part in zip(model.classes, per_target(model, response), strict=True)

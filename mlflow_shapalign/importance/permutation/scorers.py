@@ -62,7 +62,7 @@ class _Replay(BaseEstimator):
 
     def decision_function(self, X: Any) -> Any:
         self._respond(X)
-        return _as_y(self.outputs.round(12), [])
+        return _as_y(self.outputs[:, : len(self.model.outputs)].round(12), [])
 
     def _respond(self, X: Any) -> Floats:
         if X.shape[0] != len(self.outputs):

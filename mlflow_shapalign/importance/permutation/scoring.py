@@ -7,10 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlflow_shapalign.data import Floats, Indices, blocks
+from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS, BatchScheduler, halfway_to
-from mlflow_shapalign.importance.compiled import RowBlock
-from mlflow_shapalign.importance.permutation.metrics import Metric, RowLoss, responses
+from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
+from mlflow_shapalign.importance.output_gap import output_gap
+from mlflow_shapalign.importance.permutation.metrics import (
+    Metric,
+    RowLoss,
+    model_to_score,
+    responses,
+)
 from mlflow_shapalign.importance.permutation.predictions import with_offsets
 from mlflow_shapalign.importance.permutation.shuffles import Outputs, outputs_task
 from mlflow_shapalign.importance.players import Players
@@ -45,7 +51,9 @@ def score_shuffles(
     """Shuffle each player of each set, over the labelled rows that `max_rows` and time allow."""
     # Shuffling a player that no tree splits on changes nothing, and wide tables have many.
     used = [players.holding(problem.compiled.used_features) for players in player_sets]
-    shuffler = _Shuffler(problem, list(map(Players.only, player_sets, used)))
+    shuffler = _Shuffler(
+        problem, model_to_score(problem, metric), list(map(Players.only, player_sets, used))
+    )
     positions = problem.labelled_positions[: problem.settings.row_limit]
     if metric.row_loss:
         importances = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
@@ -100,6 +108,7 @@ class _Shuffler:
     """Runs the model on shuffled rows, block by block."""
 
     problem: Problem
+    compiled: CompiledModel
     player_sets: Sequence[Players]
 
     @property
@@ -132,17 +141,19 @@ class _Shuffler:
         self, pool: RowBlock, rows: Indices, own: Indices, donors: Indices, loss: RowLoss | None
     ) -> tuple[Floats, list[Floats]]:
         """Spread the pool's rows `own` over the workers. The pool holds the `rows` of X."""
-        compiled, model = self.problem.compiled, self.problem.model
+        compiled, model = self.compiled, self.problem.model
         labels, offsets = self.problem.labels, self.problem.offsets
         assert labels
         size = 4 * BLOCK_CELLS // (self.cells_per_row * len(model.members))
         if compiled.exact:
             size = min(size, _TASK_ROWS)
         parts = [own[span] for span in blocks(len(own), size)]
-        tasks = []
+        tasks: list[Callable[[], Outputs]] = []
         for players in self.player_sets:
             for part in parts:
                 task = outputs_task(compiled, players, pool, part, donors[part])
+                if not tasks and not compiled.exact:  # trees were checked on mixed rows already
+                    task = partial(_checked, task, self.problem.compiled, pool.table.take(part))
                 if offsets is not None:
                     task = partial(_add_offsets, task, model, offsets[rows[part]])
                 if loss:
@@ -152,6 +163,13 @@ class _Shuffler:
         outputs, shuffled = zip(*done, strict=True)
         by_set = [np.concatenate(shuffled[span]) for span in blocks(len(shuffled), len(parts))]
         return np.concatenate(outputs[: len(parts)]), by_set
+
+
+def _checked(task: Callable[[], Outputs], compiled: CompiledModel, rows: Table) -> Outputs:
+    outputs, shuffled = task()
+    own = slice(len(compiled.model.outputs))
+    output_gap(compiled, rows, outputs[:, own], shuffled[..., own])
+    return outputs, shuffled
 
 
 def _add_offsets(task: Callable[[], Outputs], model: Model, offsets: Floats) -> Outputs:

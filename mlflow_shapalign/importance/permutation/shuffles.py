@@ -51,7 +51,7 @@ def _predict_shuffled(
         repeat, player = np.divmod(case, count)
         donor = np.where(repeat < repeats, donors[row, repeat % repeats], own[row])
         source = np.where(players.of_feature[:, None] == player, donor, own[row])
-        outputs.append(predict(pool.gather(source)))
+        outputs.append(predict(pool.gather(source, own[row])))
     cases = np.concatenate(outputs).reshape(len(own), per_row, -1)
     return cases[:, -1], cases[:, :-1].reshape(len(own), repeats, count, -1)
 

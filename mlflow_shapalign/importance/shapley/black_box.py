@@ -48,7 +48,7 @@ def _dense_walks(
     def outputs_at(walks: slice, steps: Indices) -> Floats:
         taken = feature_turn[:, walks, None] < steps
         source = np.where(taken, row[walks, None], start[walks, None])
-        mixed = predict(pool.gather(source.reshape(len(source), -1)))
+        mixed = predict(pool.gather(source.reshape(len(source), -1), row[walks].repeat(len(steps))))
         return mixed.reshape(-1, len(steps), mixed.shape[1])
 
     steps, batch = np.arange(len(players) + 1, dtype="i4"), max(1, BLOCK_CELLS // len(pool.names))

@@ -1,6 +1,6 @@
 """`explain`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from mlflow_shapalign.data import Dataset, Floats, Table
 from mlflow_shapalign.errors import LimitError, SettingsError, suggestion
 from mlflow_shapalign.importance.batching import NO_DEADLINE, BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.output_gap import OutputGap
 from mlflow_shapalign.importance.players import Groups, Players
 from mlflow_shapalign.importance.prepare import Problem, prepare
 from mlflow_shapalign.importance.shapley.background import sample_background
@@ -35,6 +36,7 @@ def explain(
     background: Any = None,
     groups: Groups | None = None,
     fixed: Sequence[str] = (),
+    output_columns: str | Sequence[str] | Mapping[Any, str] = (),
     n_jobs: int | None = None,
 ) -> "shap.Explanation":
     """Shapley values of every row of X: exact for trees, estimated for any other model.
@@ -54,6 +56,9 @@ def explain(
         Names, each with its columns. A group is then one player, with one value per row.
     fixed
         Features that always keep the row's own value, and so get no Shapley value.
+    output_columns
+        Which of a pyfunc's or function's output columns to explain, where their names leave a
+        doubt: a name, a list of names, or a dict from each class to its column.
     n_jobs
         Threads, or workers of the active joblib backend. Default: all.
 
@@ -80,7 +85,9 @@ def explain(
             f"{suggestion(str(perturbation), PERTURBATIONS)}"
         )
     interventional = perturbation == INTERVENTIONAL
-    settings = Settings.of(groups=groups, fixed=fixed, n_jobs=n_jobs, time_limit=None)
+    settings = Settings.of(
+        groups=groups, fixed=fixed, output_columns=output_columns, n_jobs=n_jobs, time_limit=None
+    )
     dataset = Dataset.of(X, background=background if interventional else None)
     problem = prepare(model, dataset, settings)
     compiled, outputs = problem.compiled, problem.model.outputs
@@ -94,7 +101,7 @@ def explain(
             f"({'; '.join(compiled.notes)}). Use perturbation='interventional'."
         )
 
-    values, base, output_gap = _explain_all(problem, players, reference)
+    values, base, gap = _explain_all(problem, players, reference)
     single = len(outputs) == 1
     explanation = shap.Explanation(
         values[..., 0] if single else values,
@@ -103,15 +110,16 @@ def explain(
         feature_names=players.names,
         output_names=None if single else list(outputs),
     )
-    explanation.scale, explanation.notes = problem.model.scale, compiled.notes
-    explanation.exact, explanation.output_gap = compiled.exact or not interventional, output_gap
+    explanation.scale, explanation.notes = problem.model.scale, compiled.notes + gap.notes
+    explanation.exact = (compiled.exact or not interventional) and gap.is_rounding
+    explanation.output_gap = gap.size
     explanation.background_rows = len(reference or ())
     return explanation
 
 
 def _explain_all(
     problem: Problem, players: Players, background: Table | None
-) -> tuple[Floats, Floats, float]:
+) -> tuple[Floats, Floats, OutputGap]:
     rows, outputs = problem.rows, len(problem.model.outputs)
     values, base = _allocate_values(rows, len(players), outputs), np.empty((len(rows), outputs))
     explainer = Explainer(problem, players, background)

@@ -9,6 +9,7 @@ import numpy as np
 from mlflow_shapalign.data import Indices, Table, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
+from mlflow_shapalign.importance.output_gap import OutputGap, output_gap
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.attribution import Attribution
@@ -16,14 +17,14 @@ from mlflow_shapalign.importance.shapley.black_box import estimate, orders_per_r
 from mlflow_shapalign.importance.shapley.trees import TreeExplainer
 from mlflow_shapalign.importance.workers import run_all
 from mlflow_shapalign.kernels.row_patterns import MAX_ROWS
-from mlflow_shapalign.models.model import Member, Model
+from mlflow_shapalign.models.model import Member
 
 # The trees are cut into parts for the workers. The cut never depends on `n_jobs`, so sums are
 # always taken in the same order and results are equal to the bit.
 _PARTS = 8
 _LARGEST_PART = 100_000  # splits; Ctrl-C has to wait for the running part
 _BLOCK_ROWS = 4096
-_ADDITIVITY_ROWS = 32
+_FIRST_ROWS = 32
 
 
 def has_path_dependent(compiled: CompiledModel, players: Players) -> bool:
@@ -38,8 +39,8 @@ class Explainer:
     def __init__(self, problem: Problem, players: Players, background: Table | None) -> None:
         self._compiled, self._settings = problem.compiled, problem.settings
         self._players, self._background = players, background
-        # How far base value plus SHAP values are from the model's output, on the first rows.
-        self.output_gap = 0.0
+        # How far base value plus SHAP values are from the model's own output.
+        self.output_gap = OutputGap()
         parts = []
         if background:
             size = min(MAX_ROWS, 4 * BLOCK_CELLS // self._compiled.width)
@@ -85,8 +86,12 @@ class Explainer:
             bases.append(member.link(base))
         values, base = model.weighted_sum(carried), model.weighted_sum(bases)
         found = Attribution(model.finish.carry(values, base), model.finish(base))
-        if positions[0] == 0:
-            self.output_gap = _output_gap(found, model, rows.table)
+        if positions[0] == 0 or not self._compiled.exact:
+            total = found.base + found.values.sum(axis=1)
+            # Each value is a move of the output, so they show its range even for a single row.
+            reached = found.base[:_FIRST_ROWS, None] + found.values[:_FIRST_ROWS]
+            gap = output_gap(self._compiled, rows.table, total, reached)
+            self.output_gap = max(self.output_gap, gap, key=lambda gap: gap.size)
         return found
 
     def _black_box_tasks(
@@ -102,12 +107,6 @@ class Explainer:
             partial(estimate, member.predict, players, rows.take(span), seeds[span], background)
             for span in blocks(len(rows), size)
         ]
-
-
-def _output_gap(found: Attribution, model: Model, rows: Table) -> float:
-    first = slice(_ADDITIVITY_ROWS)
-    total = found.base[first] + found.values[first].sum(axis=1)
-    return float(np.abs(total - model.output(rows.take(first))).max())
 
 
 def _library_values(member: Member, rows: Table) -> Attribution:

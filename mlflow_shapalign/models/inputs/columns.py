@@ -131,6 +131,8 @@ def match_background(other: Table, rows: Table, order: Indices, inputs: Inputs) 
         data = other.data if other.is_frame else other.frame()
         if not data.columns.equals(rows.data.columns):
             data = data.set_axis(rows.data.columns, axis=1)
+        if rows.keeps_index:  # the background's own index is never used, and may be of any type
+            data = data.set_axis(rows.data.index.take(np.arange(len(data)) % len(rows)))
     elif rows.is_sparse:
         data = other.data if other.is_sparse else sparse.csr_matrix(numbers(other))
     else:

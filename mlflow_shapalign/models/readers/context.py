@@ -29,6 +29,9 @@ class ReaderContext:
     # The two functions of `dispatch`, for readers of models that hold other models.
     inputs_of: InputsOf
     model_of: Callable[[Any, "ReaderContext"], Model]
+    output_columns: tuple[str, ...] = ()  # the setting
+    is_regressor: bool = False  # by the model's own word, even if y could be classes
+    y_matches_rows: bool = True  # False behind a pipeline's steps, which get only a sample
 
     def read(self, inner: Any) -> Model:
         """Read a model that is part of another and takes these rows."""
@@ -45,6 +48,18 @@ class ReaderContext:
         if self.background is None:
             return rows
         return rows.followed_by(self.background.sample(most, rng))
+
+    def labelled_examples(self, most: int) -> tuple[Table, pd.DataFrame | None]:
+        """Up to `most` rows with their y. Unlabelled rows of the background fill up a small X."""
+        rng, count = np.random.default_rng(0), len(self.rows)
+        taken = np.sort(rng.choice(count, min(most, count), replace=False))
+        rows = self.rows.take(taken)
+        if self.background is not None and count < most:
+            rows = rows.followed_by(self.background.sample(most - count, rng))
+        if self.y is None:
+            return rows, None
+        y = self.y.iloc[taken if self.y_matches_rows else []].astype(object)
+        return rows, y.reset_index(drop=True).reindex(range(len(rows)))
 
     def takes_polars(self, call: Callable[[Table, bool], object]) -> bool:
         """Whether to hand the model Polars tables. `call(rows, polars)` tries either form.

@@ -12,6 +12,7 @@ from mlflow_shapalign.models.readers.black_box import estimator, function, pyfun
 from mlflow_shapalign.models.readers.black_box import reader as black_box
 from mlflow_shapalign.models.readers.catboost import reader as catboost
 from mlflow_shapalign.models.readers.context import ReaderContext
+from mlflow_shapalign.models.readers.lightgbm import folds
 from mlflow_shapalign.models.readers.lightgbm import reader as lightgbm
 from mlflow_shapalign.models.readers.sklearn import (
     hist_boosting,
@@ -30,6 +31,7 @@ _READER_OF = {
     "autogluon.TabularPredictor": autogluon,
     "catboost.CatBoost": catboost,
     "lightgbm.Booster": lightgbm,
+    "lightgbm.CVBooster": folds,
     "lightgbm.LGBMModel": lightgbm,
     "mlflow.PyFuncModel": pyfunc,
     "sklearn.BaggingClassifier": trees,
@@ -73,7 +75,7 @@ def model_of(fitted: Any, context: ReaderContext) -> Model:
     """The model as a function of rows that have its own columns in its own order."""
     fitted = unwrap(fitted)
     reader = _reader(fitted)
-    if reader is None:
+    if reader is None or (context.rows.keeps_index and reader is not pyfunc):
         return black_box.read(fitted, context, estimator.NOT_TREES)
     if method := overridden(fitted, *KNOWN_PACKAGES):
         return black_box.read(fitted, context, f"it has its own {method} method")
@@ -98,7 +100,7 @@ def _check_predicts(fitted: Any) -> None:
     name = type(fitted).__name__
     if kinds & {"sklearn.ClusterMixin", "sklearn.DensityMixin"}:
         raise UnsupportedModelError(f"A {name} finds clusters; it does not predict a target.")
-    function.prediction_method(fitted)
+    function.prediction_methods(fitted)
     if next(lineage(fitted)).startswith("sklearn."):
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted

@@ -5,6 +5,7 @@ from typing import Any
 from mlflow_shapalign.models.loss import TrainingLoss
 from mlflow_shapalign.models.readers.autogluon import loss as autogluon
 from mlflow_shapalign.models.readers.catboost import loss as catboost
+from mlflow_shapalign.models.readers.lightgbm import folds
 from mlflow_shapalign.models.readers.lightgbm import loss as lightgbm
 from mlflow_shapalign.models.readers.sklearn import loss as sklearn
 from mlflow_shapalign.models.readers.xgboost import loss as xgboost
@@ -14,6 +15,7 @@ _LIBRARY_OF = {
     "autogluon.TabularPredictor": autogluon,
     "catboost.CatBoost": catboost,
     "lightgbm.Booster": lightgbm,
+    "lightgbm.CVBooster": folds,
     "lightgbm.LGBMModel": lightgbm,
     "xgboost.Booster": xgboost,
     "xgboost.XGBModel": xgboost,

@@ -11,11 +11,11 @@ from mlflow_shapalign.models.model import Member, Model
 from mlflow_shapalign.results.names import Task
 
 
-def regressor(fitted: Any, member: Member, outputs: int, **fields: Any) -> Model:
+def regressor(fitted: Any, member: Member, outputs: int, /, **fields: Any) -> Model:
     """`fields` are further fields of the `Model`."""
     names = ("prediction",) if outputs == 1 else tuple(f"output {i}" for i in range(outputs))
-    defaults: dict[str, Any] = {"task": "regression", "scale": "prediction"}
-    return Model(type(fitted).__name__, members=(member,), outputs=names, **defaults | fields)
+    defaults: dict[str, Any] = {"task": "regression", "scale": "prediction", "outputs": names}
+    return Model(type(fitted).__name__, members=(member,), **defaults | fields)
 
 
 def classifier(fitted: Any, member: Member, classes: Sequence[Any], **fields: Any) -> Model:

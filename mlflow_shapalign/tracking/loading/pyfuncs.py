@@ -10,6 +10,7 @@ from mlflow.exceptions import MlflowException
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.models.read import expected_columns
 from mlflow_shapalign.models.readers.black_box.pyfunc import Conforming
+from mlflow_shapalign.models.readers.black_box.returned import Call, without_inputs
 from mlflow_shapalign.models.wrappers import lineage
 from mlflow_shapalign.tracking.compat.internals import python_model_artifacts
 
@@ -49,18 +50,21 @@ def _predictors(pyfunc: Any) -> list[Any]:
 
 
 def _predict_alike(pyfunc: Any, predictor: Any, X: Table) -> bool:
-    """Whether the wrapper returns the predictor's own output on a sample of the rows."""
+    """Whether the wrapper returns only the predictor's own output on a sample of the rows."""
     sample = X.sample(_PROBE_ROWS, np.random.default_rng(0))
     rows = sample.frame()
     if not set(predictor.original_features) <= set(rows):
         return False
     if columns := expected_columns(pyfunc):
         sample = sample.select([column.name for column in columns if column.name in rows])
-    given = Conforming(pyfunc)(sample)
+    given = without_inputs(Call(Conforming(pyfunc))(sample), sample)
     own = [predictor.predict(rows)]
     if predictor.can_predict_proba:
-        own += [column for _, column in predictor.predict_proba(rows).items()]
-    return any(_same(column, one) for _, column in pd.DataFrame(given).items() for one in own)
+        probabilities = predictor.predict_proba(rows)
+        own += [probabilities.max(axis=1), *(column for _, column in probabilities.items())]
+    # A column that the wrapper computes itself, such as a label at its own threshold, is its own.
+    varied = [column for _, column in given.items() if column.nunique() > 1] or [given.iloc[:, 0]]
+    return all(any(_same(column, one) for one in own) for column in varied)
 
 
 def _same(first: pd.Series, second: pd.Series) -> bool:

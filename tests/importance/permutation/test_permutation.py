@@ -17,7 +17,8 @@ def observed_donors(rows, n_repeats):
     seen = []
 
     def spy(X):
-        seen.append(np.asarray(X, int))
+        if (X[:, 0] != X[:, 1]).any():  # other calls only check the outputs
+            seen.append(np.asarray(X, int))
         return np.zeros(len(X))
 
     numbers = np.arange(rows, dtype=float)

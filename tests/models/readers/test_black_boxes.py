@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from mlflow.models import Model, ModelSignature, infer_signature
-from mlflow.pyfunc import PyFuncModel
+from mlflow.models import ModelSignature, infer_signature
 from mlflow.types import Schema, TensorSpec
 from scipy.special import expit
 from sklearn import ensemble, linear_model, svm
@@ -15,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from mlflow_shapalign import explain
 from mlflow_shapalign.errors import DataError, UnsupportedModelError
 from mlflow_shapalign.models.read import expected_columns
-from tests.models.checks import assert_estimated, classes_of, matched, numeric, second_class
+from tests.models.checks import assert_estimated, classes_of, matched, numeric, pyfunc, second_class
 
 X, Y = numeric(200)
 TWO, THREE = classes_of(Y, ["no", "yes"]), classes_of(Y, ["x", "y", "z"])
@@ -25,11 +24,6 @@ PARTS = [
     ("linear", linear_model.LogisticRegression()),
     ("tree", DecisionTreeClassifier(max_depth=2)),
 ]
-
-
-def pyfunc(predict, signature=None):
-    implementation = type("Implementation", (), {"predict": staticmethod(predict)})()
-    return PyFuncModel(Model(signature=signature), implementation)
 
 
 def test_a_linear_models_values_are_its_coefficients_times_the_distance_from_the_mean():

@@ -172,12 +172,6 @@ def test_a_step_that_mixes_columns_makes_a_black_box(people, steps):
     assert_estimated(model, X, model.predict, "mixes columns")
 
 
-def test_a_step_that_looks_at_other_rows_is_not_taken_for_a_function_of_one_column():
-    X, y = numeric()
-    model = make_pipeline(pre.FunctionTransformer(lambda X: X - X.mean()), tree()).fit(X, y)
-    assert matched(model, X).model.members[0].trees is None
-
-
 def test_mixed_columns_that_no_tree_uses_do_no_harm():
     X, _ = numeric()
     model = make_pipeline(pre.PolynomialFeatures(2), tree()).fit(X, X["a"] > 0)

@@ -16,13 +16,14 @@ from mlflow_shapalign.models.inputs.columns import (
     Inputs,
     Kind,
     are_placeholders,
+    has_names,
     with_underscores,
 )
 from mlflow_shapalign.models.model import Member, Model, Predict
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.outputs import as_columns, classifier, regressor
 from mlflow_shapalign.models.safe_call import safe_call
-from mlflow_shapalign.models.wrappers import lineage
+from mlflow_shapalign.models.wrappers import KNOWN_PACKAGES, lineage
 
 NOT_TREES = "it is not a tree model"
 INDICATOR = {"scale": "predicted class (0 or 1)", "has_probabilities": False}
@@ -37,11 +38,19 @@ _TAKE_NUMBERS = tuple(
 
 
 def inputs(fitted: Any) -> Inputs:
-    names = getattr(fitted, "feature_names_in_", None)
+    names = _stated(fitted, "feature_names_in_")
     if names is None or are_placeholders(names):
-        return Inputs(getattr(fitted, "n_features_in_", None) or None)
+        return Inputs(_stated(fitted, "n_features_in_") or None)
     kind: Kind = "numeric" if type(fitted).__module__.startswith(_TAKE_NUMBERS) else "unknown"
     return Inputs.named(Column(str(name), kind, respell=with_underscores) for name in names)
+
+
+def is_third_party(fitted: Any) -> bool:
+    """Whether it is an estimator whose prediction comes from no library that we know."""
+    kinds = lineage(fitted)
+    known = (k for k in kinds if k.partition(".")[0] in KNOWN_PACKAGES)
+    # scikit-learn's base class and mixins give no prediction, and nor do they name the columns.
+    return all(k.endswith(("BaseEstimator", "Mixin", "Requester")) for k in known)
 
 
 def read(fitted: Any, context: ReaderContext, why: str = NOT_TREES) -> Model:
@@ -56,19 +65,20 @@ def read(fitted: Any, context: ReaderContext, why: str = NOT_TREES) -> Model:
         with safe_call():
             outputs = predict(context.rows.take(slice(2))).shape[1]
         return regressor(fitted, member(predict), outputs)
+    own = OwnClasses(Method.of(fitted, "predict", context).raw, classes)
     if hasattr(fitted, "predict_proba"):
-        return classifier(fitted, member(Method.of(fitted, "predict_proba", context)), classes)
+        probabilities = Method.of(fitted, "predict_proba", context)
+        return classifier(fitted, member(probabilities), classes, own_classes=own)
     pairwise = getattr(fitted, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
     if hasattr(fitted, "decision_function") and not pairwise:
         scores = Method.of(fitted, "decision_function", context)
-        return classifier(fitted, member(scores), classes, **DECISION_SCORE)
-    indicators = Indicators(Method.of(fitted, "predict", context).raw, classes)
-    return classifier(fitted, member(indicators), classes, **INDICATOR)
+        return classifier(fitted, member(scores), classes, own_classes=own, **DECISION_SCORE)
+    return classifier(fitted, member(own.indicators), classes, **INDICATOR)
 
 
 def classes_of(fitted: Any) -> list[Any] | None:
     """One sequence of labels per target, or None for a model without classes."""
-    stated = getattr(fitted, "classes_", None)
+    stated = _stated(fitted, "classes_")
     if stated is None or not len(stated):
         return None
     if np.ndim(stated[0]):
@@ -77,6 +87,15 @@ def classes_of(fitted: Any) -> list[Any] | None:
     if getattr(binarizer, "y_type_", "").startswith("multilabel"):
         return [(0, 1)] * len(stated)
     return [stated]
+
+
+def _stated(fitted: Any, attribute: str) -> Any:
+    """An attribute, or None. Another library's property may raise anything, or be a method."""
+    try:
+        value = getattr(fitted, attribute)
+    except Exception:
+        return None
+    return None if callable(value) else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +130,8 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
-class Indicators:
-    """Predicted labels as one column of 0 or 1 for each explained class."""
+class OwnClasses:
+    """An estimator's `predict`, as the index of the class for each row and target."""
 
     predict: Any
     classes: list[Any]
@@ -120,18 +139,24 @@ class Indicators:
     def __call__(self, rows: Table) -> Floats:
         labels = self.predict(rows)
         labels = labels.toarray() if sparse.issparse(labels) else np.asarray(labels)
-        columns = [
-            predicted == label
-            for predicted, known in zip(labels.reshape(len(rows), -1).T, self.classes, strict=True)
-            for label in (known[1:] if len(known) == 2 else known)
-        ]
-        return np.column_stack(columns).astype(np.float64)
+        targets = zip(labels.reshape(len(rows), -1).T, self.classes, strict=True)
+        found = [pd.Index(known).get_indexer(predicted) for predicted, known in targets]
+        return np.column_stack(found).astype(np.float64)
+
+    def indicators(self, rows: Table) -> Floats:
+        """One column of 0 or 1 for each explained class."""
+        targets = zip(self(rows).T, map(len, self.classes), strict=True)
+        found = [index[:, None] == np.arange(count == 2, count) for index, count in targets]
+        return np.hstack(found).astype(np.float64)
 
 
 def as_trained(estimator: Any, rows: Table) -> Any:
     """The rows under the names that the estimator was fitted with, if it has any."""
-    names = getattr(estimator, "feature_names_in_", None)
+    names = _stated(estimator, "feature_names_in_")
     if names is None or rows.is_sparse:
+        return rows.data
+    needs_names = not (has_names(rows) or are_placeholders(names)) and len(names) == len(rows.names)
+    if is_third_party(estimator) and not needs_names:  # it may name the columns that it derives
         return rows.data
     frame = rows.data if rows.is_frame else rows.frame()
     if len(names) != frame.shape[1] or list(frame.columns) == list(names):
@@ -142,7 +167,7 @@ def as_trained(estimator: Any, rows: Table) -> Any:
 def own_input(estimator: Any, rows: Table, polars: bool) -> Any:
     """A copy, because functions and steps such as `StandardScaler(copy=False)` work in place."""
     data = as_trained(estimator, rows)
-    return to_polars(data) if polars else data.copy()
+    return to_polars(data) if polars else rows.indexed(data.copy())
 
 
 def check_one_per_row(results: int, rows: Table) -> None:

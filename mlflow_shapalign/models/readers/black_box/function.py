@@ -1,178 +1,153 @@
-"""A callable, or an object with `predict`, that does not say what its output means.
+"""A function, a pyfunc or another library's estimator, whose output does not say what it means.
 
-The meaning is taken from what it returns, and from the labels where there are any.
+The meaning is read from a sample of the output: from its columns' names, the model's own predicted
+label, and y. Where those leave a doubt, it is refused until `output_columns` is set.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from mlflow_shapalign.data import Floats, Table
-from mlflow_shapalign.errors import UnsupportedModelError
-from mlflow_shapalign.models.model import Member, Model, Predict
-from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.models.model import Member, Model
+from mlflow_shapalign.models.readers.black_box import estimator, names
+from mlflow_shapalign.models.readers.black_box.class_columns import read_class_columns
+from mlflow_shapalign.models.readers.black_box.label_columns import distinct_labels
+from mlflow_shapalign.models.readers.black_box.reading import (
+    Evidence,
+    LabelColumn,
+    Reading,
+    are_shares,
+    cells,
+)
+from mlflow_shapalign.models.readers.black_box.returned import Call, number_columns, without_inputs
+from mlflow_shapalign.models.readers.black_box.score_column import read_score_column
+from mlflow_shapalign.models.readers.black_box.target_columns import read_target_columns
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.outputs import classifier, regressor
-from mlflow_shapalign.models.safe_call import safe_call
 
 _FIRST_ROWS = 8
-_PROBE_ROWS = 256
-_FEW_CLASSES = 10
-_MOST_GUESSED_CLASSES = 100
+_PROBE_ROWS = 512
+_METHODS = ("predict_proba", "decision_function", "predict", "__call__")
+_OWN_LABEL = "predict"  # the column that holds an estimator's `predict`, beside its scores
+
+Output = Callable[[Table], pd.DataFrame]
 
 
 def read(
     fitted: Any, context: ReaderContext, why: str = estimator.NOT_TREES, predict: Any = None
 ) -> Model:
     """`predict` takes a table, and is by default the model's own method."""
-    method, y = prediction_method(fitted), context.y
-    call = _Call(predict or estimator.Method.of(fitted, method, context).raw)
-    seen = _distinct(y.iloc[:, 0]) if y is not None and y.shape[1] == 1 else None
-    if known := estimator.classes_of(getattr(fitted, "__self__", None)):
-        seen = np.asarray(known[0]).tolist()
-    probe = _probe(call, context.rows, seen)
-    numeric = [label for label, dtype in probe.dtypes.items() if _holds_numbers(dtype)]
+    rows, y = context.labelled_examples(_PROBE_ROWS)
+    method, call = ("predict", Call(predict)) if predict else _working_method(fitted, context)
+    stated = estimator.classes_of(getattr(fitted, "__self__", fitted))
+    classes = np.asarray(stated[0]).tolist() if stated and len(stated) == 1 else None
+    if classes is None and context.y is not None and context.y.shape[1] == 1:
+        classes = distinct_labels(context.y.iloc[:, 0])
+    if _writes_text(first := call(rows.take(slice(_FIRST_ROWS))), classes):
+        rows, y, frame = rows.take(slice(_FIRST_ROWS)), y if y is None else y[:_FIRST_ROWS], first
+    else:
+        frame = call(rows)
+    chosen = names.chosen_columns(context.output_columns, list(frame.columns))
+    frame = frame[list(dict.fromkeys([*chosen, *without_inputs(frame, rows)]))]
+    labelled: Output = call
+    if method in _METHODS[:2] and classes and (own := _own_labels(fitted, context, rows)):
+        frame[_OWN_LABEL], labelled = own[1], _Beside(call, own[0])
+    evidence = Evidence(frame, y, classes, bool(stated), chosen, method)
+    reading = _read_output(evidence, context.is_regressor)
 
-    def as_classifier(predict: Predict, classes: list[Any], **details: Any) -> Model:
-        return classifier(fitted, Member(predict, why_black_box=why), classes, **details)
+    explained = _Explained(labelled if reading.needs_label else call, reading)
+    member = Member(explained, why_black_box=why)
+    if not reading.classes:
+        return regressor(fitted, member, len(reading.columns), **reading.fields)
+    label = reading.label if reading.columns else None
+    own_classes = label and _OwnClasses(labelled, label)
+    return classifier(fitted, member, reading.classes, own_classes=own_classes, **reading.fields)
 
-    if _are_probabilities(probe[numeric]) and (y is None or seen is not None):
-        explained = numeric[1:] if len(numeric) == 2 else numeric
-        return as_classifier(_Numbers(call, explained), [_class_order(numeric, seen)])
-    if probe.shape[1] == 1 and (classes := _predicted_classes(probe.iloc[:, 0], seen)):
-        return as_classifier(
-            estimator.Indicators(call.frame, [classes]), [classes], **estimator.INDICATOR
-        )
-    if not numeric:
+
+def prediction_methods(fitted: Any) -> list[str]:
+    found = [name for name in _METHODS if callable(getattr(fitted, name, None))]
+    if not found or isinstance(fitted, type):
         raise UnsupportedModelError(
-            "The model returns neither numbers nor classes.",
-            detail=f"It returns {probe.iloc[0].tolist()!r:.80}.",
+            f"A {type(fitted).__name__} has no predict method and cannot be called. "
+            "Pass a fitted model, or a function from rows to predictions."
         )
-    output = _Numbers(call, numeric)
-    if seen and _can_be_classes(seen) and len(numeric) == (1 if len(seen) == 2 else len(seen)):
-        if len(seen) == 2 and probe[numeric[0]].between(0, 1).all():
-            return as_classifier(output, [seen])
-        if method == "decision_function" or len(seen) > 2 or not _all_numbers(seen):
-            return as_classifier(output, [seen], **estimator.DECISION_SCORE)
-    if y is not None and y.shape[1] > 1 and method == "predict_proba":
-        return as_classifier(output, [(0, 1)] * len(numeric))
-    scale = "decision score" if method == "decision_function" else "prediction"
-    return regressor(fitted, Member(output, why_black_box=why), len(numeric), scale=scale)
+    return found
+
+
+def _read_output(evidence: Evidence, is_regressor: bool) -> Reading:
+    numbers = number_columns(evidence.frame)
+    if evidence.chosen:
+        numbers = [name for name in evidence.chosen if name in numbers]
+    reading = None
+    if (evidence.y is None or evidence.classes) and not is_regressor:
+        reading = read_class_columns(evidence, numbers) or read_score_column(evidence, numbers)
+    return reading or read_target_columns(evidence, numbers)
+
+
+def _working_method(fitted: Any, context: ReaderContext) -> tuple[str, Call]:
+    """The first method that answers. Some regressors have a `predict_proba` that only raises."""
+    methods = prediction_methods(fitted)
+    last = "predict" if "predict" in methods else methods[-1]
+    for method in [] if context.is_regressor else methods[: methods.index(last)]:
+        with suppress(ShapAlignError):
+            call = Call(estimator.Method.of(fitted, method, context).raw)
+            frame = call(context.examples(_PROBE_ROWS))
+            values = cells(frame, number_columns(frame))
+            if values.size and (method != "predict_proba" or are_shares(values)):
+                return method, call
+    return last, Call(estimator.Method.of(fitted, last, context).raw)
+
+
+def _own_labels(fitted: Any, context: ReaderContext, rows: Table) -> tuple[Call, pd.Series] | None:
+    """An estimator's `predict` and its result for these rows, if it gives one label per row."""
+    with suppress(ShapAlignError):
+        call = Call(estimator.Method.of(fitted, "predict", context).raw)
+        if (frame := call(rows)).shape[1] == 1 and distinct_labels(frame.iloc[:, 0]):
+            return call, frame.iloc[:, 0]
+    return None
+
+
+def _writes_text(first: pd.DataFrame, classes: list[Any] | None) -> bool:
+    """Such a model may be slow or paid, so it is asked for no more rows."""
+    texts = set(first.iloc[:, 0].map(names.text))
+    is_text = not number_columns(first) and first.shape[1] == 1 and len(texts) == _FIRST_ROWS
+    return is_text and not texts & set(map(names.text, classes or ()))
 
 
 @dataclass(frozen=True, eq=False)
-class _Call:
-    predict: Callable[[Table], Any]
+class _Beside:
+    scores: Call
+    labels: Call
 
-    def frame(self, rows: Table) -> pd.DataFrame:
-        with safe_call():
-            output = self.predict(rows)
-        if hasattr(output, "to_pandas"):
-            output = output.to_pandas()
-        if isinstance(output, dict):
-            output = next(iter(output.values())) if len(output) == 1 else pd.DataFrame(output)
-        if not isinstance(output, pd.DataFrame | pd.Series | list):
-            output = np.asarray(output)
-        if getattr(output, "ndim", 1) not in (1, 2):
-            raise UnsupportedModelError(
-                f"The model returns an array of shape {output.shape}, not a prediction per row."
-            )
-        estimator.check_one_per_row(len(output), rows)
-        return pd.DataFrame(output).infer_objects()
+    def __call__(self, rows: Table) -> pd.DataFrame:
+        return self.scores(rows).assign(**{_OWN_LABEL: self.labels(rows).iloc[:, 0]})
 
 
 @dataclass(frozen=True, eq=False)
-class _Numbers:
-    call: _Call
-    columns: list[Any]
+class _Explained:
+    output: Output
+    reading: Reading
 
     def __call__(self, rows: Table) -> Floats:
-        return self.call.frame(rows)[self.columns].to_numpy(dtype=np.float64, na_value=np.nan)
+        frame = self.output(rows)
+        if lacking := [name for name in self.reading.columns if name not in frame]:
+            raise UnsupportedModelError(
+                f"The model returns the column {lacking[0]!r} for some rows and not for others. "
+                "Make it return the same columns on every call."
+            )
+        return self.reading(frame)
 
 
-def _probe(call: _Call, rows: Table, seen: list[Any] | None) -> pd.DataFrame:
-    """Some predictions. A model that writes free text may be slow or paid, so it gets few rows."""
-    rng = np.random.default_rng(0)
-    first = call.frame(rows.sample(_FIRST_ROWS, rng))
-    texts = set(first.iloc[:, 0].map(str))
-    is_text = not any(map(is_numeric_dtype, first.dtypes)) and len(texts) == _FIRST_ROWS
-    if is_text and not texts & set(map(str, seen or ())):
-        return first
-    return call.frame(rows.sample(_PROBE_ROWS, rng))
+@dataclass(frozen=True, eq=False)
+class _OwnClasses:
+    output: Output
+    label: LabelColumn
 
-
-def prediction_method(fitted: Any) -> str:
-    for name in ("predict_proba", "decision_function", "predict", "__call__"):
-        if callable(getattr(fitted, name, None)) and not isinstance(fitted, type):
-            return name
-    raise UnsupportedModelError(
-        f"A {type(fitted).__name__} has no predict method and cannot be called. "
-        "Pass a fitted model, or a function from rows to predictions."
-    )
-
-
-def _holds_numbers(dtype: Any) -> bool:
-    return is_numeric_dtype(dtype) and not is_bool_dtype(dtype)
-
-
-def _all_numbers(labels: list[Any]) -> bool:
-    return all(isinstance(label, int | float) for label in labels)
-
-
-def _can_be_classes(labels: list[Any]) -> bool:
-    return len(labels) > 1 and not any(isinstance(label, float) and label % 1 for label in labels)
-
-
-def _distinct(labels: pd.Series) -> list[Any] | None:
-    """The labels in scikit-learn's order, or None if they are too many to be classes."""
-    try:
-        distinct = labels.dropna().drop_duplicates().tolist()
-    except TypeError:
-        return None
-    return _in_order(distinct) if len(distinct) <= _MOST_GUESSED_CLASSES else None
-
-
-def _in_order(labels: list[Any]) -> list[Any]:
-    return sorted(labels, key=None if _all_numbers(labels) else str)
-
-
-def _are_probabilities(frame: pd.DataFrame) -> bool:
-    cells = frame.to_numpy(dtype=np.float64, na_value=np.nan)
-    return cells.shape[1] > 1 and cells.min() >= 0 and np.allclose(cells.sum(axis=1), 1, atol=1e-3)
-
-
-def _class_order(columns: list[Any], seen: list[Any] | None) -> list[Any]:
-    """The class of each probability column: its name if that is a label, else the sorted labels."""
-    if seen is None or set(map(str, seen)) <= set(map(str, columns)):
-        return columns
-    if len(seen) == len(columns):
-        return seen
-    first = int(0 not in seen and len(columns) in seen)
-    return list(range(first, first + len(columns)))
-
-
-def _predicted_classes(predicted: pd.Series, seen: list[Any] | None) -> list[Any] | None:
-    """The classes, if the model's output is labels and not quantities or free text."""
-    distinct = _distinct(predicted)
-    if not distinct:
-        return None
-    if is_bool_dtype(predicted.dtype):
-        return [False, True]
-    if _holds_numbers(predicted.dtype):
-        if not seen or not _all_numbers(seen) or not _can_be_classes(seen):
-            return None
-        # Integers may include a class that these rows lack, unless they look like counts.
-        both = sorted({*seen, *distinct})
-        few = is_integer_dtype(predicted.dtype) and len(both) <= _FEW_CLASSES
-        return both if few or both == seen else None
-    if not all(isinstance(label, str) for label in distinct):
-        return None
-    if seen is None:
-        return distinct if len(distinct) <= max(len(predicted) // 2, 2) else None
-    if len(distinct) > 2 and len(distinct) == len(predicted) and not set(distinct) & set(seen):
-        return None
-    return _in_order([*{*distinct, *seen}]) if set(distinct) & set(seen) else distinct
+    def __call__(self, rows: Table) -> Floats:
+        return self.label.indices(self.output(rows))[:, None].astype(np.float64)

@@ -51,7 +51,7 @@ class Conforming:
 
     def __call__(self, rows: Table) -> Any:
         try:
-            return self.pyfunc.predict(self._input(rows))
+            return self.pyfunc.predict(rows.indexed(self._input(rows)))
         except Exception as error:
             if "enforce schema" not in str(error):
                 raise

@@ -16,7 +16,7 @@ from mlflow_shapalign.models.preprocessing import (
     with_preprocessing,
 )
 from mlflow_shapalign.models.probing import MIXED
-from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.black_box import estimator, third_party
 from mlflow_shapalign.models.readers.black_box import reader as black_box
 from mlflow_shapalign.models.readers.context import InputsOf, ReaderContext
 from mlflow_shapalign.models.readers.sklearn.step_inputs import (
@@ -47,7 +47,8 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     polars = context.takes_polars(lambda rows, polars: _Transform(steps, polars)(rows))
     transform, sample = _Transform(steps, polars), context.examples(_SAMPLE_ROWS)
     try:
-        inner = _final_model(final, replace(context, rows=transform(sample), background=None))
+        behind = replace(context, rows=transform(sample), background=None, y_matches_rows=False)
+        inner = _final_model(final, behind)
     except PredictionError as error:  # it may need the steps' output in a form that is no table
         why = f"its last step could not be called alone ({storable(error.__cause__ or error)})"
         return black_box.read(fitted, context, why)
@@ -59,6 +60,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
 def _final_model(final: Any, context: ReaderContext) -> Model:
     """The last step, as a function of rows that have its columns by name, in any order."""
     takes = context.inputs_of(final) if has_names(context.rows) else Inputs()
+    takes = third_party.checked_inputs(final, takes, context.rows)
     selection = Selection(positions(context.rows, takes), len(context.rows.names))
     return with_preprocessing(context.after(selection).read(final), selection, selection.order)
 

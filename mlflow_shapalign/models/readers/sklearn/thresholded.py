@@ -30,7 +30,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     if on_scores and model.has_probabilities:
         respond = expit if model.scale == "probability" else model.respond
         threshold = respond(np.array([threshold]))[0]
-    return replace(model, threshold=float(threshold))
+    return replace(model, threshold=float(threshold), own_classes=None)
 
 
 def _inner(fitted: Any) -> Any:

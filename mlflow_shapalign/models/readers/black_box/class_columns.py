@@ -1,0 +1,223 @@
+"""Reading an output that has one column for each class."""
+
+import re
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.errors import SettingsError, listed
+from mlflow_shapalign.models.readers.black_box import names
+from mlflow_shapalign.models.readers.black_box.estimator import DECISION_SCORE
+from mlflow_shapalign.models.readers.black_box.label_columns import find_label, holds_codes
+from mlflow_shapalign.models.readers.black_box.reading import (
+    Evidence,
+    LabelColumn,
+    Reading,
+    are_shares,
+    cells,
+    class_indices,
+    whole_of,
+)
+
+# How much better than the assumed order another must correlate with the classes, for each class.
+_CLEARLY_BY_OWN_LABEL = 0.5
+_STANDARD_ERRORS = 5.0  # against y, times 1 / sqrt(rows): 2.5 for a difference of correlations
+
+ColumnOf = dict[Any, str]  # by class
+
+
+def read_class_columns(evidence: Evidence, numbers: list[str]) -> Reading | None:
+    """Match columns to classes by the setting, by name, by the model's own label, or by order."""
+    column_of = _as_chosen(evidence) or _by_name(evidence, numbers)
+    columns = list(column_of.values()) if column_of else _unnamed_block(evidence, numbers)
+    if not columns:
+        return None
+    classes = list(column_of or _classes_in_order(evidence, columns))
+    label = _label_beside(evidence, columns, classes)
+    values = cells(evidence.frame, columns)
+    own = None
+    if label:
+        own = better_order(values, label.indices(evidence.frame), _CLEARLY_BY_OWN_LABEL)
+    if label and own is not None and not evidence.chosen:
+        if column_of or len(classes) - evidence.frame[label.name].nunique() > 1:
+            doubt = f"their names or order contradict its own {label.name!r}"
+            raise names.ambiguous(doubt, columns, classes=True)
+        columns = [columns[position] for position in own]
+    elif not column_of and not (label and evidence.frame[label.name].nunique() > 1):
+        _check_order(evidence, columns, classes)
+    return _reading(evidence, columns, classes, label)
+
+
+def better_order(scores: Floats, indices: Indices, least_gain: float) -> Indices | None:
+    """The column of each class, if the classes `indices` clearly follow other columns than theirs.
+
+    Without a gain of `least_gain` in correlation for each class that moves, None.
+    """
+    correlations = _correlations(scores, indices)
+    unmoved = np.arange(scores.shape[1])
+    _, order = linear_sum_assignment(correlations + 1e-9 * np.eye(len(unmoved)), maximize=True)
+    gain = correlations[unmoved, order].sum() - correlations.trace()
+    return order if gain > least_gain * (order != unmoved).sum() > 0 else None
+
+
+def check_against_labels(
+    evidence: Evidence, scores: Floats, classes: list[Any], columns: list[str]
+) -> None:
+    """Refuse an assumed order of the classes that y contradicts. It is never changed to fit y.
+
+    The model may have been trained on the wrong labels, and that must show in its analysis.
+    """
+    scores, indices, noise = _labelled(evidence, scores, classes)
+    if len(indices) and better_order(scores, indices, noise) is not None:
+        doubt = "does not say which class is which. Read in sorted order, the classes contradict y"
+        raise names.ambiguous(doubt, columns, classes=True)
+
+
+def _as_chosen(evidence: Evidence) -> ColumnOf | None:
+    chosen = {label: column for column, label in evidence.chosen.items() if label is not None}
+    if len(chosen) < 2:
+        return None
+    by_text = {names.text(label): label for label in chosen}
+    if lacking := [c for c in evidence.classes or () if names.text(c) not in by_text]:
+        raise SettingsError(
+            "The setting output_columns needs a column for every class.",
+            detail=f"It has none for {listed(lacking)}.",
+        )
+    known = {c: chosen.pop(by_text[names.text(c)]) for c in evidence.classes or ()}
+    return known | chosen
+
+
+def _by_name(evidence: Evidence, numbers: list[str]) -> ColumnOf | None:
+    frame, classes = evidence.frame, evidence.classes
+    if not classes:
+        return None
+    probabilities, scores = [], []
+    for family in names.families(numbers, classes):
+        known = {label: family[label] for label in classes}
+        whole = next((f for f in (known, family) if whole_of(cells(frame, [*f.values()]))), None)
+        if whole:
+            probabilities.append(whole)
+        elif len(classes) > 1:
+            scores.append(known)
+    found = {tuple(family.values()): family for family in probabilities or scores}
+    # Numbered columns count the classes from 0, whatever the classes are called.
+    numbered = not isinstance(classes[0], str) and all(column.isdigit() for column in numbers)
+    if not found or numbered or (evidence.states_classes and len(numbers) != len(classes)):
+        return None
+    if len(found) > 1:
+        raise names.ambiguous("several sets of them name the classes", numbers, classes=True)
+    (family,) = found.values()
+    if not probabilities and len(set(numbers) - set(family.values())) and not _is_text(classes):
+        return None  # such as the lags 1, 2 and 3 beside a forecast of a count
+    if len(family) == len(classes):
+        return family
+    extra = {int(k) if str(k).isdigit() and not _is_text(classes) else k: k for k in family}
+    return {k: family[extra[k]] for k in sorted(extra, key=lambda k: (isinstance(k, str), k))}
+
+
+def _unnamed_block(evidence: Evidence, numbers: list[str]) -> list[str]:
+    """Columns that add up to one, or else a score for each class. In the order of their numbers."""
+    frame, classes = evidence.frame, evidence.classes
+    stems: dict[str, list[str]] = {}
+    for column in numbers:
+        stems.setdefault(re.sub(r"\d+", "", column), []).append(column)
+    shares = [column for column in numbers if are_shares(cells(frame, [column]))]
+    all_but_one = [[c for c in shares if c != left_out] for left_out in shares[:20]]
+    groups = [*stems.values(), numbers, shares, *all_but_one]
+    block = next((g for g in groups if g and whole_of(cells(frame, g))), [])
+    if not block and classes and len(numbers) == len(classes) > 1:
+        says_so = evidence.method != "predict" and evidence.states_classes
+        if len(stems) == 1 or says_so or (_is_text(classes) and len(classes) > 2):
+            block = numbers
+    if evidence.chosen or not _are_numbered(block):
+        return block
+    return sorted(block, key=lambda column: [int(n) for n in re.findall(r"\d+", column)])
+
+
+def _classes_in_order(evidence: Evidence, columns: list[str]) -> list[Any]:
+    classes, count = evidence.classes, len(columns)
+    if classes is None:
+        return list(columns)
+    if len(classes) == count:
+        return classes
+    if count == 2 and len(classes) == 1 and (pair := names.usual_pair(classes[0])):
+        return pair
+    for first in (0, 1):
+        if set(classes) <= set(range(first, first + count)):
+            return list(range(first, first + count))
+    found = find_label(evidence, [name for name in evidence.frame if name not in columns])
+    if found and len(found[1]) == count:
+        return found[1]
+    doubt = f"y has {len(classes):,} classes for these {count:,} probabilities"
+    raise names.ambiguous(doubt, columns, classes=True)
+
+
+def _label_beside(evidence: Evidence, columns: list[str], classes: list[Any]) -> LabelColumn | None:
+    if evidence.classes is None:
+        return None
+    beside = [name for name in evidence.frame if name not in columns]
+    found = find_label(evidence.with_classes(classes), beside)
+    if found and holds_codes(found[0], classes):  # they count the columns, and name no class
+        return found[0] if _are_numbered(columns) else None
+    return found[0] if found else None
+
+
+def _check_order(evidence: Evidence, columns: list[str], classes: list[Any]) -> None:
+    """The classes were assumed to be in sorted order. Refuse where y does not bear that out."""
+    if evidence.chosen or evidence.states_classes or evidence.classes is None:
+        return
+    values = cells(evidence.frame, columns)
+    if not _are_numbered(columns):
+        scores, indices, noise = _labelled(evidence, values, classes)
+        if not len(indices) or _correlations(scores, indices).diagonal().mean() < noise / 2:
+            doubt = "their names are not the classes in y"
+            raise names.ambiguous(doubt, columns, classes=True)
+    if not (_are_numbered(columns) and names.has_usual_order(classes)) or (
+        len(classes) > len(evidence.classes)
+    ):
+        check_against_labels(evidence, values, classes, columns)
+
+
+def _reading(
+    evidence: Evidence, columns: list[str], classes: list[Any], label: LabelColumn | None
+) -> Reading:
+    values = cells(evidence.frame, columns)
+    whole = whole_of(values) or float(are_shares(values))
+    if evidence.method == "decision_function" or not whole:
+        lead = np.array([[-1.0], [1.0]]) if len(columns) == 2 else None
+        return Reading(tuple(columns), [classes], label, lead, fields=DECISION_SCORE)
+    explained = columns[1:] if len(columns) == 2 else columns
+    weights = None if whole == 1 else np.eye(len(explained)) / whole
+    return Reading(tuple(explained), [classes], label, weights)
+
+
+def _labelled(
+    evidence: Evidence, scores: Floats, classes: list[Any]
+) -> tuple[Floats, Indices, float]:
+    """The scores and class indices of the rows with a label, and the gain that chance may give."""
+    indices = np.full(len(scores), -1)
+    if evidence.y is not None:
+        indices = class_indices(evidence.y.iloc[:, 0], classes)
+    known = indices >= 0
+    return scores[known], indices[known], _STANDARD_ERRORS / np.sqrt(max(known.sum(), 1))
+
+
+def _correlations(scores: Floats, indices: Indices) -> Floats:
+    """(classes, columns) between being of a class and a column's score. 0 for a constant."""
+
+    def standardised(values: Floats) -> Floats:
+        spread = values.std(axis=0)
+        return (values - values.mean(axis=0)) / np.where(spread > 1e-12, spread, np.inf)
+
+    is_class = (indices[:, None] == np.arange(scores.shape[1])).astype(np.float64)
+    return standardised(is_class).T @ standardised(np.nan_to_num(scores)) / len(scores)
+
+
+def _are_numbered(columns: list[str]) -> bool:
+    return len({re.sub(r"\d+", "", column) for column in columns}) == 1
+
+
+def _is_text(classes: list[Any]) -> bool:
+    return any(isinstance(label, str) for label in classes)

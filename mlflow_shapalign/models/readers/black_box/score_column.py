@@ -1,0 +1,184 @@
+"""Reading a classifier's output that has a single score, a predicted label, or both."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pandas.api.types import is_numeric_dtype
+
+from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.errors import SettingsError, listed
+from mlflow_shapalign.models.readers.black_box import names
+from mlflow_shapalign.models.readers.black_box.class_columns import check_against_labels
+from mlflow_shapalign.models.readers.black_box.estimator import DECISION_SCORE
+from mlflow_shapalign.models.readers.black_box.label_columns import find_label, holds_codes
+from mlflow_shapalign.models.readers.black_box.reading import (
+    Evidence,
+    LabelColumn,
+    Reading,
+    are_shares,
+    cells,
+)
+
+_MOST_EXCEPTIONS = 0.1  # of pairs of rows, where rules beside the score also set the label
+_MANY_VALUES = 20
+
+
+def read_score_column(evidence: Evidence, numbers: list[str]) -> Reading | None:
+    """None if the output is better read as quantities."""
+    frame, chosen = evidence.frame, evidence.chosen
+    found = find_label(evidence, [name for name in frame if chosen.get(name) is None])
+    label, classes = found or (None, evidence.classes or [])
+    scores = [name for name in numbers if not label or name != label.name]
+    scores = [n for n in scores if frame[n].nunique() > 1 or n in chosen or frame.shape[1] == 1]
+    if len(scores) == 1 and (stated := chosen.get(scores[0])) is not None:
+        return _of_stated_class(evidence, scores[0], stated, classes, label)
+    if not label:
+        return _without_label(evidence, scores, classes) if len(classes) == 2 else None
+    reading = _beside_label(evidence, scores, classes, label) if len(classes) == 2 else None
+    if not reading and _are_quantities(evidence, scores, label):
+        return None
+    reading = reading or Reading.of_labels(label, classes)
+    if holds_codes(label, classes) and evidence.y is not None and not evidence.states_classes:
+        predicted = np.eye(len(classes))[label.indices(frame)]
+        check_against_labels(evidence, predicted, classes, [label.name])
+    return reading
+
+
+def _of_stated_class(
+    evidence: Evidence, column: str, stated: str, classes: list[Any], label: LabelColumn | None
+) -> Reading | None:
+    if evidence.y is None:
+        return _of_class(evidence, column, 1, [f"not {stated}", stated], None)
+    if not classes or names.text(stated) == names.text(evidence.y.columns[0]):
+        return None  # it names the target
+    spelt = [names.text(one) for one in classes]
+    if len(classes) != 2 or names.text(stated) not in spelt:
+        raise SettingsError(
+            "In output_columns, name one of two classes, or give a column for every class.",
+            detail=f"The classes are {listed(classes)}.",
+        )
+    return _of_class(evidence, column, spelt.index(names.text(stated)), classes, label)
+
+
+def _without_label(evidence: Evidence, scores: list[str], classes: list[Any]) -> Reading | None:
+    """The score is that of the class in its name, or else of the second class."""
+    frame = evidence.frame
+    shares = [name for name in scores if are_shares(cells(frame, [name]))]
+    expects_scores = evidence.method == "decision_function" or isinstance(classes[0], str)
+    candidates = shares or (scores if expects_scores else [])
+    if not candidates:
+        return None
+    column = _only(candidates)
+    position = names.named_in(column, classes)
+    reading = _of_class(evidence, column, 1 if position is None else position, classes, None)
+    is_negated = bool(names.NEGATIONS & set(names.words(column)))
+    is_usual = names.has_usual_order(classes) and not is_negated
+    if position is None and not (is_usual or evidence.states_classes):
+        second = reading(frame)
+        check_against_labels(evidence, np.hstack([-second, second]), classes, [column])
+    if position is None and "confidence" in names.words(column) and frame[column].min() >= 0.5:
+        doubt = "it may be the confidence in a label that is not returned"
+        raise names.ambiguous(doubt, [column], classes=True)
+    return reading
+
+
+def _beside_label(
+    evidence: Evidence, scores: list[str], classes: list[Any], label: LabelColumn
+) -> Reading | None:
+    """The score that explains the model's own label, in the direction that the label shows."""
+    frame = evidence.frame
+    readings = {n: one for n in scores if (one := _fitting_label(evidence, n, classes, label))}
+    shares = [name for name in readings if are_shares(cells(frame, [name]))]
+    if not readings:
+        return None
+    first, *others = (readings[name] for name in shares or readings)
+    if all(np.allclose(first(frame), other(frame), atol=1e-3) for other in others):
+        return first
+    return readings[_only(shares or list(readings))]
+
+
+def _fitting_label(
+    evidence: Evidence, column: str, classes: list[Any], label: LabelColumn
+) -> Reading | None:
+    score, predicted = cells(evidence.frame, [column])[:, 0], label.indices(evidence.frame)
+    whole = _whole(column, score)
+    confidence = Reading((column,), [classes], label, np.array([[1 / (whole or 1)]]))
+    confidence = replace(confidence, is_confidence=True)
+    over_half = bool(whole and score.min() >= whole / 2)
+    named = names.named_in(column, classes)
+    if predicted.min() == predicted.max():  # nothing shows which way the score moves the label
+        if named is not None:
+            return _of_class(evidence, column, named, classes, label)
+        if over_half:
+            return replace(confidence, either_class=True)
+        return _of_class(evidence, column, 1 - predicted[0], classes, label) if whole else None
+
+    rising = _share_of_pairs_rising(score, predicted)
+    is_confidence = whole and _share_of_pairs_rising(confidence(evidence.frame)[:, 0], predicted)
+    if is_confidence == 1 and named is None:
+        # A few confidences may happen to be higher for the second class. Many would not.
+        many = min(len(np.unique(score[predicted == k])) for k in (0, 1)) >= _MANY_VALUES
+        if rising == 1 and (many or not over_half):
+            return _of_class(evidence, column, 1, classes, label)
+        if rising == 0 and not over_half:
+            doubt = f"{column!r} may be the probability of a class, or the confidence in the label"
+            raise names.ambiguous(doubt, [label.name, column], classes=True)
+        return confidence
+    if min(rising, 1 - rising) > (_MOST_EXCEPTIONS if whole else 0):
+        return None
+    if named is not None and named != round(rising):
+        doubt = f"the name of {column!r} contradicts {label.name!r}"
+        raise names.ambiguous(doubt, [label.name, column], classes=True)
+    return _of_class(evidence, column, round(rising), classes, label)
+
+
+def _of_class(
+    evidence: Evidence, column: str, position: int, classes: list[Any], label: LabelColumn | None
+) -> Reading:
+    """The reading in which the column is the probability or score of the class at `position`."""
+    whole = _whole(column, cells(evidence.frame, [column]))
+    sign = np.array([[1.0 if position else -1.0]])
+    if not whole or evidence.method == "decision_function":
+        return Reading((column,), [classes], label, sign, fields=DECISION_SCORE)
+    return Reading((column,), [classes], label, sign / whole, shift=1.0 - position)
+
+
+def _whole(column: str, score: Floats) -> float | None:
+    """1 for a probability, 100 for a percentage, and None for any other score."""
+    if are_shares(score):
+        return 1.0
+    telling = {"pct", "percent", "percentage", *names.PROBABILITY_WORDS} - {"score", "scores"}
+    return 100.0 if telling & set(names.words(column)) and are_shares(score, 100) else None
+
+
+def _only(columns: list[str]) -> str:
+    """The one column, or the one that is named as a probability."""
+    named = [name for name in columns if names.PROBABILITY_WORDS & set(names.words(name))]
+    for found in (columns, named):
+        if len(found) == 1:
+            return found[0]
+    raise names.ambiguous("several of them could be the probability", columns, classes=True)
+
+
+def _are_quantities(evidence: Evidence, scores: list[str], label: LabelColumn) -> bool:
+    """Whether the labels only sort a predicted quantity into bands, or round it."""
+    frame = evidence.frame
+    if not scores or not (evidence.classes is None or is_numeric_dtype(frame[label.name])):
+        return False
+    if evidence.y is None and (evidence.chosen or not are_shares(cells(frame, scores))):
+        return True
+    for name in scores:
+        bands = frame[name].groupby(label.indices(frame)).agg(["min", "max"]).sort_values("min")
+        apart = (bands["min"].to_numpy()[1:] >= bands["max"].to_numpy()[:-1]).all()
+        if apart and (evidence.y is None or not are_shares(cells(frame, [name]))):
+            return True
+    return False
+
+
+def _share_of_pairs_rising(score: Floats, predicted: Indices) -> float:
+    """Among pairs of rows with different labels and scores, how often the second class leads."""
+    first, second = np.sort(score[predicted == 0]), score[predicted == 1]
+    above = np.searchsorted(first, second, "left").sum()
+    below = (len(first) - np.searchsorted(first, second, "right")).sum()
+    return float(above / (above + below)) if above + below else 0.5
