@@ -31,7 +31,7 @@ class Link(Protocol):
 
 class Identity:
     def __reduce__(self) -> str:
-        return "IDENTITY"  # so that `is IDENTITY` holds on a cluster's workers too
+        return "IDENTITY"  # unpickles to the same object, so `is IDENTITY` holds in workers
 
     def __call__(self, outputs: Floats) -> Floats:
         return outputs
@@ -117,7 +117,7 @@ class Temperature:
 
 
 def _along_chord(link: Callable[[Floats], Floats], values: Floats, base: Floats) -> Floats:
-    """`carry` for an elementwise link, whose mean slope is its rise over the step."""
+    """`carry` for an elementwise link: its mean slope is its change divided by the step."""
     step = values.sum(axis=1)
     # Where the values add up to about zero, a tiny step gives the derivative instead.
     shortest = 1e-7 * np.clip(np.abs(base), 1e-7, 1)

@@ -25,7 +25,7 @@ def with_preprocessing(
     there is no such column. Trees that split on such an output become a black box.
     """
     step = CachedStep(step) if len(model.members) > 1 else step
-    composed: dict[int, _AfterStep] = {}  # members that shared a function go on sharing it
+    composed: dict[int, _AfterStep] = {}  # so that a shared encoder still runs only once
 
     def after_step(function: Any) -> Any:
         return function and composed.setdefault(id(function), _AfterStep(step, function))
@@ -37,7 +37,8 @@ def with_preprocessing(
         if trees:
             encode = after_step(trees.encode)
             trees = replace(trees, encode=encode, source=source[trees.source].clip(0))
-        # The library's values are per column. Those of two columns do not add up to their source's.
+        # The library gives values per transformed column. Their sum is not the source's Shapley
+        # value, so they serve only where each source has one column.
         one_to_one = (source >= 0).all() and len(np.unique(source)) == len(source)
         own = _ValuesBySource(after_step(own), source) if own and one_to_one else None
         return replace(member, predict=predict, trees=trees, own_path_dependent=own)
@@ -65,7 +66,7 @@ class CachedStep:
         if (known := self._results.get(id(rows))) is not None:
             return known
         result = self._step(rows)
-        if result is not rows:  # the cache would keep those alive for good
+        if result is not rows:  # caching the rows under their own id would never free them
             self._results[id(rows)] = result
             weakref.finalize(rows, self._results.pop, id(rows), None)
         return result

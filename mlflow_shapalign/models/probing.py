@@ -63,7 +63,7 @@ def _varied(rows: Table, group: Indices, rng: np.random.Generator) -> Table:
 
 
 def _notable_rows(column: pd.Series) -> list[int]:
-    """A row per distinct value. Of many numbers: a spread, the commonest, 0, -1 and a gap."""
+    """A row per distinct value. If there are many: quantiles, the commonest, 0, -1 and NaN."""
     column = column.reset_index(drop=True)
     distinct = column.drop_duplicates()
     if len(distinct) <= _FEW_VALUES or not pd.api.types.is_numeric_dtype(column):
@@ -96,7 +96,8 @@ def _with_constants_placed(
 ) -> Indices:
     """Find a source by name or position for the outputs that were constant in the experiment.
 
-    The one-hot column of a category that these rows lack is one. Path-dependent values need it.
+    An example is the one-hot column of a category that these rows lack. Trees still split on it,
+    so path-dependent values need its source.
     """
     found = found.copy()
     if rows.is_frame and outputs.is_frame:

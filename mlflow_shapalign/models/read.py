@@ -137,7 +137,7 @@ def _read(fitted: Any, dataset: Dataset, output_columns: tuple[str, ...]) -> Mat
         if background is not None:
             background = match_background(background, rows, order, inputs)
         to_model = Selection(order, len(order))
-        # A model that reads the index sees only X's rows, as their labels are not repeated.
+        # The background borrows X's index labels, and repeats would hide why a model fails.
         examples = None if rows.keeps_index else background
         context = ReaderContext(rows, examples, dataset.y, inputs_of, model_of, output_columns)
         model = model_of(fitted, context.after(to_model))

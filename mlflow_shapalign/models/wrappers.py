@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-# A `predict` from any other package may do anything. imbalanced-learn's Pipeline overrides it only
-# to skip its samplers, which our reader does too.
+# The packages whose `predict` methods we know. One from any other package may do anything.
+# imbalanced-learn is here because its Pipeline only skips samplers, which our reader does too.
 KNOWN_PACKAGES = ("autogluon", "catboost", "imblearn", "lightgbm", "mlflow", "sklearn", "xgboost")
 _PREDICTION_METHODS = ("predict", "predict_proba", "decision_function")
 _INNER_MODEL = {

@@ -153,6 +153,16 @@ def test_a_miss_that_shows_only_in_large_batches_is_refused(call):
         CALLS[call](lambda rows: rows["a"] + 5 * (len(rows) > 300), X)
 
 
+def test_a_label_that_ranks_the_batch_is_refused_only_where_it_is_scored():
+    def riskiest(rows):
+        p = 1 / (1 + np.exp(-rows["a"]))
+        return {"label": p > p.quantile(0.8), "probability": p}
+
+    assert permutation_importance(riskiest, X, Y > 0, n_repeats=2)["importance"].idxmax() == "a"
+    with pytest.raises(UnsupportedModelError, match="other rows"):
+        permutation_importance(riskiest, X, Y > 0, metric="accuracy")
+
+
 def test_a_small_miss_is_stated():
     found = CALLS["explain"](lambda rows: rows["a"] + 0.01 * (len(rows) > 300), X)
     assert found.output_gap == pytest.approx(0.01)

@@ -11,6 +11,7 @@ from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.compiled import CompiledModel
 from mlflow_shapalign.importance.permutation import regression_losses as losses
 from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.models.checks.other_rows import noise_between_calls
 from mlflow_shapalign.models.inputs.labels import Labels
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.settings import metric_name
@@ -43,7 +44,11 @@ def model_to_score(problem: Problem, metric: Metric) -> CompiledModel:
         return compiled
     if isinstance(metric.scorer, str) and metric.scorer.startswith(_OF_SCORES):
         return compiled
-    return compiled if metric.scorer is None else compiled.with_own_classes()
+    if metric.scorer is None:
+        return compiled
+    # Refuses a label such as "the riskiest tenth of the batch".
+    noise_between_calls(compiled.model.own_classes, problem.rows)
+    return compiled.with_own_classes()
 
 
 def over_outputs(loss: losses.Loss, response: Floats, y: Floats) -> Floats:

@@ -26,6 +26,7 @@ class _Finite:
             raise DataError(
                 f"The model predicts {np.asarray(output)[~usable][0]:.3g} for a row, as given or "
                 "with values from other rows. Importance needs a finite prediction, below "
-                f"{LARGEST:.0e}, for every such row. Mend the rows or the model."
+                f"{LARGEST:.0e}, for every such row. Mend the rows or the model. A lag or a "
+                "rolling window over other rows also gives NaN: compute it beforehand, as a column."
             )
         return output

@@ -43,7 +43,7 @@ class Inputs:
 
     count: int | None = None
     columns: tuple[Column, ...] | None = None
-    # Categories by column position, if they are slow to read and so are left out of `columns`.
+    # Reads the categories by column position, for models where that is too slow to do always.
     read_categories: Callable[[], Mapping[int, Sequence[Any]]] = dict
 
     @classmethod

@@ -13,7 +13,7 @@ MOST_LEAF_VALUES = 250_000_000  # nodes x outputs per leaf: 2 GB
 
 
 class NotTrees(Exception):
-    """The model is no `Ensemble`. The message ends the sentence "It is a black box, as ..."."""
+    """The trees cannot be read. The message ends the sentence "It is a black box, as ..."."""
 
 
 def member_of(predict: Predict, read_trees: Callable[[], Trees]) -> Member:

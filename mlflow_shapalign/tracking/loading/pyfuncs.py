@@ -9,8 +9,8 @@ from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.models.read import expected_columns
+from mlflow_shapalign.models.readers.black_box.output.returned import Call, without_inputs
 from mlflow_shapalign.models.readers.black_box.pyfunc import Conforming
-from mlflow_shapalign.models.readers.black_box.returned import Call, without_inputs
 from mlflow_shapalign.models.wrappers import lineage
 from mlflow_shapalign.tracking.compat.internals import python_model_artifacts
 

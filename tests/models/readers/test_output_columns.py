@@ -62,6 +62,10 @@ BINARY_FORMS = {
         "predictions": [{"probs": {c[1]: b, c[0]: 1 - b}} for b in p], "version": 3,
     },
     "lists in cells": lambda X, k, p, c: frame({"y": k, "probs": list(np.c_[1 - p, p])}),
+    "list of pairs": lambda X, k, p, c: list(zip(k, confidence(k, p, c), strict=True)),
+    "a flag beside": lambda X, k, p, c: {
+        "is_big": (X["d"] > 0) * 1, f"p_{c[0]}": 1 - p, f"p_{c[1]}": p,
+    },
     "tuple": lambda X, k, p, c: (k, np.c_[1 - p, p]),
     "dict with a matrix": lambda X, k, p, c: {"label": k, "p": np.c_[1 - p, p], "names": ["a"]},
     "prefix, reversed": lambda X, k, p, c: frame({f"proba_{c[1]}": p, f"proba_{c[0]}": 1 - p}),
@@ -108,6 +112,11 @@ def test_a_model_of_inverted_labels_is_read_as_it_is(form):
         lambda p: {"proba_1": p, "proba_0": 1 - p},
         lambda p: {"positive": p, "negative": 1 - p},
         lambda p: {"prob_0": 1 - p},
+        lambda p: {"probability_pct": 100 * p},
+        lambda p: {"p_churn": p, "p_not_churn": 1 - p},
+        lambda p: {"flag": (1000 * p).astype(int) % 2, "risk": p},
+        lambda p: np.c_[p > 0.5, np.fmax(p, 1 - p)],
+        lambda p: {"label": np.where(p > 0.5, "LABEL_1", "LABEL_0"), "score": np.fmax(p, 1 - p)},
         lambda p: {"output_0": p[:, None]},
         lambda p: {"probability": p, "loss": 1000 * p, "version": np.ones(len(p), int)},
     ],
@@ -189,6 +198,7 @@ def positive(rows):
 
 
 CHURN = np.array(["stay", "churn"])[POSITIVE * 1]
+CHURNED = pd.Series(POSITIVE * 1, name="churn")
 
 
 @pytest.mark.parametrize(
@@ -212,6 +222,38 @@ def test_a_doubt_is_refused_until_the_setting_decides(function, y, output, expec
         read(function, y)
     found = explained(read(function, y, tuple(output.split(","))))
     np.testing.assert_allclose(found, expected(X).reshape(len(X), -1))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda p: {"score": np.fmax(p, 1 - p)},
+        lambda p: {"label": np.where(p > 0.5, "FRAUD", "OK"), "p": np.fmax(p, 1 - p)},
+        lambda p: {"stay_probability": 1 - p},
+    ],
+)
+def test_what_only_looks_like_the_probability_of_one_is_refused(form):
+    with pytest.raises(UnsupportedModelError, match="output_columns"):
+        read(lambda rows: form(positive(rows)), CHURNED)
+
+
+def test_the_name_of_y_says_which_column_is_one():
+    for first, second in (
+        (positive, lambda X: 1 - positive(X)),
+        (lambda X: 1 - positive(X), positive),
+    ):
+        model = read(lambda X, f=first, g=second: {"churn": f(X), "stay": g(X)}, CHURNED)
+        np.testing.assert_allclose(explained(model)[:, 0], first(X))
+
+
+def test_log_odds_are_no_regression_on_zero_and_one():
+    model = read(lambda rows: BINARY.decision_function(rows), CHURNED)
+    assert (model.task, model.scale) == ("binary", "decision score")
+
+
+def test_without_y_the_positive_class_is_explained():
+    model = read(lambda X: {"p_yes": positive(X), "p_no": 1 - positive(X)}, None)
+    np.testing.assert_allclose(explained(model)[:, 0], positive(X))
 
 
 def test_every_public_call_takes_the_setting():

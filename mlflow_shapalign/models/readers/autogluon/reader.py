@@ -158,7 +158,7 @@ def _over_all_classes(member: Member, kept: list[int], count: int) -> Member:
     on_margins = member.link is not IDENTITY
     matrix, offset = np.eye(count)[kept], np.full(count, _IMPOSSIBLE * on_margins)
     offset[kept] = 0
-    if len(kept) == 2:  # the member has one output, for the second of them
+    if len(kept) == 2:  # the member's one output is that of the second kept class
         matrix = matrix[1:] if on_margins else matrix[1:] - matrix[:1]
         offset[kept[0]] = 0 if on_margins else 1
     link = Softmax() if isinstance(member.link, Sigmoid) else member.link

@@ -15,23 +15,29 @@ import pandas as pd
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
 from mlflow_shapalign.models.model import Member, Model
-from mlflow_shapalign.models.readers.black_box import estimator, names
-from mlflow_shapalign.models.readers.black_box.class_columns import read_class_columns
-from mlflow_shapalign.models.readers.black_box.label_columns import distinct_labels
-from mlflow_shapalign.models.readers.black_box.reading import (
+from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.black_box.output import names
+from mlflow_shapalign.models.readers.black_box.output.class_columns import read_class_columns
+from mlflow_shapalign.models.readers.black_box.output.label_columns import distinct_labels
+from mlflow_shapalign.models.readers.black_box.output.reading import (
     Evidence,
     LabelColumn,
     Reading,
     are_shares,
     cells,
 )
-from mlflow_shapalign.models.readers.black_box.returned import Call, number_columns, without_inputs
-from mlflow_shapalign.models.readers.black_box.score_column import read_score_column
-from mlflow_shapalign.models.readers.black_box.target_columns import read_target_columns
+from mlflow_shapalign.models.readers.black_box.output.returned import (
+    Call,
+    number_columns,
+    without_inputs,
+)
+from mlflow_shapalign.models.readers.black_box.output.score_column import read_score_column
+from mlflow_shapalign.models.readers.black_box.output.target_columns import read_target_columns
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.outputs import classifier, regressor
 
 _FIRST_ROWS = 8
+_TRIED_ROWS = 32
 _PROBE_ROWS = 512
 _METHODS = ("predict_proba", "decision_function", "predict", "__call__")
 _OWN_LABEL = "predict"  # the column that holds an estimator's `predict`, beside its scores
@@ -97,7 +103,7 @@ def _working_method(fitted: Any, context: ReaderContext) -> tuple[str, Call]:
     for method in [] if context.is_regressor else methods[: methods.index(last)]:
         with suppress(ShapAlignError):
             call = Call(estimator.Method.of(fitted, method, context).raw)
-            frame = call(context.examples(_PROBE_ROWS))
+            frame = call(context.examples(_TRIED_ROWS))
             values = cells(frame, number_columns(frame))
             if values.size and (method != "predict_proba" or are_shares(values)):
                 return method, call

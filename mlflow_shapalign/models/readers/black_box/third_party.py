@@ -8,7 +8,7 @@ from mlflow_shapalign.data import Table
 from mlflow_shapalign.errors import DataError, ShapAlignError
 from mlflow_shapalign.models.inputs.columns import Inputs, Selection, has_names, positions
 from mlflow_shapalign.models.readers.black_box import estimator, function
-from mlflow_shapalign.models.readers.black_box.returned import Call, is_copy
+from mlflow_shapalign.models.readers.black_box.output.returned import Call, is_copy
 
 _TRIED_ROWS = 32
 

@@ -21,12 +21,12 @@ Nodes = dict[str, Any]  # arrays over the nodes of some trees
 
 @dataclass(frozen=True)
 class Parts:
-    """The ensemble's columns are the numeric features, then one 0 or 1 per categorical split."""
+    """The ensemble reads the numeric features, and then a 0/1 column per categorical split."""
 
     ensemble: Ensemble
     source: Indices
     numeric: Indices  # the positions of the numeric features
-    stumps: Any  # a model whose leaf indices are the 0s and 1s, or None without any
+    stumps: Any  # a CatBoost model that computes the 0/1 columns, or None if there are none
 
 
 def read_parts(model: Any) -> Parts:
@@ -140,7 +140,7 @@ def _full_trees(trees: list[dict[str, Any]], depth: int) -> Nodes:
 
 
 def _nested(dump: dict[str, Any], splits: dict[int, Any]) -> Nodes:
-    """Depthwise and Lossguide trees, which the export nests node in node."""
+    """Depthwise and Lossguide trees, which the export writes as nested dicts."""
     nodes: list[list[Any]] = []
     values: list[Any] = []
 

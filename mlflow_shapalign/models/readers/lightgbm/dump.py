@@ -121,7 +121,7 @@ def _category_sets(dump: Dump, nodes: int, at: Indices, set_in_tree: Any) -> dic
     sets = dump.integers("num_cat")
     sets = sets[sets > 0]
     steps = np.diff(dump.integers("cat_boundaries"))
-    lengths = steps[steps > 0]  # the other steps lie between two trees
+    lengths = steps[steps > 0]  # each tree's boundaries restart at 0, which gives no set
     chosen = np.repeat(starts(sets), sets) + set_in_tree.astype(np.int64)
     sizes = np.zeros(nodes, np.int64)
     sizes[at] = lengths[chosen]

@@ -96,7 +96,7 @@ def _named(stated: Any, fitted: Any) -> TrainingLoss:
     name, is_boosting = _NAMES.get(stated, "unknown"), hasattr(fitted, "estimators_")
     if name == "quantile":
         return TrainingLoss(name, (float(fitted.alpha if is_boosting else fitted.quantile),))
-    if name == "huber":  # boosting adapts its delta, and keeps the last
+    if name == "huber":  # gradient boosting changes delta each round, and keeps the last
         return TrainingLoss(name, (fitted._loss.closs.delta if is_boosting else fitted.epsilon,))
     return TrainingLoss(name)
 
@@ -104,5 +104,5 @@ def _named(stated: Any, fitted: Any) -> TrainingLoss:
 def _of_transformed_target(fitted: Any, inner: TrainingLoss) -> TrainingLoss:
     if inner.name == "squared_error" and fitted.func in (np.log, np.log1p, np.log2, np.log10):
         return TrainingLoss("log_error")
-    # A rising transform keeps quantiles, but not means.
+    # A monotonic transform of the target preserves its quantiles, but not its mean.
     return inner if inner.name in ("quantile", "absolute_error") else TrainingLoss()

@@ -49,7 +49,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     try:
         behind = replace(context, rows=transform(sample), background=None, y_matches_rows=False)
         inner = _final_model(final, behind)
-    except PredictionError as error:  # it may need the steps' output in a form that is no table
+    except PredictionError as error:  # it may need input that is no table, such as a list of dicts
         why = f"its last step could not be called alone ({storable(error.__cause__ or error)})"
         return black_box.read(fitted, context, why)
     source, why_untraced = _sources(transform, inner, sample, context)
@@ -97,7 +97,7 @@ def _check_category_types(takes: Inputs, rows: Table) -> None:
 def _sources(
     transform: _Transform, inner: Model, sample: Table, context: ReaderContext
 ) -> tuple[Indices, str]:
-    """The source of each transformed column, and the reason to give if trees use one without."""
+    """The source of each transformed column, and what to say if trees use an untraced one."""
     own = np.arange(len(sample.names))
     width = len(transform(sample.take(slice(2))).names)
     source, why = np.full(width, MIXED), MIXES_COLUMNS

@@ -159,7 +159,7 @@ def _ensemble(
     root = starts(sizes)
     nodes = {field: np.empty(sizes.sum(), dtype) for field, (_, dtype) in _FIELDS.items()}
     for tree, first, size in zip(trees, root.tolist(), sizes.tolist(), strict=True):
-        for field, (own, _) in _FIELDS.items():  # tree by tree, while its nodes are in the cache
+        for field, (own, _) in _FIELDS.items():  # all fields of one tree, for the CPU cache
             nodes[field][first : first + size] = getattr(tree.tree_, own)
     np.maximum(nodes["column"], LEAF, out=nodes["column"])  # scikit-learn marks a leaf with -2
     splits = np.flatnonzero(nodes["column"] != LEAF)

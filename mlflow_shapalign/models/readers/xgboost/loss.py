@@ -54,12 +54,12 @@ def training_loss(fitted: Any) -> TrainingLoss:
 
 
 def _hides_custom_objective(booster: Any, parameters: dict[str, str]) -> bool:
-    """A booster trained with `obj=` reports squared error, but it never fits its intercept."""
+    """A booster trained with `obj=` reports squared error, but keeps the default `base_score`."""
     intercepts = set(_numbers(parameters["base_score"]))
     if parameters["boost_from_average"] != "1" or intercepts != {_UNFITTED_INTERCEPT}:
         return False
-    # Balanced labels of 0 and 1 give that intercept under squared error too. Then the first root's
-    # mean residual is 0 and all roots have one cover, within the noise of subsampling.
+    # Squared error on balanced 0/1 labels gives the same `base_score`. It shows in the trees: the
+    # first root's mean residual is 0, and all roots have the same cover, up to subsampling noise.
     trees = Dump.of(booster).model.get("trees")
     if not trees or "sum_hessian" not in trees[0]:
         return True

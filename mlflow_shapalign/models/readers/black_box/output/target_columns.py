@@ -5,8 +5,8 @@ import pandas as pd
 
 from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.models.checks.target_order import fits_far_better
-from mlflow_shapalign.models.readers.black_box import names
-from mlflow_shapalign.models.readers.black_box.reading import Evidence, Reading, cells
+from mlflow_shapalign.models.readers.black_box.output import names
+from mlflow_shapalign.models.readers.black_box.output.reading import Evidence, Reading, cells
 
 
 def read_target_columns(evidence: Evidence, numbers: list[str]) -> Reading:

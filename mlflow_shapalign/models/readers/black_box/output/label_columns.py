@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_float_dtype, is_numeric_dtype
 
-from mlflow_shapalign.models.readers.black_box import names
-from mlflow_shapalign.models.readers.black_box.reading import Evidence, LabelColumn, class_indices
+from mlflow_shapalign.models.readers.black_box.output import names
+from mlflow_shapalign.models.readers.black_box.output.reading import (
+    Evidence,
+    LabelColumn,
+    class_indices,
+)
 
 _FEW_CLASSES = 10
 _MOST_GUESSED_CLASSES = 100
@@ -32,11 +36,10 @@ def find_label(evidence: Evidence, columns: list[str]) -> Found | None:
     targets = [] if evidence.y is None else names.words(evidence.y.columns[0])
     telling = {*names.PREDICTION_WORDS, *targets}
     named = [name for name in found if telling & set(names.words(name))]
-    varied = [name for name in found if frame[name].nunique() > 1]
-    # A constant beside other columns may be a version or a flag, unless it spells out a class.
-    spelt = [name for name in found if evidence.classes and not is_numeric_dtype(frame[name])]
-    alone = list(found) if len(columns) == frame.shape[1] == 1 else []
-    best = [name for name in found if name in chosen] or named or varied or spelt or alone
+    # Any other column of 0 and 1 may be a flag or a version. Text that spells a class is not.
+    fitting = [name for name in found if _follows_scores(frame, name)]
+    spelt = [name for name in found if not is_numeric_dtype(frame[name])]
+    best = [name for name in found if name in chosen] or named or fitting or spelt
     if not best:
         return None
     if len({found[name][0].indices(frame).tobytes() for name in best}) > 1:
@@ -47,6 +50,24 @@ def find_label(evidence: Evidence, columns: list[str]) -> Found | None:
 def holds_codes(label: LabelColumn, classes: list[Any]) -> bool:
     """Whether the column numbers classes that have no usual order."""
     return label.spelling == tuple(range(len(classes))) and not names.has_usual_order(classes)
+
+
+def are_bands(labels: pd.Series, score: pd.Series) -> bool:
+    """Whether each label covers a range of the score that no other label reaches into."""
+    ranges = score.groupby(labels.to_numpy()).agg(["min", "max"]).sort_values(["min", "max"])
+    return bool((ranges["min"].to_numpy()[1:] >= ranges["max"].to_numpy()[:-1]).all())
+
+
+def _follows_scores(frame: pd.DataFrame, name: str) -> bool:
+    """Whether the column can be the decision that the output's scores lead to."""
+    labels, scores = frame[name], frame.drop(columns=name).select_dtypes("floating")
+    scores = scores.loc[:, scores.nunique() > 1]
+    if labels.nunique() == 1:
+        return frame.shape[1] == 1
+    if scores.shape[1] == 0 or scores.min().min() >= 1 / labels.nunique():  # as confidences are
+        return True
+    is_largest = (scores.to_numpy().argmax(axis=1) == labels.to_numpy()).all()
+    return is_largest or any(are_bands(labels, score) for _, score in scores.items())
 
 
 def _as_labels(name: str, evidence: Evidence) -> Found | None:
@@ -60,6 +81,10 @@ def _as_labels(name: str, evidence: Evidence) -> Found | None:
     for spelling in (tuple(classes), *names.spellings(classes)):
         if len(classes) > 1 and (class_indices(column, spelling) >= 0).all():
             return LabelColumn(name, spelling), classes
+    if isinstance(distinct[0], str) and len(classes) > 1:  # such as "LABEL_0" and "LABEL_1"
+        for family in names.families(list(map(str, distinct)), classes):
+            if len(family) == len(distinct) == len(classes):
+                return LabelColumn(name, tuple(family.values())), classes
     if is_bool_dtype(column):
         return (LabelColumn(name, (0, 1)), classes) if len(classes) == 2 else None
     if is_numeric_dtype(column) and isinstance(classes[0], str):
@@ -84,7 +109,7 @@ def _own_classes(column: pd.Series, distinct: list[Any], evidence: Evidence) -> 
         return [False, True]
     if is_numeric_dtype(column):
         beside_score = evidence.frame.shape[1] > 1 and _is_prediction(column)
-        is_label = beside_score and not is_float_dtype(column) and len(distinct) <= _FEW_CLASSES
+        is_label = beside_score and len(distinct) <= _FEW_CLASSES
     else:
         is_label = len(distinct) <= max(len(column) // 2, 2)
     if len(distinct) == 1:

@@ -8,20 +8,28 @@ from pandas.api.types import is_numeric_dtype
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.errors import SettingsError, listed
-from mlflow_shapalign.models.readers.black_box import names
-from mlflow_shapalign.models.readers.black_box.class_columns import check_against_labels
 from mlflow_shapalign.models.readers.black_box.estimator import DECISION_SCORE
-from mlflow_shapalign.models.readers.black_box.label_columns import find_label, holds_codes
-from mlflow_shapalign.models.readers.black_box.reading import (
+from mlflow_shapalign.models.readers.black_box.output import names
+from mlflow_shapalign.models.readers.black_box.output.class_columns import check_against_labels
+from mlflow_shapalign.models.readers.black_box.output.label_columns import (
+    are_bands,
+    find_label,
+    holds_codes,
+)
+from mlflow_shapalign.models.readers.black_box.output.reading import (
     Evidence,
     LabelColumn,
     Reading,
     are_shares,
     cells,
+    class_indices,
 )
 
-_MOST_EXCEPTIONS = 0.1  # of pairs of rows, where rules beside the score also set the label
+# Business rules may override a label, so this share of pairs of rows may go against the score.
+_MOST_EXCEPTIONS = 0.1
 _MANY_VALUES = 20
+# A regressor on 0 and 1 has at most this share of its predictions below -0.5 or above 1.5.
+_MOST_FAR_PREDICTIONS = 0.2
 
 
 def read_score_column(evidence: Evidence, numbers: list[str]) -> Reading | None:
@@ -35,6 +43,8 @@ def read_score_column(evidence: Evidence, numbers: list[str]) -> Reading | None:
         return _of_stated_class(evidence, scores[0], stated, classes, label)
     if not label:
         return _without_label(evidence, scores, classes) if len(classes) == 2 else None
+    if evidence.y is None and scores and not any(_whole(n, cells(frame, [n])) for n in scores):
+        return None  # without y, a number such as a price is explained and not its band
     reading = _beside_label(evidence, scores, classes, label) if len(classes) == 2 else None
     if not reading and _are_quantities(evidence, scores, label):
         return None
@@ -64,23 +74,52 @@ def _of_stated_class(
 def _without_label(evidence: Evidence, scores: list[str], classes: list[Any]) -> Reading | None:
     """The score is that of the class in its name, or else of the second class."""
     frame = evidence.frame
-    shares = [name for name in scores if are_shares(cells(frame, [name]))]
-    expects_scores = evidence.method == "decision_function" or isinstance(classes[0], str)
-    candidates = shares or (scores if expects_scores else [])
+    shares = [name for name in scores if _whole(name, cells(frame, [name]))]
+    shares = [name for name in shares if (frame[name] % 1).any()] or shares  # the rest are flags
+    candidates = shares or [name for name in scores if _is_decision_score(evidence, name, classes)]
     if not candidates:
         return None
     column = _only(candidates)
     position = names.named_in(column, classes)
     reading = _of_class(evidence, column, 1 if position is None else position, classes, None)
-    is_negated = bool(names.NEGATIONS & set(names.words(column)))
-    is_usual = names.has_usual_order(classes) and not is_negated
-    if position is None and not (is_usual or evidence.states_classes):
-        second = reading(frame)
+    if position is not None or evidence.states_classes:
+        return reading
+    second = reading(frame)
+    if not names.has_usual_order(classes) or _may_name_first_class(evidence, column):
         check_against_labels(evidence, np.hstack([-second, second]), classes, [column])
-    if position is None and "confidence" in names.words(column) and frame[column].min() >= 0.5:
-        doubt = "it may be the confidence in a label that is not returned"
-        raise names.ambiguous(doubt, [column], classes=True)
+    if shares and _may_be_confidence(evidence, column, second, classes):
+        doubt = f"{column!r} may be the confidence in a label that it does not return as y has it"
+        raise names.ambiguous(doubt, list(frame.columns), classes=True)
     return reading
+
+
+def _is_decision_score(evidence: Evidence, column: str, classes: list[Any]) -> bool:
+    """Whether a score that is no probability is one of a class, and no regression on 0 and 1."""
+    if evidence.method == "decision_function" or isinstance(classes[0], str):
+        return True
+    is_far = (evidence.frame[column] - np.mean(classes)).abs() > classes[1] * 1.0 - classes[0]
+    is_named = bool(set(names.words(column)) & {"decision", "logit", "logits", "margin", "odds"})
+    return is_named or bool(is_far.mean() > _MOST_FAR_PREDICTIONS)
+
+
+def _may_name_first_class(evidence: Evidence, column: str) -> bool:
+    """As "p_no_default" does, or "p_stay" where y is called "churn"."""
+    generic = names.PREDICTION_WORDS | names.PROBABILITY_WORDS | {"target", "risk"}
+    own = {word for word in names.words(column) if word not in generic and not word.isdigit()}
+    target = set() if evidence.y is None else set(names.words(evidence.y.columns[0]))
+    target = {word for word in target - generic if not word.isdigit()}
+    return bool(own & names.NEGATIONS or (own and target and not own & target))
+
+
+def _may_be_confidence(evidence: Evidence, column: str, score: Floats, classes: list[Any]) -> bool:
+    frame, words = evidence.frame, set(names.words(column))
+    if score.min() < 0.5 or frame[column].nunique() == 1 or evidence.y is None:
+        return False
+    texts = [frame[name] for name in frame if not is_numeric_dtype(frame[name])]
+    has_label = any(t.map(str).nunique() == 2 and not are_bands(t, frame[column]) for t in texts)
+    indices = class_indices(evidence.y.iloc[:, 0], classes)
+    too_high = (indices >= 0).any() and score.mean() > indices[indices >= 0].mean() + 0.1
+    return has_label or "confidence" in words or bool("score" in words and too_high)
 
 
 def _beside_label(
@@ -101,6 +140,7 @@ def _beside_label(
 def _fitting_label(
     evidence: Evidence, column: str, classes: list[Any], label: LabelColumn
 ) -> Reading | None:
+    """The reading in which the score rises with the second class of the label, if there is one."""
     score, predicted = cells(evidence.frame, [column])[:, 0], label.indices(evidence.frame)
     whole = _whole(column, score)
     confidence = Reading((column,), [classes], label, np.array([[1 / (whole or 1)]]))
@@ -166,14 +206,10 @@ def _are_quantities(evidence: Evidence, scores: list[str], label: LabelColumn) -
     frame = evidence.frame
     if not scores or not (evidence.classes is None or is_numeric_dtype(frame[label.name])):
         return False
-    if evidence.y is None and (evidence.chosen or not are_shares(cells(frame, scores))):
+    if evidence.y is None and evidence.chosen:
         return True
-    for name in scores:
-        bands = frame[name].groupby(label.indices(frame)).agg(["min", "max"]).sort_values("min")
-        apart = (bands["min"].to_numpy()[1:] >= bands["max"].to_numpy()[:-1]).all()
-        if apart and (evidence.y is None or not are_shares(cells(frame, [name]))):
-            return True
-    return False
+    quantities = [n for n in scores if evidence.y is None or not are_shares(cells(frame, [n]))]
+    return any(are_bands(frame[label.name], frame[name]) for name in quantities)
 
 
 def _share_of_pairs_rising(score: Floats, predicted: Indices) -> float:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.errors import DataError
-from mlflow_shapalign.models.readers.black_box import names
 from mlflow_shapalign.models.readers.black_box.estimator import INDICATOR
+from mlflow_shapalign.models.readers.black_box.output import names
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Reading:
     weights: Floats | None = None
     shift: float = 0.0
     is_confidence: bool = False  # the column is the probability of whichever class was predicted
-    either_class: bool = False  # ... or of the other class, where it is below 0.5
+    either_class: bool = False  # take the larger of the column and one minus it
     fields: dict[str, Any] = field(default_factory=dict)  # of the `Model`
 
     @classmethod

@@ -8,10 +8,10 @@ from scipy.optimize import linear_sum_assignment
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.errors import SettingsError, listed
-from mlflow_shapalign.models.readers.black_box import names
 from mlflow_shapalign.models.readers.black_box.estimator import DECISION_SCORE
-from mlflow_shapalign.models.readers.black_box.label_columns import find_label, holds_codes
-from mlflow_shapalign.models.readers.black_box.reading import (
+from mlflow_shapalign.models.readers.black_box.output import names
+from mlflow_shapalign.models.readers.black_box.output.label_columns import find_label, holds_codes
+from mlflow_shapalign.models.readers.black_box.output.reading import (
     Evidence,
     LabelColumn,
     Reading,
@@ -21,9 +21,9 @@ from mlflow_shapalign.models.readers.black_box.reading import (
     whole_of,
 )
 
-# How much better than the assumed order another must correlate with the classes, for each class.
-_CLEARLY_BY_OWN_LABEL = 0.5
-_STANDARD_ERRORS = 5.0  # against y, times 1 / sqrt(rows): 2.5 for a difference of correlations
+# The gain in correlation per class that shows another order of the columns to be right:
+_CLEARLY_BY_OWN_LABEL = 0.5  # with the model's own label
+_CLEARLY_BY_Y = 5.0  # with y, over sqrt(rows); this is 2.5 standard errors
 
 ColumnOf = dict[Any, str]  # by class
 
@@ -34,6 +34,8 @@ def read_class_columns(evidence: Evidence, numbers: list[str]) -> Reading | None
     columns = list(column_of.values()) if column_of else _unnamed_block(evidence, numbers)
     if not columns:
         return None
+    column_of = column_of or _by_target_name(evidence, columns)
+    columns = list(column_of.values()) if column_of else columns
     classes = list(column_of or _classes_in_order(evidence, columns))
     label = _label_beside(evidence, columns, classes)
     values = cells(evidence.frame, columns)
@@ -51,10 +53,7 @@ def read_class_columns(evidence: Evidence, numbers: list[str]) -> Reading | None
 
 
 def better_order(scores: Floats, indices: Indices, least_gain: float) -> Indices | None:
-    """The column of each class, if the classes `indices` clearly follow other columns than theirs.
-
-    Without a gain of `least_gain` in correlation for each class that moves, None.
-    """
+    """The column of each class, if another order fits the rows' class `indices` clearly better."""
     correlations = _correlations(scores, indices)
     unmoved = np.arange(scores.shape[1])
     _, order = linear_sum_assignment(correlations + 1e-9 * np.eye(len(unmoved)), maximize=True)
@@ -102,8 +101,8 @@ def _by_name(evidence: Evidence, numbers: list[str]) -> ColumnOf | None:
         elif len(classes) > 1:
             scores.append(known)
     found = {tuple(family.values()): family for family in probabilities or scores}
-    # Numbered columns count the classes from 0, whatever the classes are called.
-    numbered = not isinstance(classes[0], str) and all(column.isdigit() for column in numbers)
+    # Bare numbers are an array's positions, and name no class.
+    numbered = all(column.isdigit() for column in numbers) and not _are_digits(classes)
     if not found or numbered or (evidence.states_classes and len(numbers) != len(classes)):
         return None
     if len(found) > 1:
@@ -129,11 +128,36 @@ def _unnamed_block(evidence: Evidence, numbers: list[str]) -> list[str]:
     block = next((g for g in groups if g and whole_of(cells(frame, g))), [])
     if not block and classes and len(numbers) == len(classes) > 1:
         says_so = evidence.method != "predict" and evidence.states_classes
-        if len(stems) == 1 or says_so or (_is_text(classes) and len(classes) > 2):
+        alike = len(stems) == 1 or (_is_text(classes) and len(classes) > 2)
+        if says_so or (alike and _compete(cells(frame, numbers), classes)):
             block = numbers
+    if classes is None and len(block) == 2:
+        block = list(next(names.families(block, ["no", "yes"]), dict(enumerate(block))).values())
     if evidence.chosen or not _are_numbered(block):
         return block
     return sorted(block, key=lambda column: [int(n) for n in re.findall(r"\d+", column)])
+
+
+def _compete(values: Floats, classes: list[Any]) -> bool:
+    """Whether these can be scores of classes. Labels are whole, and quantiles keep their order."""
+    is_label = (values == values.round()).all(axis=0).any()
+    in_order = len(classes) > 2 and len(np.unique(values.argmax(axis=1))) == 1
+    return not is_label and (_is_text(classes) or not in_order)
+
+
+def _by_target_name(evidence: Evidence, columns: list[str]) -> ColumnOf | None:
+    """For 0 and 1, "churn" is 1 beside "not_churn", and beside "stay" if y is called "churn"."""
+    classes = evidence.classes or []
+    if len(columns) != 2 or len(classes) != 2 or not names.has_usual_order(classes):
+        return None
+    target = set() if evidence.y is None else set(names.words(evidence.y.columns[0]))
+    first, second = (set(names.words(column)) for column in columns)
+    for positive, negative, order in ((second, first, columns), (first, second, columns[::-1])):
+        negated = negative - positive <= names.NEGATIONS and positive < negative
+        named = (positive - negative) & target and not positive & names.NEGATIONS
+        if (negated or named) and not _are_numbered(columns):
+            return dict(zip(classes, order, strict=True))
+    return None
 
 
 def _classes_in_order(evidence: Evidence, columns: list[str]) -> list[Any]:
@@ -171,7 +195,9 @@ def _check_order(evidence: Evidence, columns: list[str], classes: list[Any]) -> 
     values = cells(evidence.frame, columns)
     if not _are_numbered(columns):
         scores, indices, noise = _labelled(evidence, values, classes)
-        if not len(indices) or _correlations(scores, indices).diagonal().mean() < noise / 2:
+        # Two columns that fit y may also be the other two of a model of inverted labels.
+        fit = len(classes) > 2 and len(indices) and _correlations(scores, indices).diagonal().mean()
+        if fit < noise / 2:
             doubt = "their names are not the classes in y"
             raise names.ambiguous(doubt, columns, classes=True)
     if not (_are_numbered(columns) and names.has_usual_order(classes)) or (
@@ -201,7 +227,7 @@ def _labelled(
     if evidence.y is not None:
         indices = class_indices(evidence.y.iloc[:, 0], classes)
     known = indices >= 0
-    return scores[known], indices[known], _STANDARD_ERRORS / np.sqrt(max(known.sum(), 1))
+    return scores[known], indices[known], _CLEARLY_BY_Y / np.sqrt(max(known.sum(), 1))
 
 
 def _correlations(scores: Floats, indices: Indices) -> Floats:
@@ -217,6 +243,10 @@ def _correlations(scores: Floats, indices: Indices) -> Floats:
 
 def _are_numbered(columns: list[str]) -> bool:
     return len({re.sub(r"\d+", "", column) for column in columns}) == 1
+
+
+def _are_digits(classes: list[Any]) -> bool:
+    return all(isinstance(label, str) and label.isdigit() for label in classes)
 
 
 def _is_text(classes: list[Any]) -> bool:
