@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from mlflow.models import infer_signature
+from packaging.version import Version
 from pandas.testing import assert_frame_equal
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import is_classifier
@@ -85,8 +86,10 @@ def estimator_and_rows(library, kind):
     if library == "lightgbm":
         return getattr(lightgbm, f"LGBM{kind}")(n_estimators=5, verbose=-1), categories
     if library == "xgboost":
-        make = getattr(pytest.importorskip("xgboost"), f"XGB{kind}")
-        return make(n_estimators=5, max_depth=3, enable_categorical=True), categories
+        xgboost = pytest.importorskip("xgboost")
+        model = getattr(xgboost, f"XGB{kind}")(n_estimators=5, max_depth=3, enable_categorical=True)
+        # Earlier releases do not store their categories, and a CSV file is refused for that.
+        return model, categories if Version(xgboost.__version__) >= Version("3.1") else NUMBERS
     if library == "catboost":
         make = getattr(pytest.importorskip("catboost"), f"CatBoost{kind}")
         return make(8, depth=3, cat_features=[CITY], verbose=0, allow_writing_files=False), ROWS
