@@ -88,11 +88,9 @@ def missing_marker(model: Any) -> float | None:
 
 
 def _recorded_marker(model_id: str | None) -> float | None:
-    """From the hook's tag, or else from the param that MLflow's autologgers record."""
-    with suppress(MlflowException, KeyError, ValueError):  # the model may be of another store
+    with suppress(MlflowException, KeyError, ValueError):  # another store, or no such tag
         if model_id:
-            logged = MlflowClient().get_logged_model(model_id)
-            return float(logged.tags.get(MISSING_TAG) or logged.params["missing"])
+            return float(MlflowClient().get_logged_model(model_id).tags[MISSING_TAG])
     return None
 
 
