@@ -235,7 +235,9 @@ def predictor(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("wrapper", ["keeps it", "signed", "loads it per call", "changes the rows"])
+@pytest.mark.parametrize(
+    "wrapper", ["keeps it", "signed", "loads it per call", "changes the rows", "adds a column"]
+)
 def test_a_predictor_is_taken_out_of_a_wrapper_that_predicts_as_it_does(hook, predictor, wrapper):
     kind = type(predictor)
 
@@ -248,14 +250,17 @@ def test_a_predictor_is_taken_out_of_a_wrapper_that_predicts_as_it_does(hook, pr
             if wrapper == "changes the rows":
                 model_input = model_input.assign(a=model_input.d)
             inner = getattr(self, "inner", None) or kind.load(context.artifacts["predictor"])
-            return inner.predict(model_input)
+            own = inner.predict(model_input)
+            if wrapper == "adds a column":
+                return own.to_frame("raw").assign(prediction=1.01 * own)
+            return own
 
     signature = infer_signature(X[list("dcba")]) if wrapper == "signed" else None
     info = log_pyfunc(Wrapper(), artifacts={"predictor": predictor.path}, signature=signature)
     analysis = load_analysis(info.model_uri)
-    if wrapper == "changes the rows":
+    if wrapper in ("changes the rows", "adds a column"):
         assert analysis.recommendation.verdict == "interventional_only"
-        assert leader(info.model_uri) == "d"
+        assert leader(info.model_uri) == ("d" if wrapper == "changes the rows" else "a")
     else:
         assert analysis.importance.tree_path_dependent.idxmax() == "a"
         assert load_model(info.model_uri).model.predict(X).equals(predictor.predict(X))
