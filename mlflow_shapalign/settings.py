@@ -24,6 +24,7 @@ from pydantic import (
 from mlflow_shapalign.errors import SettingsError, listed, suggestion
 
 ENVIRONMENT_PREFIX = "MLFLOW_SHAPALIGN_"
+GATE_SETTINGS = ("score_tolerance", "accept")  # they judge analyses, and change none
 _MAX_ROWS = 10_000
 
 
@@ -46,6 +47,8 @@ class SettingsKeywords(TypedDict, total=False):
     random_state: int
     log_shap_values: bool
     compare_to: str | None
+    score_tolerance: float | None
+    accept: Sequence[str]
 
 
 class Settings(BaseModel):
@@ -91,6 +94,15 @@ class Settings(BaseModel):
     compare_to: str | None = Field(
         None, description="Alias that a new version is compared with. Default: the version before."
     )
+    score_tolerance: float | None = Field(
+        None,
+        ge=0,
+        allow_inf_nan=False,
+        description="Share by which a candidate's loss may rise. Default: 0.2, if beyond noise.",
+    )
+    accept: tuple[str, ...] = Field(
+        (), description="Features that were meant to change, or rules of the gate that may fire."
+    )
 
     @property
     def row_limit(self) -> int | None:
@@ -98,6 +110,11 @@ class Settings(BaseModel):
         if self.sample_sizes and "max_rows" not in self.model_fields_set:
             return max(_MAX_ROWS, self.sample_sizes[-1])
         return self.max_rows
+
+    @property
+    def of_the_gate(self) -> dict[str, Any]:
+        """The keyword arguments of `compare`."""
+        return {name: getattr(self, name) for name in GATE_SETTINGS}
 
     @property
     def side_columns(self) -> list[str]:
@@ -137,7 +154,7 @@ class Settings(BaseModel):
     def _none_lifts_the_limit(cls, value: Any) -> Any:
         return None if str(value).casefold() in ("none", "inf") else value
 
-    @field_validator("sample_sizes", "fixed", "output_columns", mode="before")
+    @field_validator("sample_sizes", "fixed", "output_columns", "accept", mode="before")
     @classmethod
     def _split_at_commas(cls, value: Any) -> Any:
         return [part.strip() for part in value.split(",")] if isinstance(value, str) else value

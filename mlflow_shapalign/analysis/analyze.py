@@ -10,6 +10,7 @@ from mlflow_shapalign.analysis.groups.grouping import group_features
 from mlflow_shapalign.analysis.passes.permutation import permutation_pass
 from mlflow_shapalign.analysis.passes.shap import shap_pass
 from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
+from mlflow_shapalign.analysis.score import score_model
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.importance.prepare import prepare
 from mlflow_shapalign.importance.shapley.background import sample_background
@@ -71,6 +72,7 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
     problem = prepare(model, dataset, settings)
     grouping = group_features(problem)
     pfi = permutation_pass(problem, grouping)
+    score = score_model(problem, pfi)
     background = sample_background(problem)
     importance = MeanImportance(problem, grouping, pfi, len(background))
     statistics = [statistic(problem, grouping) for statistic in STATISTICS]
@@ -87,4 +89,4 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
         is_stable=lambda rows: judgement_after(rows).is_stable,
     )
     judgement = judgement_after(shap.rows_explained)
-    return build_result(problem, grouping, pfi, shap, judgement, importance, statistics)
+    return build_result(problem, grouping, pfi, score, shap, judgement, importance, statistics)

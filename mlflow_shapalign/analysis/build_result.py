@@ -1,6 +1,5 @@
 """An `Analysis`, from what the passes measured."""
 
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from mlflow_shapalign.analysis.accumulators.statistic import Leaders, Statistic
 from mlflow_shapalign.analysis.alerts import find_alerts
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.checks import checks
+from mlflow_shapalign.analysis.checksums import column_digests, label_digest
 from mlflow_shapalign.analysis.findings import findings
 from mlflow_shapalign.analysis.groups.association import correlated_pairs
 from mlflow_shapalign.analysis.groups.grouping import Grouping
@@ -18,21 +18,19 @@ from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.analysis.passes.shap import ShapPass
 from mlflow_shapalign.analysis.ranking.agreement import MethodRankings
 from mlflow_shapalign.analysis.ranking.verdict import Judgement
-from mlflow_shapalign.data import Table
 from mlflow_shapalign.importance.prepare import Problem
-from mlflow_shapalign.results.analysis import Analysis, Scope
+from mlflow_shapalign.results.analysis import Analysis, Scope, Score
 from mlflow_shapalign.results.names import GROUP_METHODS, INTERVENTIONAL, METHODS
 from mlflow_shapalign.version import __version__
 
 _REPLICATED_FEATURES = 500
-_DIGEST_COLUMNS = 30
-_DIGEST_ROWS = 200
 
 
 def build_result(
     problem: Problem,
     grouping: Grouping,
     pfi: PermutationPass,
+    score: Score | None,
     shap: ShapPass,
     judgement: Judgement,
     mean_importance: MeanImportance,
@@ -63,6 +61,7 @@ def build_result(
     )
     alerts = [*(pfi.alerts or ()), *find_alerts(context)]
     fields = {
+        "score": score,
         "alerts": alerts,
         "recommendation": advice,
         "agreement": of_features.agreement,
@@ -109,7 +108,8 @@ def _scope(problem: Problem, grouping: Grouping, pfi: PermutationPass, shap: Sha
         background_rows=shap.background_rows,
         background_source="hold-out" if problem.background is None else "given",
         stopped="time_limit" if scored and scored.cut_short else shap.stopped,
-        column_digests=_column_digests(problem.rows),
+        column_digests=column_digests(problem.rows),
+        label_digest=label_digest(problem),
         constant_features=grouping.sample.constant,
         settings=problem.settings.model_dump(mode="json"),
         seconds=problem.stopwatch.seconds(),
@@ -123,12 +123,3 @@ def _stored_replicates(rankings: MethodRankings) -> pd.DataFrame:
     decimals = 6 - int(np.log10(estimate.mean.max() or 1))
     rounded = estimate.replicates[:, leading].round(decimals)
     return pd.DataFrame(rounded, columns=[rankings.names[feature] for feature in leading])
-
-
-def _column_digests(rows: Table) -> dict[str, str]:
-    """Checksums of the first rows, too short to give a value away."""
-    frame = rows.take(slice(_DIGEST_ROWS)).select(sorted(rows.names)[:_DIGEST_COLUMNS]).frame()
-    return {
-        name: f"{zlib.crc32(repr(column.tolist()).encode()) & 0xFFFF:04x}"
-        for name, column in frame.items()
-    }

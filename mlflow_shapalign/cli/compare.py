@@ -6,13 +6,13 @@ import click
 
 from mlflow_shapalign.cli import options
 from mlflow_shapalign.cli.command import CHANGED, Reply, command, progress
-from mlflow_shapalign.settings import Settings
 
 
 @command
 @click.argument("baseline_uri")
 @click.argument("candidate_uri")
-@click.option("--fail-on-change", is_flag=True, help="Exit with 1 if the candidate has changed.")
+@click.option("--fail-on-change", is_flag=True, help="Exit with 1 if changed or undecided.")
+@options.gate
 @options.data_and_settings(required=False)
 @options.output
 @options.no_log
@@ -21,12 +21,14 @@ def compare(
     baseline_uri: str,
     candidate_uri: str,
     fail_on_change: bool,
+    score_tolerance: str | None,
+    accept: tuple[str, ...],
     output: str | None,
     no_log: bool,
     tracking_uri: str | None,
     **chosen: Any,
 ) -> Reply:
-    """Tell whether a candidate relies on other features than a baseline.
+    """Tell whether a candidate behaves like a baseline, and if not, why.
 
     Each URI is a run, a logged model, a version or an alias. Their stored analyses are compared.
     With --data, both models are loaded and analysed afresh on the same rows.
@@ -35,9 +37,10 @@ def compare(
     Example:
       shapalign compare models:/churn@champion models:/churn/7 --fail-on-change
     """
-    settings, files = Settings.of(), None
+    settings, files = options.gate_settings(score_tolerance, accept), None
     if options.given(chosen):  # each of these options only makes sense with --data
-        settings, files = options.settings_of(chosen), options.open_files(chosen)
+        settings = options.settings_of(chosen).model_copy(update=settings.of_the_gate)
+        files = options.open_files(chosen)
     folder = options.output_folder(output)
     progress(f"Comparing {candidate_uri} with {baseline_uri}")
     from mlflow_shapalign.tracking.compat.connection import connect

@@ -9,12 +9,13 @@ import click
 from mlflow_shapalign.cli import options
 from mlflow_shapalign.cli.command import Reply, command, progress
 from mlflow_shapalign.errors import ShapAlignError, listed
+from mlflow_shapalign.settings import Settings
 
 if TYPE_CHECKING:
     from mlflow_shapalign.tracking.registry.history import Entry
 
 _FEATURES_SHOWN = 6
-_MOVERS_SHOWN = 3
+_SUSPECTS_SHOWN = 2
 
 
 @command
@@ -29,7 +30,7 @@ _MOVERS_SHOWN = 3
 @click.option("--no-plot", is_flag=True, help="Write no file.")
 @options.tracking_uri
 def history(model_name: str, plot: str, no_plot: bool, tracking_uri: str | None) -> Reply:
-    """Show importances and verdicts across a registered model's versions.
+    """Show scores, the gate's outcomes and importances across a registered model's versions.
 
     \b
     Example:
@@ -39,11 +40,14 @@ def history(model_name: str, plot: str, no_plot: bool, tracking_uri: str | None)
         raise ShapAlignError(f"--plot must name a PNG, SVG or PDF file, but is {plot!r}.")
     progress(f"Reading the versions of {model_name}")
     from mlflow_shapalign.tracking.compat.connection import connect
-    from mlflow_shapalign.tracking.registry.history import history, shares_and_verdicts
+    from mlflow_shapalign.tracking.registry.history import by_version, history
 
     connect(tracking_uri)
-    entries = history(model_name.removeprefix("models:/"))
-    shares, verdicts = shares_and_verdicts(entries)
+    entries = history(
+        model_name.removeprefix("models:/"), Settings.from_environment().score_tolerance
+    )
+    tables = by_version(entries)
+    shares = tables["shares"]
     paragraphs = [_verdicts(entries) if entries else f"{model_name} has no versions."]
     if len(shares):
         leading = shares.max().nlargest(_FEATURES_SHOWN).index
@@ -57,7 +61,7 @@ def history(model_name: str, plot: str, no_plot: bool, tracking_uri: str | None)
     if drawn:
         from mlflow_shapalign.report.plots import plot_history
 
-        plot_history(shares, verdicts).savefig(plot)
+        plot_history(**tables).savefig(plot)
         notes.append(f"Plot: {plot}")
     return Reply(
         "\n\n".join(filter(None, [*paragraphs, "\n".join(notes)])),
@@ -72,11 +76,12 @@ def _verdicts(entries: list[Entry]) -> str:
 
 
 def _row(entry: Entry) -> dict[str, str]:
-    movers = listed(entry.movers, _MOVERS_SHOWN)
+    score, suspects = entry.score, listed(entry.suspects, _SUSPECTS_SHOWN)
     return {
         "version": " @".join([entry.version, *entry.aliases]),
+        "score": f"{score.name} {score.text(score.value)}" if score else "-",
+        "gate": ": ".join(filter(None, [entry.outcome or "-", suspects])),
         "verdict": entry.verdict or f"({entry.status})",
         "use": entry.perturbation or "-",
         "rows": f"{entry.sample_size:,}" if entry.sample_size else "-",
-        "changed": {True: f"yes: {movers}", False: "no", None: "-"}[entry.changed],
     }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mlflow_shapalign.cli.command import progress
-from mlflow_shapalign.settings import Settings
+from mlflow_shapalign.settings import GATE_SETTINGS, Settings
 
 if TYPE_CHECKING:
     from mlflow_shapalign.datafile import DataFiles
@@ -19,7 +19,7 @@ Decorator = Callable[[Any], Any]
 _SETTINGS = {
     name: field
     for name, field in Settings.model_fields.items()
-    if name != "compare_to"  # this setting is for the hook alone
+    if name not in ("compare_to", *GATE_SETTINGS)  # these are for comparisons
 }
 _FILE_OPTIONS = {
     "data": {"metavar": "FILE", "help": "Labelled hold-out rows: Parquet, CSV, TSV or Excel."},
@@ -52,6 +52,21 @@ def data_and_settings(*, required: bool) -> Decorator:
         return function
 
     return decorate
+
+
+def gate(function: Any) -> Any:
+    """The options that `gate_settings` reads."""
+    fields = Settings.model_fields
+    accept = f"{fields['accept'].description} Repeat it, or use commas."
+    function = click.option("--accept", metavar="NAME", multiple=True, help=accept)(function)
+    tolerance = fields["score_tolerance"].description
+    return click.option("--score-tolerance", metavar="SHARE", help=tolerance)(function)
+
+
+def gate_settings(score_tolerance: str | None, accept: tuple[str, ...]) -> Settings:
+    """The gate's settings on the command line, over those in the environment."""
+    chosen = {"score_tolerance": score_tolerance, "accept": ",".join(filter(None, accept))}
+    return Settings.from_environment(**given(chosen))
 
 
 def _setting_option(name: str) -> Decorator:

@@ -87,6 +87,14 @@ def _has_associations(analysis: Analysis) -> bool:
     return len(analysis.association) > 1
 
 
+def _has_curves(comparison: Comparison) -> bool:
+    return not comparison.effects.empty
+
+
+def _has_shares(comparison: Comparison) -> bool:
+    return not comparison.shifts.empty
+
+
 _ANALYSIS = [
     Section("header", [Picture("summary", plots.plot_summary, on_page=False)]),
     Section("findings", when=attrgetter("findings")),
@@ -113,9 +121,20 @@ _ANALYSIS = [
 ]
 _COMPARISON = [
     Section("header", tables=[Table("movers", lambda c: c.movers.rename_axis("feature"))]),
-    Section("shares", [Picture("comparison", plots.plot_comparison)]),
     Section(
-        "shifts", tables=[Table("shifts", lambda c: shifts_by_status(c).rename_axis("feature"))]
+        "effects",
+        [Picture("effects", plots.plot_effect_changes, _has_curves)],
+        [_stored("effects")],
+        _has_curves,
+    ),
+    Section("rules", when=lambda c: c.reasons[1:] or c.checked or c.outcome == "changed"),
+    Section(
+        "shares", [Picture("comparison", plots.plot_comparison, _has_shares)], when=_has_shares
+    ),
+    Section(
+        "shifts",
+        tables=[Table("shifts", lambda c: shifts_by_status(c).rename_axis("feature"))],
+        when=_has_shares,
     ),
 ]
 _CONTENTS = {

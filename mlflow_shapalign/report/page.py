@@ -14,6 +14,7 @@ from mlflow_shapalign.report.drawing.text import can_draw
 from mlflow_shapalign.report.snippet import snippet
 from mlflow_shapalign.results.names import INTERVENTIONAL, METHOD_LABELS, PERMUTATION
 from mlflow_shapalign.results.stored import Result
+from mlflow_shapalign.results.text import number
 
 MOST_BYTES = 2_000_000
 # Limits on a table's rows, tried in turn until the page is under MOST_BYTES.
@@ -38,7 +39,7 @@ _TEMPLATES.globals.update(
     can_draw=can_draw,
 )
 _TEMPLATES.filters.update(
-    number=wording.number,
+    number=number,
     percent=wording.percent,
     points=wording.points,
     counted=wording.counted,

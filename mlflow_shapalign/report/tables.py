@@ -9,6 +9,7 @@ import pandas as pd
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import METHOD_LABELS, PERMUTATION, STOP_LABELS
+from mlflow_shapalign.results.text import number
 
 _MOST_OUTPUTS = 30
 
@@ -84,7 +85,7 @@ def by_output(analysis: Analysis, limit: int) -> tuple[list[str], list[tuple[str
 def _aligned(values: np.ndarray) -> list[list[str]]:
     """The values with equally many decimals: enough for three digits of the largest."""
     decimals = 2 - round(np.log10(values.max() or 1))
-    write = f"{{:,.{decimals}f}}".format if 0 <= decimals <= 5 else wording.number
+    write = f"{{:,.{decimals}f}}".format if 0 <= decimals <= 5 else number
     return [list(map(write, row)) for row in values.tolist()]
 
 
@@ -105,7 +106,7 @@ def facts(analysis: Analysis) -> dict[str, str]:
         "Model": f"{scope.model} ({scope.task})",
         "Explained output": f"{', '.join(scope.outputs)}; scale: {scope.scale}",
         "SHAP values": f"{'Exact' if scope.exact else 'Estimated'}. With the base value, they add "
-        f"up to the model's output to within {wording.number(scope.output_gap)}.",
+        f"up to the model's output to within {number(scope.output_gap)}.",
         "Rows explained": f"{scope.rows_explained:,} of {scope.rows_available:,}; "
         + STOP_LABELS[scope.stopped],
         "Fixed features": ", ".join(settings.pop("fixed", None) or ()),

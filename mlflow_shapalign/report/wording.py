@@ -19,12 +19,6 @@ VERDICT_NAMES = {
 }
 
 
-def number(value: float) -> str:
-    """Three significant digits, written out where that stays short."""
-    text = f"{value:,.0f}" if 999.5 <= abs(value) < 1e6 else f"{value + 0.0:.3g}"
-    return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-
-
 def percent(share: float) -> str:
     return "\N{EN DASH}" if math.isnan(share) else f"{share:.1%}"
 
@@ -93,14 +87,9 @@ def subject(analysis: Analysis) -> str:
 
 
 def comparison_headline(comparison: Comparison) -> str:
-    if comparison.changed:
-        return "What the model relies on has changed"
-    return "No change beyond noise"
-
-
-def comparison_basis(comparison: Comparison) -> str:
-    rows = "the same rows" if comparison.same_rows else "different rows"
-    return f"From {comparison.basis} analyses of {rows}"
+    if comparison.outcome == "unchanged" and comparison.accepted:
+        return "Unchanged, but for what was accepted"
+    return comparison.outcome.capitalize()
 
 
 def shifts_by_status(comparison: Comparison) -> pd.DataFrame:

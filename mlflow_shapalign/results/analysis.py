@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import ConfigDict, Field, model_validator
 
+from mlflow_shapalign.results.effects import EFFECT_COLUMNS, PREDICTION_COLUMNS, effects_table
 from mlflow_shapalign.results.migrations import migrate
 from mlflow_shapalign.results.names import (
     GROUP_METHODS,
@@ -17,7 +18,7 @@ from mlflow_shapalign.results.names import (
     Verdict,
 )
 from mlflow_shapalign.results.stored import AS_JSON, Result, table_with
-from mlflow_shapalign.results.text import bullets, paragraphs, wrapped_lines
+from mlflow_shapalign.results.text import bullets, number, paragraphs, wrapped_lines
 
 SCHEMA_VERSION = 2
 _FEATURES_IN_SUMMARY = 8
@@ -74,6 +75,45 @@ class Alert(Result):
     text: str
 
 
+class Score(Result):
+    """The model's score on the hold-out, with a 95% interval. Higher is better, as in scikit-learn.
+
+    The interval is None for a scorer that needs all the rows, or is too slow to call again.
+    """
+
+    metric: str
+    value: float
+    low: float | None
+    high: float | None
+    rows: int
+    # The score in each bootstrap resample. Analyses of the same rows and seed share the draws.
+    replicates: list[float] = Field(repr=False)
+
+    @property
+    def name(self) -> str:
+        """The metric as people say it: "log loss" for `neg_log_loss`."""
+        name = self.metric.removeprefix("neg_").replace("_", " ")
+        return name.replace("roc auc", "ROC AUC").replace("r2", "R2")
+
+    @property
+    def sign(self) -> int:
+        """What turns a value into the quantity that `name` names."""
+        return -1 if self.metric.startswith("neg_") else 1
+
+    def text(self, value: float, digits: int = 3) -> str:
+        return number(self.sign * value, digits)
+
+    @property
+    def interval_text(self) -> str:
+        if self.low is None or self.high is None:
+            return "no interval"
+        low, high = map(self.text, (self.low, self.high)[:: self.sign])
+        return f"95% interval: {low} to {high}"
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.text(self.value)} ({self.interval_text})"
+
+
 class Scope(Result):
     """What exactly was computed."""
 
@@ -97,6 +137,7 @@ class Scope(Result):
     background_source: Literal["given", "hold-out"]
     stopped: StopReason
     column_digests: dict[str, str]  # checksums that show whether two analyses saw the same rows
+    label_digest: str | None = None  # the same for labels, weights and offsets; not in format 1
     constant_features: list[str]  # in the rows sampled
     seconds: dict[str, float]  # per method, "groups" and "total"
     settings: dict[str, Any]
@@ -116,6 +157,7 @@ class Analysis(Result):
     agreement: Agreement
     group_agreement: Agreement
     scope: Scope
+    score: Score | None = None  # None without labels or a metric, and in format 1
     checks: list[Check]
     alerts: list[Alert] = Field(default_factory=list)  # format 1 did not look for any
     findings: list[str]  # sentences for a reviewer, the alerts first
@@ -149,6 +191,18 @@ class Analysis(Result):
     # quantile (0 to 1) of their own feature values, NaN for categories.
     swarm: Annotated[pd.DataFrame, _BEESWARM, AS_JSON]
     group_swarm: Annotated[pd.DataFrame, _BEESWARM, AS_JSON]
+    # How the model uses each feature: a row per feature, output and level. `effect` is the mean
+    # interventional SHAP value, with a 95% interval, and `spread` its standard deviation.
+    # `prediction` is the model's mean prediction or probability there, and `residual` the label
+    # minus that, each with its standard error. Empty in format 1.
+    effects: Annotated[pd.DataFrame, effects_table(), AS_JSON] = Field(
+        default_factory=lambda: pd.DataFrame(columns=EFFECT_COLUMNS)
+    )
+    # By output: the `mean` and `spread` of the predictions or probabilities, the labels' mean, each
+    # with its standard error, and the root of the mean squared residual. Empty in format 1.
+    predictions: Annotated[pd.DataFrame, table_with(*PREDICTION_COLUMNS), AS_JSON] = Field(
+        default_factory=lambda: pd.DataFrame(columns=PREDICTION_COLUMNS)
+    )
     # Bootstrap replicates (rows) of the interventional importance of the leading features.
     replicates: Annotated[pd.DataFrame, table_with(), AS_JSON]
     # With `log_shap_values`: the columns row (position in X), output, then one per feature.
@@ -172,6 +226,8 @@ class Analysis(Result):
         leading = self.importance[list(METHODS)].head(_FEATURES_IN_SUMMARY)
         table = leading.dropna(axis=1, how="all").rename_axis(None)
         lines = [*_advice_lines(self.recommendation, self.agreement), _scope_line(self.scope)]
+        if self.score:
+            lines.append(f"Score on {self.score.rows:,} rows: {self.score}.")
         alerts = [alert.text for alert in self.alerts]
         return paragraphs(
             wrapped_lines(f"ALERT: {text}" for text in alerts),

@@ -1,4 +1,4 @@
-"""What an analysis in an earlier format needs in order to open today."""
+"""What a result in an earlier format needs in order to open today."""
 
 from typing import Any
 
@@ -14,6 +14,18 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
         return stored | {"package_version": "0.1.0", "checks": _checks_of_format_1(stored)}
     except (KeyError, TypeError) as error:
         raise ValueError(f"a field of format version 1 is missing or damaged: {error}") from None
+
+
+def migrate_comparison(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 compared only shares, so its "no change" is too little to pass a candidate."""
+    if "outcome" in stored or "changed" not in stored:
+        return stored
+    if stored["changed"]:
+        outcome, rule, text = "changed", "reliance_moved", "Shares of importance moved."
+    else:
+        outcome, rule = "undecided", "old_analysis"
+        text = "Release 0.1 compared only shares of importance. Analyse and compare both again."
+    return stored | {"outcome": outcome, "reasons": [{"rule": rule, "text": text}]}
 
 
 def _checks_of_format_1(stored: dict[str, Any]) -> list[dict[str, Any]]:

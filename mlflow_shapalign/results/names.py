@@ -35,6 +35,10 @@ ALERT_LABELS: Final[dict[str, str]] = {
     "no_skill": "No skill",
     "label_scale": "Labels on another scale",
 }
+# Nothing that is stored describes fewer rows by value.
+FEWEST_ROWS_DESCRIBED: Final = 10
+LevelKind = Literal["bin", "category", "other", "missing"]
+Outcome = Literal["unchanged", "changed", "undecided"]
 StopReason = Literal["all_rows", "stable", "max_rows", "time_limit"]
 STOP_LABELS: Final[dict[str, str]] = {
     "all_rows": "all rows used",

@@ -215,7 +215,7 @@ def test_tiny_inputs_give_a_whole_result(rows, columns, learned):
     analysis = shapalign.analyze(booster(X, y, n_estimators=3), X[:rows], y[:rows])
     assert analysis.importance["interventional"].notna().all()
     assert shapalign.Analysis.model_validate_json(analysis.model_dump_json()) == analysis
-    assert not shapalign.compare(analysis, analysis).changed
+    assert shapalign.compare(analysis, analysis).outcome == "undecided"
 
 
 def test_sparse_input_gives_the_result_of_dense_input():

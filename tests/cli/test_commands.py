@@ -27,7 +27,7 @@ def test_help_imports_nothing_heavy():
 
 def test_every_setting_of_an_analysis_is_an_option():
     options = {option.name for option in main.commands["analyze"].params}
-    assert set(Settings.model_fields) - options == {"compare_to"}
+    assert set(Settings.model_fields) - options == {"compare_to", "score_tolerance", "accept"}
 
 
 def test_analyze_prints_and_stores_what_python_gives_also_under_mlflow_run(store, tmp_path):

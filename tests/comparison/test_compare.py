@@ -70,7 +70,7 @@ def test_the_same_rows_are_paired_also_across_libraries():
     forest = RandomForestRegressor(20, min_samples_leaf=3, random_state=0).fit(X[:2000], y[:2000])
     baseline = shapalign.analyze(booster(X[:2000], y[:2000]), X[2000:2500], y[2000:2500])
     same, other = (
-        shapalign.compare(baseline, shapalign.analyze(forest, X[rows], y[rows]))
+        shapalign.compare(baseline, shapalign.analyze(forest, X[rows], y[rows]), score_tolerance=2)
         for rows in (slice(2000, 2500), slice(2500, 3000))
     )
     assert (same.same_rows, other.same_rows, same.changed, other.changed) == (

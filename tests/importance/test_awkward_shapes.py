@@ -122,4 +122,4 @@ def test_an_analysis_of_a_few_rows_raises_no_false_alarm(rows):
     model = Ridge().fit(X, X.sum(axis=1))
     whole = analyze(model, X, Y)
     cut = (analyze(model, X, Y, max_rows=rows, random_state=seed) for seed in range(5))
-    assert not any(compare(whole, analysis).changed for analysis in cut)
+    assert all(compare(whole, analysis).outcome == "undecided" for analysis in cut)

@@ -32,7 +32,14 @@ def test_an_analysis_gives_its_page_pictures_and_tables_but_no_rows(tmp_path):
 
 def test_a_comparison_gives_its_page_picture_and_tables(tmp_path):
     write_bundle(broken_comparison(), tmp_path)
-    assert names_in(tmp_path) == {"comparison.html", "comparison.png", "movers.csv", "shifts.csv"}
+    assert names_in(tmp_path) == {
+        "comparison.html",
+        "comparison.png",
+        "movers.csv",
+        "shifts.csv",
+        "effects.png",
+        "effects.csv",
+    }
     status = pd.read_csv(tmp_path / "shifts.csv", index_col="feature")["status"]
     assert list(status[["f0", "f7", "<i>new</i>"]]) == ["moved", "removed", "added"]
 

@@ -91,15 +91,16 @@ def test_a_page_past_its_size_lists_fewer_rows(monkeypatch):
 
 def test_a_comparison_names_its_top_mover_and_the_changed_features():
     words = words_of(shapalign.render(broken_comparison()))
-    assert "has changed The top mover is f0" in words
-    assert "Added: <i>new</i>. Removed: f7." in words
+    assert "Changed 'f0' has a single value" in words
+    assert "Suspect: f0 ." in words
+    assert "Added: <i>new</i> . Removed: f7 ." in words
     assert "nan" not in words
 
 
 def test_a_model_compared_with_itself_raises_no_alarm():
     analysis = analysis_of("one feature")
     words = words_of(shapalign.render(shapalign.compare(analysis, analysis)))
-    assert "No change beyond noise" in words
+    assert "Unchanged The candidate passed every check" in words
     assert "None" not in words
 
 

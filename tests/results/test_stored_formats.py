@@ -26,4 +26,6 @@ def test_format_1_opens_with_every_value():
 def test_format_1_renders_and_compares():
     analysis = shapalign.load_analysis(VERSION_1)
     assert "virginica" in shapalign.render(analysis).html
-    assert not shapalign.compare(analysis, analysis).changed
+    comparison = shapalign.compare(analysis, analysis)
+    assert (comparison.outcome, comparison.changed) == ("undecided", True)
+    assert "Analyse it again" in shapalign.render(comparison).html

@@ -7,6 +7,7 @@ A new statistic is a class in a file of its own here, an entry in `STATISTICS`, 
 from collections.abc import Callable
 
 from mlflow_shapalign.analysis.accumulators.beeswarm import Beeswarms
+from mlflow_shapalign.analysis.accumulators.effects import Effects
 from mlflow_shapalign.analysis.accumulators.output_importance import OutputImportance
 from mlflow_shapalign.analysis.accumulators.row_values import RowValues
 from mlflow_shapalign.analysis.accumulators.statistic import Statistic
@@ -16,5 +17,6 @@ from mlflow_shapalign.importance.prepare import Problem
 STATISTICS: tuple[Callable[[Problem, Grouping], Statistic], ...] = (
     OutputImportance,
     Beeswarms,
+    Effects,
     RowValues,
 )

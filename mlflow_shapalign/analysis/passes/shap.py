@@ -31,6 +31,7 @@ class ShapBlock:
     weights: Floats
     values: dict[str, Floats]  # for each perturbation that ran: (rows, features, outputs)
     group_values: Floats  # interventional, with the groups as players: (rows, groups, outputs)
+    outputs: Floats  # the model's own, without any offset: (rows, outputs)
 
 
 class Accumulator(Protocol):
@@ -108,14 +109,17 @@ class _Explainers:
         return max(gaps, key=lambda gap: gap.size)
 
     def explain(self, positions: Indices) -> ShapBlock:
-        problem, values = self._problem, {}
+        problem, found = self._problem, {}
         chosen = problem.resampling.order[positions]
         rows = RowBlock(problem.rows.take(chosen))
         for perturbation, explainer in self._of_features.items():
             with problem.stopwatch.timing(perturbation):
-                values[perturbation] = explainer.explain(rows, positions).values
+                found[perturbation] = explainer.explain(rows, positions)
+        values = {perturbation: one.values for perturbation, one in found.items()}
+        outputs = found[INTERVENTIONAL].base + values[INTERVENTIONAL].sum(axis=1)
         group_values = values[INTERVENTIONAL]
         if self._of_groups:
             with problem.stopwatch.timing("groups"):
                 group_values = self._of_groups.explain(rows, positions).values
-        return ShapBlock(positions, rows.table, problem.weights[chosen], values, group_values)
+        weights = problem.weights[chosen]
+        return ShapBlock(positions, rows.table, weights, values, group_values, outputs)

@@ -37,6 +37,7 @@ from mlflow_shapalign.report.drawing.text import shortened, text_style
 from mlflow_shapalign.report.palette import FAINT, LEVELS, MUTED
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import METHOD_LABELS
+from mlflow_shapalign.results.text import number
 
 _ROW = 19.5
 _DOT = 3
@@ -84,7 +85,7 @@ def plot_beeswarm(
     for panel, own, rows in zip(panels, bins, names, strict=True):
         # Classes share a scale. Targets may each have their own unit.
         values = (shown if analysis.scope.task == "multiclass" else own)["value"]
-        value_axis(panel, values, wording.number)
+        value_axis(panel, values, number)
         name_rows(panel, [labels[name] for name in rows], pad)
         _draw_swarm(panel, own, rows)
     bottom_left = panels[(len(panels) - 1) // 2 * 2]

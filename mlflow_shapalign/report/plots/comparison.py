@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.arguments import positive
 from mlflow_shapalign.report.drawing import marks
@@ -37,13 +38,15 @@ def plot_comparison(comparison: Comparison, *, top: int = 15) -> Figure:
 
     >>> plot_comparison(comparison).savefig("comparison.png")  # doctest: +SKIP
     """
+    if comparison.shifts.empty:
+        raise DataError("This comparison had no baseline, so it has no shares to plot.")
     table = wording.shifts_by_status(comparison).head(positive(top))
     figure = new_figure(_ABOVE + len(table) * ROW + _BELOW)
     counts = {"moved": comparison.movers, "added": comparison.added, "removed": comparison.removed}
     add_heading(
         figure,
-        wording.comparison_headline(comparison),
-        f"{wording.comparison_basis(comparison)}. Showing "
+        "Shares of importance, before and after",
+        "Showing "
         f"{wording.part_of(len(table), len(comparison.shifts), 'feature')}; "
         + ", ".join(f"{len(some):,} {verb}" for verb, some in counts.items())
         + ".",

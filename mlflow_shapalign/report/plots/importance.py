@@ -26,6 +26,7 @@ from mlflow_shapalign.report.drawing.text import SMALL, shortened, text_style
 from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import GROUP_SHAPLEY, METHOD_LABELS, PERMUTATION
+from mlflow_shapalign.results.text import number
 
 ROW = 16.5
 _ABOVE, _BELOW = HEADING + 28, 22  # room for the methods' names, and for the tick labels
@@ -131,7 +132,7 @@ def _rank_labels(table: pd.DataFrame, method: str, member: np.ndarray) -> list[s
 def _draw_bars(ax: Axes, table: pd.DataFrame, method: str, member: np.ndarray) -> None:
     parts = table.reindex(columns=[method, f"{method}_low", f"{method}_high"])
     value, low, high = parts.to_numpy(float).T
-    value_axis(ax, [value, low, high], wording.number)
+    value_axis(ax, [value, low, high], number)
     y, half = np.arange(len(table)), np.where(member, 0.18, 0.29)
     colours = [to_rgba(METHOD_COLOURS[method], 0.45 if inside else 1) for inside in member]
     marks.boxes(ax, (0, value), (y - half, y + half), colours, label=METHOD_LABELS[method])

@@ -29,7 +29,7 @@ from mlflow_shapalign.tracking.loading.flavors import (
 )
 from mlflow_shapalign.tracking.loading.loaded import MISSING_TAG, LoadedModel
 from mlflow_shapalign.tracking.lookup.uris import ModelRef, of_version
-from mlflow_shapalign.tracking.registry.versions import compare_new_version
+from mlflow_shapalign.tracking.registry.versions import NOT_COMPARED, compare_new_version
 from mlflow_shapalign.tracking.storage import store, tags
 
 logger = logging.getLogger("mlflow.shapalign")
@@ -158,10 +158,12 @@ class Session:
     def _tag_and_compare(self, version: Any) -> None:
         """Give a version its model's tags, and compare it with its baseline."""
         client, address = MlflowClient(), (version.name, str(version.version))
+        holder = tags.TagHolder.version(client, client.get_model_version(*address))
+        holder.withdraw_outcome(NOT_COMPARED)  # a copy comes with the tags of its original
         if status := store.status_of(of_version(version, client), client):
-            tags.TagHolder.version(client, client.get_model_version(*address)).write(status)
+            holder.write(status)
         if store.locate(status):
-            compare_new_version(*address, self.config.settings.compare_to)
+            compare_new_version(*address, self.config.settings)
 
 
 def _is_skipped(seen: SeenModel) -> bool:

@@ -1,8 +1,9 @@
 """Compare two logged models, and keep the outcome with the candidate."""
 
-import json
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,19 +11,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from mlflow import MlflowClient
 
-from mlflow_shapalign.comparison.compare import compare
+from mlflow_shapalign.comparison.compare import compare, without_baseline
 from mlflow_shapalign.data import Dataset
-from mlflow_shapalign.errors import SettingsError, listed
+from mlflow_shapalign.errors import SettingsError, storable
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison
-from mlflow_shapalign.settings import Settings, SettingsKeywords, documents_settings
+from mlflow_shapalign.settings import GATE_SETTINGS, Settings, SettingsKeywords, documents_settings
 from mlflow_shapalign.tracking.analyze import analyze_logged
-from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
+from mlflow_shapalign.tracking.compat.transport import best_effort, wrap_store_errors
 from mlflow_shapalign.tracking.loading.datasets import from_eval_data
 from mlflow_shapalign.tracking.lookup import paths
 from mlflow_shapalign.tracking.lookup.search import versions_named
 from mlflow_shapalign.tracking.lookup.uris import ModelRef, of_version, resolve, run_named_by
-from mlflow_shapalign.tracking.storage import artifacts, store, tags
+from mlflow_shapalign.tracking.storage import artifacts, outcome_tags, store, tags
 from mlflow_shapalign.tracking.storage.tags import TagHolder
 
 if TYPE_CHECKING:
@@ -30,12 +31,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("mlflow.shapalign")
 
-BASELINE = "shapalign_baseline"
-MOVERS = "shapalign_movers"
-COMPARISON = "shapalign_comparison"
-CHANGED = "shapalign_changed"
-
-_MOVERS_TAGGED = 10
+NOT_COMPARED = "This version has not been compared. Run: shapalign compare"
 
 
 @documents_settings
@@ -48,9 +44,9 @@ def compare_versions(
     log: bool = True,
     **settings: Unpack[SettingsKeywords],
 ) -> Comparison:
-    """Find out whether a candidate relies on other features than a baseline, beyond noise.
+    """Find out whether a logged candidate behaves like a baseline, as `compare` does.
 
-    Settings apply only with `eval_data`.
+    `score_tolerance` and `accept` always apply, and the other settings only with `eval_data`.
 
     Parameters
     ----------
@@ -75,7 +71,7 @@ def compare_versions(
     False
     """
     checked = Settings.of(**settings)
-    if eval_data is None and (settings or background is not None):
+    if eval_data is None and (settings.keys() - set(GATE_SETTINGS) or background is not None):
         raise SettingsError(
             "Settings and a background do not change stored analyses. Give eval_data too."
         )
@@ -93,58 +89,89 @@ def compare_logged(
 ) -> Comparison:
     """Compare two logged models afresh on the data, or without any by their stored analyses."""
     client = MlflowClient()
-    baseline, candidate = resolve(baseline_uri, client), resolve(candidate_uri, client)
-    names = _pinned(baseline_uri, baseline), _pinned(candidate_uri, candidate)
-    if data is None:
-        analyses = [store.load_analysis(name) for name in names]
-    else:
-        analyses = analyze_logged([baseline.uri, candidate.uri], data, settings)
-    comparison = compare(*analyses).model_copy(
-        update={
-            "basis": "stored" if data is None else "recomputed",
-            "baseline_name": names[0],
-            "candidate_name": names[1],
-        }
-    )
-    if log:
-        with wrap_store_errors(
-            f"store the comparison with {names[1]} (log=False or --no-log skips that)"
-        ):
-            _log(comparison, candidate, analyses[1], client)
+    candidate = resolve(candidate_uri, client)
+    with _undecided_until_done(candidate, client) if log else nullcontext():
+        baseline = resolve(baseline_uri, client)
+        names = _pinned(baseline_uri, baseline), _pinned(candidate_uri, candidate)
+        if data is None:
+            old, new = _stored_baseline(names[0]), store.load_analysis(names[1])
+        else:
+            old, new = analyze_logged([baseline.uri, candidate.uri], data, settings)
+        if isinstance(old, str):
+            comparison = without_baseline(new, old)
+        else:
+            comparison = compare(old, new, **settings.of_the_gate)
+        basis = "stored" if data is None else "recomputed"
+        comparison = comparison.model_copy(
+            update={"basis": basis, "baseline_name": names[0], "candidate_name": names[1]}
+        )
+        if log:
+            with _storing(candidate):
+                _log(comparison, candidate, new, client)
     return comparison
 
 
-def compare_new_version(name: str, version: str, compare_to: str | None) -> None:
-    """Compare a version with the one under an alias, or else with the last analysed before it."""
-    client = MlflowClient()
+def compare_new_version(name: str, version: str, settings: Settings) -> None:
+    """Compare a version with the one under `compare_to`, or else with the last analysed before."""
+    client, uri = MlflowClient(), f"models:/{name}/{version}"
     with wrap_store_errors(f"find the baseline for version {version} of {name!r}"):
-        baseline = _baseline_of(name, int(version), compare_to, client)
-    if baseline:
-        comparison = compare_versions(baseline.uri, f"models:/{name}/{version}")
-        if comparison.changed:
-            logger.warning(
-                "%s has changed from %s in %s.",
-                comparison.candidate_name,
-                baseline.uri,
-                listed(comparison.movers.index),
-            )
+        baseline = _baseline_of(name, int(version), settings.compare_to, client)
+        if isinstance(baseline, str):
+            holder = TagHolder.version(client, client.get_model_version(name, version))
+            holder.mark_undecided(baseline)
+            return
+    comparison = compare_logged(baseline.uri, uri, None, settings, log=True)
+    if comparison.changed:
+        verb = "has changed from" if comparison.outcome == "changed" else "is undecided against"
+        logger.warning("%s %s %s. %s", uri, verb, baseline.uri, comparison.summary)
 
 
 def _baseline_of(
     name: str, version: int, alias: str | None, client: MlflowClient
-) -> ModelRef | None:
+) -> ModelRef | str:
+    """The version to compare with, or else why there is none."""
     if alias is None:
-        earlier = [one for one in versions_named(name, client) if int(one.version) < version]
-    elif number := client.get_registered_model(name).aliases.get(alias := alias.lstrip("@")):
-        earlier = [] if int(number) == version else [client.get_model_version(name, str(number))]
-    else:
+        for one in reversed(versions_named(name, client)):
+            if int(one.version) < version and store.locate(
+                store.status_of(ref := of_version(one, client), client)
+            ):
+                return ref
+        return "There is no baseline: no earlier version has an analysis. Review this one yourself."
+    number = client.get_registered_model(name).aliases.get(alias := alias.lstrip("@"))
+    if not number:
         logger.warning("%r has no alias %r, so version %s is not compared.", name, alias, version)
-        return None
-    for one in reversed(earlier):
-        ref = of_version(one, client)
-        if store.locate(store.status_of(ref, client)):
-            return ref
-    return None
+    if not number or int(number) == version:
+        return f"There is no baseline: no other version has the alias {alias!r}. Give it to one."
+    return of_version(client.get_model_version(name, str(number)), client)
+
+
+def _stored_baseline(uri: str) -> Analysis | str:
+    """The analysis, or else why there is none."""
+    try:
+        return store.load_analysis(uri)
+    except store.NoAnalysisError as error:
+        return f"There is no baseline: {error.message}"
+
+
+@contextmanager
+def _undecided_until_done(candidate: ModelRef, client: MlflowClient) -> Iterator[None]:
+    """An earlier outcome must not stand for a comparison that failed, or was killed."""
+    with _storing(candidate):
+        for holder in _holders(candidate, client):
+            holder.withdraw_outcome("The last comparison did not finish. Compare it again.")
+    try:
+        yield
+    except Exception as error:
+        with best_effort(f"tag {candidate.uri} as undecided"):
+            for holder in _holders(candidate, client):
+                holder.mark_undecided(f"The last comparison failed: {storable(error)}")
+        raise
+
+
+def _storing(candidate: ModelRef) -> AbstractContextManager[None]:
+    return wrap_store_errors(
+        f"store the comparison with {candidate.uri} (log=False or --no-log skips that)"
+    )
 
 
 def _pinned(uri: str, ref: ModelRef) -> str:
@@ -165,15 +192,9 @@ def _log(
     with TemporaryDirectory(prefix="shapalign-") as stage:
         artifacts.save(comparison, Path(stage))
         client.log_artifacts(run_id, stage, path)
-    movers = [name[:200] for name in comparison.movers.index[:_MOVERS_TAGGED]]
-    outcome = {
-        BASELINE: comparison.baseline_name,
-        MOVERS: json.dumps(movers, ensure_ascii=False),
-        COMPARISON: f"runs:/{run_id}/{path}/{artifacts.COMPARISON_FILE}",
-        CHANGED: str(comparison.changed).lower(),
-    }
-    for holder in _holders(candidate, client.get_run(run_id), folder, client):
-        holder.set_tags(outcome)
+    uri = f"runs:/{run_id}/{path}/{artifacts.COMPARISON_FILE}"
+    for holder in _holders(candidate, client):
+        holder.set_tags(outcome_tags.of_comparison(comparison, uri))
 
 
 def _folder_name(comparison: Comparison) -> str:
@@ -183,9 +204,7 @@ def _folder_name(comparison: Comparison) -> str:
     return f"with-{baseline[-40:]}-{sha256(pair.encode()).hexdigest()[:8]}"
 
 
-def _holders(
-    candidate: ModelRef, run: Any, folder: paths.RunFolder | None, client: MlflowClient
-) -> list[TagHolder]:
+def _holders(candidate: ModelRef, client: MlflowClient) -> list[TagHolder]:
     if candidate.version:  # another version of the same model has its own baseline
         version = client.get_model_version(candidate.registered_name, candidate.version)
         holders = [TagHolder.version(client, version)]
@@ -193,10 +212,13 @@ def _holders(
         holders = tags.versions_of(candidate, client)
     if candidate.model_id:
         holders.append(TagHolder.model(client, client.get_logged_model(candidate.model_id)))
-    if (
-        run.data.tags.get(tags.ANALYSIS) == folder.uri
-        if folder
-        else paths.may_tag_run(run, candidate.key)
-    ):
-        holders.append(TagHolder.run(client, run))
+    folder = store.locate(holders[-1].tags if holders else store.status_of(candidate, client))
+    if run_id := folder.run_id if folder else candidate.run_id:
+        run = client.get_run(run_id)
+        if (
+            run.data.tags.get(tags.ANALYSIS) == folder.uri
+            if folder
+            else paths.may_tag_run(run, candidate.key)
+        ):
+            holders.append(TagHolder.run(client, run))
     return holders

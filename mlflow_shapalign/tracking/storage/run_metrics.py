@@ -61,6 +61,7 @@ def log_summary(client: MlflowClient, analysis: Analysis, folder: RunFolder, mod
 
 def _summary(analysis: Analysis) -> dict[str, float]:
     values = {
+        "score": analysis.score.value if analysis.score else None,
         "sample_size": analysis.recommendation.sample_size,
         **{f"agreement_{method}": getattr(analysis.agreement, method) for method in METHODS},
         **{f"seconds_{part}": seconds for part, seconds in analysis.scope.seconds.items()},

@@ -16,8 +16,12 @@ from mlflow_shapalign.tracking.compat.transport import best_effort, wrap_store_e
 from mlflow_shapalign.tracking.lookup import paths
 from mlflow_shapalign.tracking.lookup.paths import RunFolder
 from mlflow_shapalign.tracking.lookup.uris import ModelRef, resolve, run_named_by
-from mlflow_shapalign.tracking.storage import artifacts, run_metrics, tags
+from mlflow_shapalign.tracking.storage import artifacts, outcome_tags, run_metrics, tags
 from mlflow_shapalign.tracking.storage.tags import TagHolder
+
+
+class NoAnalysisError(ShapAlignError):
+    """The model exists, but has no complete analysis."""
 
 
 def log_analysis(analysis: Analysis, model_uri: str | None = None) -> str:
@@ -93,8 +97,11 @@ def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
         folder = paths.assign_folder(client, run, ref.key, ref.name)
         if describes_run := folder.is_root or paths.main_model_key(run) == ref.key:
             holders.append(TagHolder.run(client, run))
+        is_second = any(holder.is_complete for holder in holders)
         for holder in holders:
             holder.write(tags.UNFINISHED)
+        for copy in tags.versions_analysed_in(folder.uri, client) if is_second else ():
+            copy.withdraw_outcome(outcome_tags.ANALYSED_AGAIN)
         artifacts.upload(client, run, stage, folder)
         # The run's first model may have failed midway, or another thread may still be writing it.
         if not describes_run and not locate((run := client.get_run(folder.run_id)).data.tags):
@@ -174,11 +181,11 @@ def _complete_folder(uri: str, status: Mapping[str, str]) -> RunFolder:
     if folder := locate(status):
         return folder
     if tags.REASON in status:
-        raise ShapAlignError(
+        raise NoAnalysisError(
             f"{uri} has no analysis: its status is {status.get(tags.STATUS)}. {status[tags.REASON]}"
         )
-    raise ShapAlignError(
-        f"{uri} has no analysis. Make one with: shapalign analyze {uri} --data FILE --ref COLUMN"
+    raise NoAnalysisError(
+        f"{uri} has no analysis. Make one with: shapalign analyze {uri} --data FILE --target COLUMN"
     )
 
 

@@ -12,6 +12,7 @@ from mlflow.exceptions import MlflowException
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, storable
 from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_TAG
 from mlflow_shapalign.tracking.lookup.uris import ModelRef
+from mlflow_shapalign.tracking.storage import outcome_tags
 
 PERTURBATION = "shapalign_perturbation"
 VERDICT = "shapalign_verdict"
@@ -42,6 +43,13 @@ class TagHolder:
     tags: dict[str, str]
     set_tags: Callable[[dict[str, str]], object]
     delete_tag: Callable[[str], object]
+    has_outcome: bool = False  # of a comparison
+
+    @classmethod
+    def _of(cls, tags: Mapping[str, str], set_tags: Any, delete_tag: Any) -> Self:
+        has_outcome = tags.get(outcome_tags.COMPARISON, "none") != "none"
+        has_outcome |= tags.get(outcome_tags.CHANGED, "unknown") != "unknown"
+        return cls(status_tags(tags), set_tags, delete_tag, has_outcome)
 
     @classmethod
     def run(cls, client: MlflowClient, run: Any) -> Self:
@@ -49,14 +57,12 @@ class TagHolder:
             batch = [RunTag(*tag) for tag in tags.items()]
             client.log_batch(run.info.run_id, tags=batch, synchronous=True)
 
-        return cls(
-            status_tags(run.data.tags), set_tags, partial(client.delete_tag, run.info.run_id)
-        )
+        return cls._of(run.data.tags, set_tags, partial(client.delete_tag, run.info.run_id))
 
     @classmethod
     def model(cls, client: MlflowClient, model: Any) -> Self:
-        return cls(
-            status_tags(model.tags),
+        return cls._of(
+            model.tags,
             partial(client.set_logged_model_tags, model.model_id),
             partial(client.delete_logged_model_tag, model.model_id),
         )
@@ -69,9 +75,7 @@ class TagHolder:
             for name, value in tags.items():
                 client.set_model_version_tag(*address, name, value)
 
-        return cls(
-            status_tags(version.tags), set_tags, partial(client.delete_model_version_tag, *address)
-        )
+        return cls._of(version.tags, set_tags, partial(client.delete_model_version_tag, *address))
 
     @property
     def is_complete(self) -> bool:
@@ -83,6 +87,8 @@ class TagHolder:
             name: value for name, value in status_tags(tags).items() if self.tags.get(name) != value
         }
         stale = [name for name in self.tags if name not in tags]
+        if changed or stale:
+            self.withdraw_outcome(outcome_tags.ANALYSED_AGAIN)
         if changed and self.is_complete:
             self.set_tags(changed)
             changed = {}
@@ -91,6 +97,15 @@ class TagHolder:
         if changed:
             self.set_tags(changed)
         self.tags = status_tags(tags)
+
+    def withdraw_outcome(self, why: str) -> None:
+        """Turn the outcome of a comparison, if there is one, to unknown."""
+        if self.has_outcome:
+            self.mark_undecided(why)
+
+    def mark_undecided(self, why: str) -> None:
+        self.set_tags(outcome_tags.undecided(why, over_outcome=self.has_outcome))
+        self.has_outcome = False
 
     def _delete(self, name: str) -> None:
         try:
@@ -108,17 +123,27 @@ def status_tags(tags: Mapping[str, str]) -> dict[str, str]:
 def versions_of(ref: ModelRef, client: MlflowClient) -> list[TagHolder]:
     """The registered versions of a model."""
     source = f"models:/{ref.model_id}"
-    try:
-        found = client.search_model_versions(f"source_path = '{source}'") if ref.model_id else []
-    except MlflowException as error:
-        if error.error_code not in _NO_REGISTRY_SEARCH:
-            raise
-        found = []
+    found = _search_versions(f"source_path = '{source}'", client) if ref.model_id else []
     versions = {(version.name, str(version.version)): version for version in found}
     if ref.registered_name and ref.version:
         address = ref.registered_name, ref.version
         versions[address] = versions.get(address) or client.get_model_version(*address)
     return [TagHolder.version(client, version) for version in versions.values()]
+
+
+def versions_analysed_in(uri: str, client: MlflowClient) -> list[TagHolder]:
+    """The versions whose tags point to this `analysis.json`, which copies of a version do too."""
+    found = _search_versions(f"tags.{ANALYSIS} = '{uri}'", client)
+    return [TagHolder.version(client, version) for version in found]
+
+
+def _search_versions(condition: str, client: MlflowClient) -> list[Any]:
+    try:
+        return client.search_model_versions(condition)
+    except MlflowException as error:
+        if error.error_code not in _NO_REGISTRY_SEARCH:
+            raise
+        return []
 
 
 def of_error(error: BaseException) -> dict[str, str]:

@@ -268,7 +268,7 @@ def test_new_versions_are_tagged_and_compared_whenever_they_are_registered(hook)
         log(relying_on("b"), registered_model_name="churn")
     tags = [hook.get_model_version("churn", version).tags for version in "123"]
     assert [one["shapalign_status"] for one in tags] == ["complete"] * 3
-    assert [one.get("shapalign_changed") for one in tags] == [None, "true", "false"]
+    assert [one.get("shapalign_changed") for one in tags] == ["unknown", "true", "false"]
     assert run_tags(later)["shapalign_status"] == "complete"
 
 

@@ -10,7 +10,7 @@ import mlflow
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 
-from mlflow_shapalign import ShapAlignError, analyze, compare_versions, log_analysis
+from mlflow_shapalign import Settings, ShapAlignError, analyze, compare_versions, log_analysis
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.tracking.lookup import search
 from mlflow_shapalign.tracking.registry.versions import compare_new_version
@@ -72,7 +72,7 @@ def test_with_data_other_libraries_and_features_are_compared_afresh(world, tmp_p
 
 
 def test_a_new_version_is_compared_with_the_last_analysed_one_and_keeps_the_outcome(world):
-    compare_new_version(NAME, "3", None)
+    compare_new_version(NAME, "3", Settings())
     client, logged = world.client, world.logged[3]
     tags = client.get_model_version(NAME, "3").tags
     assert (tags["shapalign_changed"], tags["shapalign_baseline"]) == ("true", version(1))
@@ -89,12 +89,12 @@ def test_an_alias_can_be_the_baseline_and_only_the_new_version_is_tagged(
     world, caplog, monkeypatch
 ):
     monkeypatch.setattr(logging.getLogger("mlflow.shapalign"), "handlers", [caplog.handler])
-    compare_new_version(NAME, "4", "champion")
-    compare_new_version(NAME, "1", None)
-    compare_new_version(NAME, "1", "champion")
-    compare_new_version(NAME, "1", "champoin")
+    compare_new_version(NAME, "4", Settings(compare_to="champion"))
+    compare_new_version(NAME, "1", Settings())
+    compare_new_version(NAME, "1", Settings(compare_to="champion"))
+    compare_new_version(NAME, "1", Settings(compare_to="champoin"))
     assert world.client.get_model_version(NAME, "4").tags["shapalign_changed"] == "false"
-    assert "shapalign_changed" not in world.client.get_model_version(NAME, "1").tags
+    assert world.client.get_model_version(NAME, "1").tags["shapalign_changed"] == "unknown"
     assert "no alias 'champoin'" in caplog.text
 
 
@@ -135,7 +135,7 @@ def test_history_has_every_version_through_paged_replies(monkeypatch, tmp_path):
 def test_history_prints_a_table_and_draws_a_plot(tmp_path):
     printed = shapalign("history", NAME).stdout
     assert "1 @champion" in printed
-    assert "yes: 'bmi'" in printed
+    assert "changed: 'bmi'" in printed
     assert (tmp_path / "shapalign_history.png").read_bytes().startswith(b"\x89PNG")
 
 

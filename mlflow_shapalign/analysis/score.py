@@ -1,0 +1,79 @@
+"""How good the model is on the hold-out, by the user's metric or the loss it was trained on."""
+
+from time import monotonic
+
+import numpy as np
+
+from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
+from mlflow_shapalign.analysis.passes.permutation import PermutationPass
+from mlflow_shapalign.data import Floats
+from mlflow_shapalign.importance.permutation.metrics import Metric, responses
+from mlflow_shapalign.importance.permutation.predictions import Predictions
+from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.resampling import interval
+from mlflow_shapalign.importance.running_mean import RunningMean
+from mlflow_shapalign.results.analysis import Score
+from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED, PERMUTATION
+
+_FOLDS = 20
+
+
+def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
+    """None without a metric, or with so few labels that a score would describe single rows."""
+    metric, predictions = pfi.own_metric, pfi.predictions
+    if not metric or not predictions or len(predictions.rows) < FEWEST_ROWS_DESCRIBED:
+        return None
+    with problem.stopwatch.timing(PERMUTATION):
+        measure = _by_row_loss if metric.row_loss else _by_scorer
+        value, replicates = measure(problem, metric, predictions)
+    if not np.isfinite([value, *replicates]).all():
+        return None
+    low, high = interval(replicates) if len(replicates) else (None, None)
+    return Score(
+        metric=metric.name,
+        value=value,
+        low=low,
+        high=high,
+        rows=len(predictions.rows),
+        replicates=replicates.tolist(),
+    )
+
+
+def _by_row_loss(
+    problem: Problem, metric: Metric, predictions: Predictions
+) -> tuple[float, Floats]:
+    assert metric.row_loss
+    losses = metric.row_loss(responses(problem.model, predictions.outputs), predictions.y)
+    mean = RunningMean(problem.resampling, 1)
+    mean.add_rows(predictions.positions, losses[:, None], predictions.weights)
+    # The row losses of accuracy and R² are what they lack of 1.
+    best = 0 if metric.name.startswith("neg_") else 1
+    return float(best - mean.mean[0]), best - mean.replicates()[:, 0]
+
+
+def _by_scorer(problem: Problem, metric: Metric, predictions: Predictions) -> tuple[float, Floats]:
+    """The noise is from a delete-a-group jackknife, as a bootstrap would take 200 scorer calls."""
+    # Importing scikit-learn's scorers takes longer than most analyses.
+    from mlflow_shapalign.importance.permutation.scorers import bind_scorer
+
+    as_given = np.argsort(predictions.rows)  # query groups rely on the user's order
+    rows, outputs = predictions.rows[as_given], predictions.outputs[as_given]
+    resampling, started = problem.resampling, monotonic()
+    value = bind_scorer(metric, problem, rows)(outputs)
+    folds = min(_FOLDS, resampling.buckets)
+    finished = started + folds * (monotonic() - started)
+    if folds < 2 or finished > deadline(problem, PERMUTATION_SHARE):
+        return value, np.empty(0)
+    fold_of = resampling.bucket_of(predictions.positions[as_given]) % folds
+    try:
+        without = np.array(
+            [
+                bind_scorer(metric, problem, rows[fold_of != fold])(outputs[fold_of != fold])
+                for fold in range(folds)
+            ]
+        )
+    except Exception:  # a user's scorer may need all the rows, as one with query groups does
+        return value, np.empty(0)
+    pseudo_values = (folds - 1) * (without.mean() - without)
+    deviations = resampling.draw(folds, among=folds) @ pseudo_values / folds
+    return value, value + deviations * np.sqrt(folds / (folds - 1))

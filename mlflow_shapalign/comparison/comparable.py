@@ -1,0 +1,83 @@
+"""Whether two analyses can be compared at all, and whether they hold enough to pass a candidate."""
+
+from collections.abc import Iterator
+
+from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.results.analysis import Analysis, Scope
+from mlflow_shapalign.results.comparison import Reason
+from mlflow_shapalign.results.text import counted
+
+FEWEST_ROWS = 100
+
+
+def check_comparable(baseline: Analysis, candidate: Analysis) -> None:
+    for analysis in (baseline, candidate):
+        if not isinstance(analysis, Analysis):
+            raise DataError(
+                f"compare takes two analyses, not a {type(analysis).__name__}. "
+                "Use analyze for a model, or compare_versions for two URIs."
+            )
+    old, new = baseline.scope, candidate.scope
+    if old.task != new.task:
+        difference = f"a {old.task} task and a {new.task} task"
+    elif old.target and new.target and old.target.casefold() != new.target.casefold():
+        difference = f"the targets {old.target!r} and {new.target!r}"
+    elif len(old.outputs) != len(new.outputs):
+        difference = f"{len(old.outputs)} and {len(new.outputs)} outputs"
+    elif (names := _class_names(old)) and (others := _class_names(new)) and names != others:
+        difference = f"the classes {listed(names)} and the classes {listed(others)}"
+    elif baseline.importance.index.intersection(candidate.importance.index).empty:
+        difference = "no feature name in common"
+    else:
+        return
+    raise DataError(
+        f"These analyses cannot be compared: they have {difference}. "
+        "Compare models that predict the same thing from features of the same names."
+    )
+
+
+def _class_names(scope: Scope) -> list[str]:
+    """Classes that are words. Numbers and truth values may be any library's coding of them."""
+    labels = sorted(label.casefold() for target in scope.classes for label in target)
+    return [x for x in labels if x not in ("true", "false") and any(map(str.isalpha, x))]
+
+
+def same_rows(old: Scope, new: Scope) -> bool:
+    """The labels, the weights and every column that both models read are equal, row by row."""
+    shared = old.column_digests.keys() & new.column_digests.keys()
+    return (
+        old.rows_available == new.rows_available
+        and old.label_digest is not None
+        and old.label_digest == new.label_digest
+        and all(old.column_digests[name] == new.column_digests[name] for name in shared)
+    )
+
+
+def obstacles(analysis: Analysis, side: str) -> Iterator[Reason]:
+    """What keeps the gate from deciding on this analysis, and what to do about it."""
+    scope, rows = analysis.scope, analysis.scope.rows_explained
+    figures = {"rows": float(rows)}
+    if analysis.schema_version == 1:
+        yield Reason(
+            rule="old_analysis",
+            text=f"The {side}'s analysis is from release 0.1, which stored no score and no "
+            "effects. Analyse it again (shapalign analyze), or compare both models afresh on a "
+            "hold-out (eval_data or --data).",
+        )
+    elif scope.stopped == "time_limit":
+        yield Reason(
+            rule="cut_short",
+            text=f"The time limit cut the {side}'s analysis short, after {counted(rows, 'row')}. "
+            "Analyse it again with a longer time_limit, or with a max_rows that it can finish.",
+            figures=figures,
+        )
+    elif rows < FEWEST_ROWS:
+        more = "a larger hold-out"
+        if scope.rows_available >= FEWEST_ROWS:
+            more = "a larger max_rows or sample_sizes"
+        yield Reason(
+            rule="too_few_rows",
+            text=f"The {side}'s analysis explained {counted(rows, 'row')}, and the gate needs "
+            f"{FEWEST_ROWS}. Analyse it again with {more}.",
+            figures=figures,
+        )

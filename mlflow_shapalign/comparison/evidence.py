@@ -1,0 +1,139 @@
+"""What the gate's rules read. Each part is computed once, when a rule first asks for it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlflow_shapalign.comparison.comparable import same_rows
+from mlflow_shapalign.comparison.feature_changes import feature_changes
+from mlflow_shapalign.comparison.score_change import ScoreChange
+from mlflow_shapalign.comparison.shares import Shares, compare_shares
+from mlflow_shapalign.results.analysis import Analysis
+
+# A change in the predictions matters once its square is this share of the baseline's mean squared
+# residual: that is about how much it would add to the loss.
+NOTABLE_COST = 0.03
+_FALSE_ALARM = 0.01  # of each test, over all features together
+_LEAST_RESIDUAL = 0.02  # of the predictions' variance; a near-perfect fit is no measure of size
+_NOTABLE_FALL, _NOTABLE_ERRORS = 0.05, 2.0
+_RELIED_ON = 0.05
+
+
+class Finding(NamedTuple):
+    """What a rule saw. `fired` is None where it could not tell, and `text` then says what to do."""
+
+    fired: bool | None
+    text: str
+    features: tuple[str, ...] = ()
+    figures: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    baseline: Analysis
+    candidate: Analysis
+    score_tolerance: float | None = None
+    accepted: frozenset[str] = frozenset()  # features whose change was meant
+
+    @cached_property
+    def same_rows(self) -> bool:
+        return same_rows(self.baseline.scope, self.candidate.scope)
+
+    @cached_property
+    def score(self) -> ScoreChange | None:
+        return ScoreChange.of(self.baseline.score, self.candidate.score)
+
+    @cached_property
+    def scores_worse(self) -> bool:
+        """Not enough to stop a candidate, but it takes away the benefit of the doubt."""
+        least = max(_NOTABLE_FALL, self.score_tolerance or 0)
+        return bool(self.score and self.score.is_beyond(least, _NOTABLE_ERRORS))
+
+    @cached_property
+    def outputs(self) -> pd.DataFrame:
+        """The names of the outputs that belong together: by name, or else by position."""
+        old, new = (side.predictions["output"].tolist() for side in (self.baseline, self.candidate))
+        if set(self.baseline.scope.outputs) == set(self.candidate.scope.outputs):
+            old = new = [name for name in old if name in new]
+        return pd.DataFrame(zip(old, new, strict=False), columns=["baseline", "candidate"])
+
+    @cached_property
+    def predictions(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Both sides' `Analysis.predictions`, with the same rows under the baseline's names."""
+        old, new = (
+            getattr(self, side).predictions.set_index("output").loc[self.outputs[side]]
+            for side in ("baseline", "candidate")
+        )
+        return old, new.set_axis(old.index)
+
+    @cached_property
+    def has_residuals(self) -> bool:
+        return all(side["rms_residual"].notna().all() for side in self.predictions)
+
+    @cached_property
+    def output_variance(self) -> float:
+        return float((self.predictions[0]["spread"] ** 2).sum())
+
+    @cached_property
+    def residual_variance(self) -> float:
+        """The baseline's mean squared residual. Without labels, its predictions' variance."""
+        residual = (self.predictions[0]["rms_residual"] ** 2).sum(skipna=False)
+        if np.isnan(residual):
+            return self.output_variance or 1.0
+        return max(residual, _LEAST_RESIDUAL * self.output_variance) or 1.0
+
+    @cached_property
+    def curve_changes(self) -> tuple[pd.DataFrame, float]:
+        return feature_changes(self.baseline, self.candidate, self.outputs)
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """`feature_changes`, with what they would cost and whether they are beyond noise."""
+        table, _ = self.curve_changes
+        chance = _FALSE_ALARM / max(1, len(table))
+        residual_cost = table["residual_gap"] / self.residual_variance
+        residuals_moved = (table["residual_chance"] < chance) & (residual_cost >= NOTABLE_COST)
+        predictions_moved = (table["prediction_chance"] < chance) & (
+            table["prediction_gap"]
+            >= NOTABLE_COST * max(self.output_variance, self.residual_variance)
+        )
+        rows = min(side.scope.rows_explained for side in (self.baseline, self.candidate))
+        return table.assign(
+            cost=table["power"] * self.output_variance / self.residual_variance,
+            residual_cost=residual_cost,
+            residuals_moved=residuals_moved,
+            # The prediction along a feature is the joint effect of it and all that go with it.
+            joint_moved=residuals_moved & table["fits_worse"] | predictions_moved,
+            inputs_drifted=table["input_distance"] > 0.1 + 2 * np.sqrt(2 / rows),
+        )
+
+    @cached_property
+    def not_excused(self) -> pd.Index:
+        """The features whose change no correlated partner made up for."""
+        return self.changes.index[self.changes["joint_moved"] | self.scores_worse]
+
+    @cached_property
+    def shares(self) -> Shares:
+        """Among the features that are not accepted, since a new one takes from all the others."""
+        old, new = self.baseline.importance.index, self.candidate.importance.index
+        features = old.union(new, sort=False).rename("feature")
+        if len(others := features[~features.isin(self.accepted)]):
+            features = others
+        return compare_shares(self.baseline, self.candidate, features, self.not_excused)
+
+    @cached_property
+    def waived(self) -> set[str]:
+        """The accepted features, and their correlated partners, whose credit moves with theirs."""
+        groups = [*self.baseline.groups.values(), *self.candidate.groups.values()]
+        touched = (members for members in groups if self.accepted.intersection(members))
+        return set(self.accepted).union(*touched)
+
+    @cached_property
+    def relied_on(self) -> pd.DataFrame:
+        """The rows of `changes` for the features with a notable share in either model."""
+        shifts = self.shares.shifts
+        leading = shifts.index[shifts[["baseline", "candidate"]].max(axis=1) >= _RELIED_ON]
+        return self.changes[self.changes.index.isin(leading)]

@@ -1,0 +1,73 @@
+"""The model relies on other features than before."""
+
+import pandas as pd
+
+from mlflow_shapalign.comparison.evidence import Evidence, Finding
+from mlflow_shapalign.errors import listed
+
+_FACTOR = 4
+_TOGETHER = 0.1
+_FEWEST_GROUPS = 4
+_NAMED = 3
+
+
+def reliance_moved(evidence: Evidence) -> Finding:
+    shares = evidence.shares
+    movers = shares.movers.drop(list(evidence.waived), errors="ignore")
+    if movers.empty:
+        return Finding(False, _largest_shift(evidence))
+    name, first = movers.index[0], movers.iloc[0]
+    text = f"The share of {name!r} in the importance went {_from_to(first)}."
+    if name in evidence.candidate.scope.constant_features:
+        text = f"{name!r} had {first['baseline']:.0%} of the importance, and is now constant."
+    elif name not in evidence.baseline.importance.index:
+        text = f"The new feature {name!r} has {first['candidate']:.0%} of the importance."
+    elif name not in evidence.candidate.importance.index:
+        text = f"{name!r} had {first['baseline']:.0%} of the importance, and was removed."
+    if len(movers) > 1:
+        text += f" Also moved: {listed(movers.index[1:], _NAMED)}."
+    return Finding(True, text, tuple(movers.index), first.to_dict())
+
+
+def many_shares_moved(evidence: Evidence) -> Finding:
+    """In a wide model no single share is large, however many features break."""
+    shares = evidence.shares
+    shifts = shares.shifts.drop([*evidence.waived, *shares.movers.index], errors="ignore")
+    groups = shifts[["baseline", "candidate"]].groupby(shares.group).sum()
+    totals = {}
+    for verb, was, now in (("lost", "baseline", "candidate"), ("gained", "candidate", "baseline")):
+        # Features that a model barely uses come and go with every retrain.
+        is_solid = groups[was] >= groups[was][groups[was] > 0].mean() / 2
+        moved = groups[is_solid & (_FACTOR * groups[now] < groups[was])]
+        totals[verb] = (moved[was] - moved[now]).sum()
+        if totals[verb] >= _TOGETHER and len(moved) >= _FEWEST_GROUPS:
+            members = shifts[shares.group[shifts.index].isin(moved.index)]
+            text = (
+                f"{len(members):,} features have {verb} most of their use: together their share "
+                f"of the importance went {_from_to(moved.sum())}. They are "
+                f"{listed(members.index, _NAMED)}."
+            )
+            return Finding(True, text, tuple(members.index), moved.sum().to_dict())
+    text = "No large set of small features fell out of use, or came into it."
+    return Finding(False, text, figures=totals)
+
+
+def _largest_shift(evidence: Evidence) -> str:
+    """Says whether the shift is clear, since a small one need not be noise."""
+    shifts = evidence.shares.shifts.drop(list(evidence.waived), errors="ignore")
+    if not shifts["shift"].any():
+        return "No share of importance moved."
+    name = shifts["shift"].abs().idxmax()
+    first = shifts.loc[name]
+    if name in evidence.shares.moved_within_groups.index:
+        why = "correlated features made up for it"
+    elif first["low"] > 0 or first["high"] < 0:
+        why = "that is a real shift, but under the gate's limit"
+    else:
+        why = "these rows cannot tell that from noise"
+    return f"The share of {name!r} in the importance moved most, {_from_to(first)}: {why}."
+
+
+def _from_to(shares: pd.Series) -> str:
+    digits = int(abs(shares["baseline"] - shares["candidate"]) < 0.02)
+    return f"from {shares['baseline']:.{digits}%} to {shares['candidate']:.{digits}%}"

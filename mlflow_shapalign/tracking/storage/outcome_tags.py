@@ -1,0 +1,47 @@
+"""The tags that give the outcome of a model's latest comparison."""
+
+import json
+from collections.abc import Iterable
+
+from mlflow_shapalign.results.comparison import Comparison
+
+BASELINE = "shapalign_baseline"
+CANDIDATE = "shapalign_candidate"
+MOVERS = "shapalign_movers"
+SUSPECTS = "shapalign_suspects"
+COMPARISON = "shapalign_comparison"
+GATE = "shapalign_gate"
+CHANGED = "shapalign_changed"
+
+ANALYSED_AGAIN = "The model was analysed again after its last comparison. Compare it again."
+
+_VALUE_OF_OUTCOME = {"unchanged": "false", "changed": "true", "undecided": "unknown"}
+_FEATURES_TAGGED = 10
+_LONGEST = 1_000
+
+
+def of_comparison(comparison: Comparison, uri: str) -> dict[str, str]:
+    """`CHANGED` is written last, so it never stands beside the tags of another comparison."""
+    return {
+        BASELINE: comparison.baseline_name,
+        CANDIDATE: comparison.candidate_name,
+        MOVERS: _as_json(comparison.movers.index),
+        SUSPECTS: _as_json(comparison.suspects),
+        COMPARISON: uri,
+        GATE: comparison.summary[:_LONGEST],
+        CHANGED: _VALUE_OF_OUTCOME[comparison.outcome],
+    }
+
+
+def undecided(why: str, *, over_outcome: bool) -> dict[str, str]:
+    """An earlier outcome is written over, as deleting a tag takes more rights on some servers."""
+    blanks = dict.fromkeys((BASELINE, CANDIDATE, COMPARISON), "none") | {
+        MOVERS: "[]",
+        SUSPECTS: "[]",
+    }
+    return {CHANGED: "unknown", GATE: why[:_LONGEST]} | (blanks if over_outcome else {})
+
+
+def _as_json(features: Iterable[str]) -> str:
+    names = [name[:200] for name in list(features)[:_FEATURES_TAGGED]]
+    return json.dumps(names, ensure_ascii=False)
