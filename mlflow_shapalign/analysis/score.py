@@ -1,13 +1,14 @@
 """How good the model is on the hold-out, by the user's metric or the loss it was trained on."""
 
+from dataclasses import replace
 from time import monotonic
 
 import numpy as np
 
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
-from mlflow_shapalign.data import Floats
-from mlflow_shapalign.importance.permutation.metrics import Metric, responses
+from mlflow_shapalign.data import Floats, blocks
+from mlflow_shapalign.importance.permutation.metrics import Metric, model_to_score, responses
 from mlflow_shapalign.importance.permutation.predictions import Predictions
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import interval
@@ -16,6 +17,7 @@ from mlflow_shapalign.results.analysis import Score
 from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED, PERMUTATION
 
 _FOLDS = 20
+_BLOCK_ROWS = 1_024
 
 
 def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
@@ -24,6 +26,7 @@ def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
     if not metric or not predictions or len(predictions.rows) < FEWEST_ROWS_DESCRIBED:
         return None
     with problem.stopwatch.timing(PERMUTATION):
+        predictions = _with_own_classes(problem, metric, predictions)
         measure = _by_row_loss if metric.row_loss else _by_scorer
         value, replicates = measure(problem, metric, predictions)
     if not np.isfinite([value, *replicates]).all():
@@ -37,6 +40,16 @@ def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
         rows=len(predictions.rows),
         replicates=replicates.tolist(),
     )
+
+
+def _with_own_classes(problem: Problem, metric: Metric, predictions: Predictions) -> Predictions:
+    """Append the classes that a black box's own `predict` names, if the metric may read them."""
+    own_classes = problem.model.own_classes
+    if not own_classes or model_to_score(problem, metric) is problem.compiled:
+        return predictions
+    parts = blocks(len(predictions.rows), _BLOCK_ROWS)
+    classes = np.vstack([own_classes(problem.rows.take(predictions.rows[part])) for part in parts])
+    return replace(predictions, outputs=np.hstack([predictions.outputs, classes]))
 
 
 def _by_row_loss(

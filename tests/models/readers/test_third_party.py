@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from mlflow_shapalign import permutation_importance
+from mlflow_shapalign import analyze, compare, permutation_importance
 from mlflow_shapalign.errors import DataError
 from tests.models.checks import assert_estimated, assert_exact, classes_of, matched, numeric
 
@@ -110,6 +110,24 @@ def test_label_metrics_score_the_models_own_predict(form, metric):
     labels_only = lambda rows: model.predict(rows)  # noqa: E731
     expected = permutation_importance(labels_only, X, POSITIVE, metric=named, n_repeats=2)
     pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize(("metric", "score"), [("accuracy", accuracy_score), ("f1", f1_score)])
+def test_the_models_score_is_that_of_its_own_predict(metric, score):
+    found = analyze(WITH_RULE, X, POSITIVE, metric=metric, n_repeats=1, background_size=2)
+    assert found.score.value == pytest.approx(score(POSITIVE, WITH_RULE.predict(X)))
+
+
+def test_the_gate_catches_inverted_labels_behind_a_label_and_its_confidence():
+    def analysis(labels):
+        model = LogisticRegression().fit(X, labels)
+
+        def both(rows):
+            return {"label": model.predict(rows), "score": model.predict_proba(rows).max(axis=1)}
+
+        return analyze(both, X, POSITIVE, n_repeats=2, background_size=4)
+
+    assert compare(analysis(POSITIVE), analysis(1 - POSITIVE)).outcome == "changed"
 
 
 def test_an_svms_votes_are_scored_and_not_its_largest_score():
