@@ -7,7 +7,6 @@ both kinds. Only a column that is alike in the first kind alone shows a cluster.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -22,12 +21,14 @@ FEWEST_CLUSTERS = 20  # a bootstrap of fewer says little
 _FEWEST_ROWS, _MOST_ROWS = 60, 4000
 _MOST_COLUMNS = 64
 _MOST_KEY_COLUMNS = 12
-_MOST_PAIRED_KEY_COLUMNS = 5
+_FEWEST_KEY_VALUES = 8  # of a column that is one of a pair
+_LEAST_EXCESS = 0.05  # of the pairs with one equal value that have a second, beyond chance
 _ALIKE = 0.3  # the intraclass correlation from which a column counts as shared
-_SURE = 5.0  # standard errors, as many columns and keys are tried
+_SURE = 4.0  # standard errors, as many columns and keys are tried
+_RUNS = 50
 # One shared column is usually a look-up, such as a job's department. So a cluster must share this
-# part of the columns, or as much as two whole columns.
-_SHARED_PART, _CLEAR_LIKENESS = 0.25, 1.7
+# part of the columns, or have two that are nearly constant in it.
+_SHARED_PART, _NEARLY_CONSTANT = 0.25, 0.8
 _BLOCK_REACHES = 3  # a block of neighbours is this many times as long as their likeness reaches
 
 
@@ -109,6 +110,12 @@ class _Sample:
         squares[:, self.categorical] = squares[:, self.categorical] > 0
         return squares / self.unrelated
 
+    def likeness(self, within: Indices, beyond: Indices) -> Floats:
+        return _likeness(self.distances(*within), self.distances(*beyond))
+
+    def share_equal(self, pairs: Indices) -> Floats:
+        return (self.ranks[pairs[0]] == self.ranks[pairs[1]]).mean(axis=0)
+
 
 def _effective_count(codes: Floats | Indices) -> float:
     """The number of equal clusters that would carry as much information as these."""
@@ -118,22 +125,27 @@ def _effective_count(codes: Floats | Indices) -> float:
 
 def _likeness(within: Floats, beyond: Floats) -> Floats:
     """Each column's intraclass correlation, or 0 where it is small or may be chance."""
-    gain = beyond - within
-    mean, error = gain.mean(axis=0), gain.std(axis=0) / np.sqrt(len(gain))
-    return np.where((mean >= _ALIKE) & (mean > _SURE * error), mean.clip(max=1), 0)
+    # Pairs that follow each other share rows, so the error is taken between runs of pairs.
+    starts = np.linspace(0, len(within), min(len(within), _RUNS), endpoint=False).astype(int)
+    gains = np.add.reduceat(beyond - within, starts) * len(starts) / len(within)
+    gain, error = gains.mean(axis=0), gains.std(axis=0) / np.sqrt(len(gains))
+    likeness = np.minimum(gain, 1 - within.mean(axis=0))
+    return np.where((likeness >= _ALIKE) & (gain > _SURE * error), likeness, 0)
 
 
 def _best_key(sample: _Sample) -> tuple[int, ...]:
     """The one or two columns whose equal values make the other columns most alike."""
     best: tuple[int, ...] = ()
     best_likeness = 0.0
-    for key, codes in _candidate_keys(sample):
-        likeness = _likeness_by_key(sample, codes)
+    for key, codes, likeness in _candidate_keys(sample):
         likeness[list(key)] = 0
-        # Where two keys explain as much, the pair wins, as its clusters are the finer ones.
-        total = likeness.sum() + 0.5 * len(key)
-        is_clear = likeness.sum() >= _CLEAR_LIKENESS or _is_widely_shared(likeness, len(key))
-        if is_clear and total > best_likeness:
+        # Where two keys explain as much, the pair wins, as its clusters are the finer ones. A key
+        # that only pairs up a few duplicates counts for little.
+        total = (likeness.sum() + 0.5 * len(key)) * (1 - len(np.unique(codes)) / len(codes))
+        is_clear = (likeness >= _NEARLY_CONSTANT).sum() >= 2 or _is_widely_shared(
+            likeness, len(key)
+        )
+        if is_clear and total > best_likeness and _effective_count(codes) >= FEWEST_CLUSTERS:
             best, best_likeness = key, total
     return best
 
@@ -143,8 +155,8 @@ def _is_widely_shared(likeness: Floats, key_columns: int = 0) -> bool:
     return shared > 0 and shared + key_columns >= _SHARED_PART * len(likeness)
 
 
-def _candidate_keys(sample: _Sample) -> Iterator[tuple[tuple[int, ...], Floats]]:
-    """Columns and pairs of columns that have many values, each in several rows."""
+def _candidate_keys(sample: _Sample) -> Iterator[tuple[tuple[int, ...], Floats, Floats]]:
+    """Columns and pairs whose many values are each in several rows, with codes and likeness."""
     rows = len(sample.ranks)
     alone = np.where(sample.missing, -1.0 - np.arange(rows)[:, None], sample.ranks)
     counts = np.array([_effective_count(column) for column in alone.T])
@@ -152,20 +164,22 @@ def _candidate_keys(sample: _Sample) -> Iterator[tuple[tuple[int, ...], Floats]]
     def repeats(codes: Floats) -> bool:
         return len(np.unique(codes)) <= rows / 1.5
 
-    columns = [
-        int(at) for at in np.argsort(-counts, kind="stable") if counts[at] >= FEWEST_CLUSTERS
-    ]
-    columns = [at for at in columns if repeats(alone[:, at])]
-    for column in columns[:_MOST_KEY_COLUMNS]:
-        yield (column,), alone[:, column]
-    for first, second in combinations(columns[:_MOST_PAIRED_KEY_COLUMNS], 2):
-        codes = alone[:, first] * 4 * (rows + 1) + alone[:, second]
-        if repeats(codes):
-            yield (first, second), codes
+    columns = [int(at) for at in np.argsort(-counts, kind="stable")]
+    columns = [at for at in columns if counts[at] >= _FEWEST_KEY_VALUES and repeats(alone[:, at])]
+    for column in columns[:: len(columns) // _MOST_KEY_COLUMNS + 1]:
+        within, beyond = _pairs_by_key(alone[:, column])
+        yield (column,), alone[:, column], sample.likeness(within, beyond)
+        # Customers who share one value are told apart by another that repeats along with it.
+        excess = sample.share_equal(within) - sample.share_equal(beyond)
+        excess[column] = 0
+        partner = max(columns, key=lambda at: excess[at] * np.log(counts[at]))
+        codes = alone[:, column] * 4 * (rows + 1) + alone[:, partner]
+        if excess[partner] > _LEAST_EXCESS and repeats(codes):
+            yield (column, partner), codes, sample.likeness(*_pairs_by_key(codes))
 
 
-def _likeness_by_key(sample: _Sample, codes: Floats) -> Floats:
-    """Compare each row with another of the same key, and with one of the next key in order."""
+def _pairs_by_key(codes: Floats) -> tuple[Indices, Indices]:
+    """(2, pairs) twice: each row with another of the same key, and with one of the next key."""
     shuffled = np.random.default_rng(0).permutation(len(codes))
     by_key = shuffled[np.argsort(codes[shuffled], kind="stable")]
     _, starts, key, sizes = np.unique(codes[by_key], True, True, True)
@@ -173,10 +187,7 @@ def _likeness_by_key(sample: _Sample, codes: Floats) -> Floats:
     paired = np.flatnonzero(place > 0)
     following = np.where(key[paired] + 1 < len(starts), key[paired] + 1, key[paired] - 1)
     beyond = starts[following] + place[paired] % sizes[following]
-    return _likeness(
-        sample.distances(by_key[paired], by_key[paired - 1]),
-        sample.distances(by_key[paired], by_key[beyond]),
-    )
+    return by_key[np.stack([paired, paired - 1])], by_key[np.stack([paired, beyond])]
 
 
 def _block_starts(sample: _Sample) -> list[int]:

@@ -14,6 +14,7 @@ class RunningMean:
         """`rows_per_value` is 2 for PFI, where a value depends on a scored row and its donor."""
         self.resampling, self._rows_per_value = resampling, rows_per_value
         self.rows = 0
+        self.scale_noise: Floats | float = 0.0  # (replicates, 1): a relative error of all columns
         self._sums = np.zeros((resampling.buckets, columns))
         self._weights = np.zeros(resampling.buckets)
 
@@ -45,7 +46,7 @@ class RunningMean:
         """(replicates, columns): the mean in each of the shared bootstrap resamples."""
         buckets = self.resampling.buckets
         deviations = self._deviations(self.resampling.draw(buckets, among=buckets))
-        return self.mean + small_sample_factor(self._weights) * deviations
+        return self.mean * (1 + self.scale_noise) + small_sample_factor(self._weights) * deviations
 
     def fresh_samples(self, size: int) -> Floats:
         """(replicates, columns): the mean over `size` rows, drawn with replacement."""

@@ -11,26 +11,25 @@ import pandas as pd
 
 import mlflow_shapalign as shapalign
 from projects import public_data
-from projects.interval_study.hold_outs import LAYOUTS, Layout
+from projects.interval_study.hold_outs import HOLD_OUT_ROWS, LAYOUTS, POPULATION_ROWS, Layout
 
 _METHODS = ("permutation", "tree_path_dependent", "interventional")
-_HOLD_OUT_ROWS, _POPULATION_ROWS = 1000, 100_000
 _BACKGROUND_ROWS = 100
 _LEADING = 5
 _COMMON = {"n_jobs": 1, "time_limit": None}
 
 
 def _trials(name: str, repeats: int) -> Iterator[dict[str, Any]]:
-    X, y = public_data.load(name)
+    X, y = public_data.load(name, 20_000)
     is_regression = public_data.DATA_SETS[name].task == "regression"
     boosted = lightgbm.LGBMRegressor if is_regression else lightgbm.LGBMClassifier
-    half, rng = len(X) // 2, np.random.default_rng(0)
-    model = boosted(n_estimators=30, num_leaves=8, n_jobs=1, verbose=-1).fit(X[:half], y[:half])
-    X, y = X[half:], y[half:]
+    train, rng = min(len(X) // 2, 2000), np.random.default_rng(0)
+    model = boosted(n_estimators=30, num_leaves=8, n_jobs=1, verbose=-1).fit(X[:train], y[:train])
+    X, y = X[train:], y[train:]
 
     @cache
     def population(layout: Layout) -> tuple[pd.DataFrame, pd.Series]:
-        return layout(X, y, _POPULATION_ROWS, rng)
+        return layout(X, y, POPULATION_ROWS, rng)
 
     @cache
     def truth(layout: Layout) -> pd.DataFrame:
@@ -41,7 +40,7 @@ def _trials(name: str, repeats: int) -> Iterator[dict[str, Any]]:
 
     for layout, source in LAYOUTS.items():
         for repeat in range(repeats):
-            rows, labels = layout(X, y, _HOLD_OUT_ROWS, rng)
+            rows, labels = layout(X, y, HOLD_OUT_ROWS, rng)
             is_given = repeat % 2
             found = shapalign.analyze(
                 model,

@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 
 Sample = tuple[pd.DataFrame, pd.Series]
+HOLD_OUT_ROWS, POPULATION_ROWS = 1000, 100_000
 ROWS_PER_CUSTOMER = 10
 _REDRAWN = 0.5  # of the columns; the others stay the same in all of a customer's rows
 
 
 def independent(X: pd.DataFrame, y: pd.Series, rows: int, rng: np.random.Generator) -> Sample:
-    drawn = rng.integers(len(X), size=rows)
+    """A hold-out is at most a tenth of the table and repeats no row. A population repeats all."""
+    is_population = rows == POPULATION_ROWS
+    size = rows if is_population else min(rows, len(X) // 10)
+    drawn = rng.choice(len(X), size, replace=is_population)
     return X.iloc[drawn].reset_index(drop=True), y.iloc[drawn].reset_index(drop=True)
 
 
@@ -20,7 +24,7 @@ def panel(X: pd.DataFrame, y: pd.Series, rows: int, rng: np.random.Generator) ->
     customers = rng.integers(len(X), size=rows // ROWS_PER_CUSTOMER).repeat(ROWS_PER_CUSTOMER)
     sample = X.iloc[customers].reset_index(drop=True)
     varying = X.columns[int((1 - _REDRAWN) * X.shape[1]) :]
-    sample[varying] = independent(X[varying], y, rows, rng)[0]
+    sample[varying] = X[varying].sample(rows, replace=True, random_state=rng, ignore_index=True)
     return sample, y.iloc[customers].reset_index(drop=True)
 
 

@@ -14,6 +14,8 @@ from scipy.special import chdtri, expit, log_softmax, logit
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.permutation.metrics import per_target, responses
 from mlflow_shapalign.importance.permutation.predictions import Predictions
+from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.models.model import Model
 
 _SIGNIFICANCE = 0.01
@@ -39,6 +41,8 @@ class CalibratedLogLoss:
     model: Model
     scalings: tuple[_Scaling, ...]
     is_needed: bool  # the model's own probabilities are miscalibrated beyond noise, or it has none
+    # (replicates, 1): the slope's relative error. PFI is about proportional to the slope.
+    slope_noise: Floats
 
     def __call__(self, response: Floats, y: Floats) -> Floats:
         parts = zip(self.scalings, _by_target(self.model, response), strict=True)
@@ -46,23 +50,32 @@ class CalibratedLogLoss:
         return losses[0] if len(losses) == 1 else np.mean(losses, axis=0)
 
 
-def fit_calibration(model: Model, predictions: Predictions) -> CalibratedLogLoss | None:
+def fit_calibration(problem: Problem, predictions: Predictions) -> CalibratedLogLoss | None:
     """None where no positive slope fits: scaling must not make an inverted model look skilled."""
+    model = problem.model
     used = slice(max(2, _MOST_CELLS // len(model.outputs)))
     y, weights = predictions.y[used], predictions.weights[used]
     weights = weights * weights.sum() / np.square(weights).sum()  # adds up to the effective rows
     has_probabilities = bool(model.classes) and model.has_probabilities
-    scalings, deviance, freedom = [], 0.0, 0
+    scalings, influences, deviance, freedom = [], [], 0.0, 0
     for target, part in enumerate(_by_target(model, responses(model, predictions.outputs[used]))):
         floor = _probability_floor(part) if has_probabilities else None
         if (fitted := _fit(_scores(part, floor), y[:, target], weights)) is None:
             return None
-        scalings.append(_Scaling(floor, *fitted))
+        slope, shifts, influence = fitted
+        scalings.append(_Scaling(floor, slope, shifts))
+        influences.append(influence)
         own = _log_loss(_scores(part, floor and _TINY), y[:, target])
         deviance += 2 * weights @ (own - scalings[-1].loss(part, y[:, target]))
         freedom += max(2, part.shape[1])
+    influence, error = np.mean(influences, axis=0), RunningMean(problem.resampling, 1)
+    error.add_rows(predictions.positions[used], influence[:, None], weights)
+    slope_noise = error.replicates() - error.mean
+    if problem.clusters is not None:  # dependent rows are less evidence, by the design effect
+        if_independent = np.square(weights * influence).sum() / weights.sum() ** 2
+        deviance /= max(1.0, slope_noise.var() / (if_independent or 1))
     is_needed = not has_probabilities or deviance > chdtri(freedom, _SIGNIFICANCE)
-    return CalibratedLogLoss(model, tuple(scalings), bool(is_needed))
+    return CalibratedLogLoss(model, tuple(scalings), bool(is_needed), slope_noise)
 
 
 def _by_target(model: Model, response: Floats) -> list[Floats]:
@@ -90,8 +103,8 @@ def _log_loss(log_odds: Floats, y: Floats) -> Floats:
     return -chosen[..., 0]
 
 
-def _fit(scores: Floats, y: Floats, weights: Floats) -> tuple[float, Floats] | None:
-    """The slope and the shifts of greatest likelihood."""
+def _fit(scores: Floats, y: Floats, weights: Floats) -> tuple[float, Floats, Floats] | None:
+    """The slope and the shifts of greatest likelihood, and each row's pull on the log slope."""
     binary, classes = scores.shape[1] == 1, max(2, scores.shape[1])
     centre = scores.mean(axis=0)
     spread = float(np.sqrt(np.square(scores - centre).mean()))
@@ -103,7 +116,7 @@ def _fit(scores: Floats, y: Floats, weights: Floats) -> tuple[float, Floats] | N
     softening = 1 / (labels @ labels.sum(axis=0) + 2)[:, None]
     labels = labels * (1 - softening) + (1 - labels) * softening / (classes - 1)
 
-    def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
+    def losses_and_gradients(parameters: Floats) -> tuple[Floats, Floats]:
         log_odds = parameters[0] * standard + parameters[1:]
         if binary:
             losses = np.logaddexp(0, log_odds) - labels[:, 1:] * log_odds
@@ -111,11 +124,17 @@ def _fit(scores: Floats, y: Floats, weights: Floats) -> tuple[float, Floats] | N
         else:
             log_probabilities = log_softmax(log_odds, axis=1)
             losses, errors = -labels * log_probabilities, np.exp(log_probabilities) - labels
-        by_slope = shares @ (errors * standard).sum(axis=1)
-        return shares @ losses.sum(axis=1), np.append(by_slope, shares @ errors)
+        return losses.sum(axis=1), np.column_stack([(errors * standard).sum(axis=1), errors])
+
+    def means(parameters: Floats) -> list[Floats]:
+        return [shares @ of_rows for of_rows in losses_and_gradients(parameters)]
 
     start = np.append(1.0, np.zeros(scores.shape[1]))
-    slope, *shifts = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=1e-10).x
+    best = minimize(means, start, jac=True, method="L-BFGS-B", tol=1e-10).x
+    slope, shifts = best[0], best[1:]
     if slope < _LEAST_SLOPE:
         return None
-    return slope / spread, np.array(shifts) - slope / spread * centre
+    # The gradients' outer product stands for the Hessian.
+    _, gradients = losses_and_gradients(best)
+    inverse = np.linalg.pinv(gradients.T @ (shares[:, None] * gradients), rtol=1e-10)
+    return slope / spread, shifts - slope / spread * centre, -gradients @ inverse[:, 0] / slope

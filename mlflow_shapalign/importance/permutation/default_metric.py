@@ -77,9 +77,9 @@ def importance_metric(problem: Problem, own: Metric, predictions: Predictions) -
     response = responses(model, predictions.outputs)
     if not model.has_probabilities and np.isin(response, (0, 1)).all():
         return _for_bare_classes(problem, own, predicted_classes(model, response), predictions)
-    calibrated = fit_calibration(model, predictions)
+    calibrated = fit_calibration(problem, predictions)
     if calibrated and calibrated.is_needed:
-        return Metric(CALIBRATED_LOG_LOSS, calibrated, None)
+        return Metric(CALIBRATED_LOG_LOSS, calibrated, None, calibrated.slope_noise)
     return own
 
 

@@ -30,6 +30,7 @@ class Metric:
     name: str
     row_loss: RowLoss | None
     scorer: Any
+    scale_noise: Floats | float = 0.0  # of a metric that was fitted to the rows; see RunningMean
 
 
 def named_metric(model: Model, labels: Labels, metric: str | Callable[..., float]) -> Metric:

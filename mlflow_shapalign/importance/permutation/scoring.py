@@ -60,8 +60,11 @@ def score_shuffles(
     else:
         positions = positions[: max(2, _MOST_SCORER_CELLS // shuffler.cells_per_row)]
         importances = _by_scorer(shuffler, metric, positions, deadline)
+    importances = list(map(RunningMean.widened, importances, used, map(len, player_sets)))
+    for importance in importances:
+        importance.scale_noise = metric.scale_noise
     return PermutationResult(
-        list(map(RunningMean.widened, importances, used, map(len, player_sets))),
+        importances,
         positions[: importances[0].rows],
         cut_short=importances[0].rows < len(positions),
     )
