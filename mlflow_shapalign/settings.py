@@ -70,7 +70,7 @@ class Settings(BaseModel):
     background_size: PositiveInt = Field(1_000, description="Most background rows to use.")
     n_repeats: int = Field(10, ge=1, le=1_000, description="Shuffles per feature.")
     metric: str | Callable[..., float] | None = Field(
-        None, description="A scikit-learn scorer name. Default: log loss or squared error."
+        None, description="A scikit-learn scorer name. Default: the model's training loss."
     )
     groups: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] | None = Field(
         None, description="Feature groups, as a YAML or JSON file. The rest are automatic."

@@ -17,6 +17,7 @@ from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.analysis.passes.shap import ShapPass
 from mlflow_shapalign.analysis.ranking.agreement import MethodRankings
+from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.analysis.ranking.verdict import Judgement
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Analysis, Scope, Score
@@ -80,9 +81,7 @@ def build_result(
     for statistic in statistics:
         fields |= statistic.result(leaders)
     scope = _scope(problem, grouping, pfi, shap)  # last, as it holds the total time
-    passed = checks(
-        alerts, pfi.alerts is not None, advice, of_features.agreement, scope, len(importance)
-    )
+    passed = checks(alerts, advice, of_features.agreement, scope, len(importance))
     return Analysis.model_validate(
         fields | {"scope": scope, "checks": passed, "package_version": __version__}
     )
@@ -105,6 +104,7 @@ def _scope(problem: Problem, grouping: Grouping, pfi: PermutationPass, shap: Sha
         rows_available=len(problem.resampling.order),
         rows_explained=shap.rows_explained,
         rows_scored=len(scored.positions) if scored else 0,
+        alerts_checked=pfi.alerts is not None and shap.rows_explained >= FEWEST_ROWS,
         background_rows=shap.background_rows,
         background_source="hold-out" if problem.background is None else "given",
         stopped="time_limit" if scored and scored.cut_short else shap.stopped,

@@ -1,6 +1,5 @@
 """The checks on a report's first screen: can the ranking be trusted?"""
 
-from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.results.analysis import Agreement, Alert, Check, Recommendation, Scope
 from mlflow_shapalign.results.names import ALERT_LABELS
 from mlflow_shapalign.results.text import counted
@@ -12,14 +11,13 @@ _CONFIRMING_SHARE = 0.8
 
 def checks(
     alerts: list[Alert],
-    labels_tested: bool,
     advice: Recommendation,
     agreement: Agreement,
     scope: Scope,
     features: int,
 ) -> list[Check]:
     found = [
-        _no_alerts(alerts, labels_tested, scope),
+        _no_alerts(alerts, scope),
         _backed_by_pfi(advice, agreement, features),
         _enough_rows(advice, agreement.top_k, scope),
         _exact_values(scope),
@@ -28,11 +26,11 @@ def checks(
     return [check for check in found if not (alerts and check.passed)]
 
 
-def _no_alerts(alerts: list[Alert], labels_tested: bool, scope: Scope) -> Check:
+def _no_alerts(alerts: list[Alert], scope: Scope) -> Check:
     if alerts:
         kinds = dict.fromkeys(ALERT_LABELS.get(alert.kind, alert.kind) for alert in alerts)
-        return _failed(counted(len(alerts), "alert"), f"{'; '.join(kinds)}. See the findings.")
-    if not labels_tested or scope.rows_explained < FEWEST_ROWS:
+        return _failed(counted(len(alerts), "alert"), f"{'; '.join(kinds)}.")
+    if not scope.alerts_checked:
         return _failed(
             "Not fully checked", "These rows and labels allow no test of skill or leaks."
         )

@@ -97,7 +97,7 @@ def _has_shares(comparison: Comparison) -> bool:
 
 _ANALYSIS = [
     Section("header", [Picture("summary", plots.plot_summary, on_page=False)]),
-    Section("findings", when=attrgetter("findings")),
+    Section("findings", when=attrgetter("other_findings")),
     Section("settings", [Picture("overlap", plots.plot_overlap)], [_stored("overlap")]),
     Section("rankings", tables=[_stored("importance"), _stored("output_importance")]),
     Section(

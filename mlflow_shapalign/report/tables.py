@@ -109,6 +109,8 @@ def facts(analysis: Analysis) -> dict[str, str]:
         f"up to the model's output to within {number(scope.output_gap)}.",
         "Rows explained": f"{scope.rows_explained:,} of {scope.rows_available:,}; "
         + STOP_LABELS[scope.stopped],
+        "Intervals": "For this fitted model; they resample "
+        + (f"{scope.clusters:,} clusters of rows" if scope.clusters else "rows"),
         "Fixed features": ", ".join(settings.pop("fixed", None) or ()),
         "Background": f"{scope.background_rows:,} {scope.background_source} rows",
         "PFI": f"{scope.metric}, on {wording.counted(scope.rows_scored, 'labelled row')}" * scored,

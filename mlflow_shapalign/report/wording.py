@@ -13,7 +13,7 @@ from mlflow_shapalign.results.text import counted
 VERDICT_NAMES = {
     "interventional_better": "Interventional better",
     "path_dependent_better": "Path-dependent better",
-    "no_difference": "No difference",
+    "no_difference": "Alike",
     "inconclusive": "Inconclusive",
     "interventional_only": "Interventional only",
 }

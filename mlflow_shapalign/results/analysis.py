@@ -133,6 +133,7 @@ class Scope(Result):
     rows_explained: int
     rows_scored: int
     clusters: int | None = None  # of rows that the intervals resample; None for independent rows
+    alerts_checked: bool = False  # the rows and labels were enough to test for skill and leaks
     background_rows: int
     background_source: Literal["given", "hold-out"]
     stopped: StopReason
@@ -222,18 +223,22 @@ class Analysis(Result):
             raise ValueError("the replicates are missing, or are of other features")
         return self
 
+    @property
+    def other_findings(self) -> list[str]:
+        """The findings that are not alerts."""
+        return self.findings[len(self.alerts) :]
+
     def __str__(self) -> str:
         leading = self.importance[list(METHODS)].head(_FEATURES_IN_SUMMARY)
         table = leading.dropna(axis=1, how="all").rename_axis(None)
         lines = [*_advice_lines(self.recommendation, self.agreement), _scope_line(self.scope)]
         if self.score:
             lines.append(f"Score on {self.score.rows:,} rows: {self.score}.")
-        alerts = [alert.text for alert in self.alerts]
         return paragraphs(
-            wrapped_lines(f"ALERT: {text}" for text in alerts),
+            wrapped_lines(f"ALERT: {alert.text}" for alert in self.alerts),
             wrapped_lines(lines),
             table.to_string(float_format="{:.4g}".format),
-            bullets(text for text in self.findings if text not in alerts),
+            bullets(self.other_findings),
         )
 
     __repr__ = __str__

@@ -94,6 +94,19 @@ def read_files(files: DataFiles, models: Sequence[LoadedModel], settings: Settin
         )
 
 
+def log_outcome(ref: ModelRef, analysis: Analysis) -> None:
+    """One line for the training job's log. With an alert or a doubt, it is a warning."""
+    advice = analysis.recommendation
+    logger.log(
+        logging.WARNING if analysis.alerts or advice.doubt else logging.INFO,
+        "%sUse %s SHAP for the model %r. %s",
+        "".join(f"ALERT: {alert.text} " for alert in analysis.alerts),
+        advice.perturbation,
+        ref.name,
+        advice.reason,
+    )
+
+
 @contextmanager
 def warn_on_failure(ref: ModelRef, action: str = "analyse") -> Iterator[None]:
     """Turn an error into a warning, so that the user's script goes on."""

@@ -46,7 +46,7 @@ class ShapAlignEvaluator(ModelEvaluator):
         self, *, dataset: Any, run_id: str, evaluator_config: Any, model: Any = None, **_: Any
     ) -> EvaluationResult:
         """A bad setting raises. Any other failure gives no metrics, so a threshold on one fails."""
-        from mlflow_shapalign.tracking.analyze import analyze_loaded, warn_on_failure
+        from mlflow_shapalign.tracking.analyze import analyze_loaded, log_outcome, warn_on_failure
         from mlflow_shapalign.tracking.loading.flavors import native_model
         from mlflow_shapalign.tracking.storage import run_metrics, store
 
@@ -63,6 +63,7 @@ class ShapAlignEvaluator(ModelEvaluator):
                 data = Dataset.of(X, y, background=background, sample_weight=weights)
                 analysis = analyze_loaded(native_model(model, data.X), data, settings)
                 folder = store.write(ref, analysis)
+                log_outcome(ref, analysis)
                 stored = JsonEvaluationArtifact(folder.uri, analysis.model_dump(mode="json"))
                 metrics = run_metrics.summary(analysis)
                 return EvaluationResult(metrics, {"shapalign_analysis": stored})

@@ -63,9 +63,7 @@ def test_a_clear_case_passes_every_check():
 def test_agreement_far_below_that_of_pfi_with_itself_is_a_caution():
     analysis = analysis_of("no groups")
     poor = analysis.agreement.model_copy(update={analysis.recommendation.perturbation: 0.5})
-    found = checks(
-        [], True, analysis.recommendation, poor, analysis.scope, len(analysis.importance)
-    )
+    found = checks([], analysis.recommendation, poor, analysis.scope, len(analysis.importance))
     assert [check.title for check in found if not check.passed] == ["PFI ranks differently"]
 
 

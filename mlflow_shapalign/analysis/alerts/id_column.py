@@ -17,7 +17,7 @@ _MOST_OFF_UNIFORM = 0.13  # Kolmogorov's distance
 _LARGEST_ID = 2.0**64  # every larger float is a whole number
 _UNLIKELY_REPEATS = 7  # if this many values should repeat by chance and none does, it is by design
 _ROUGH = 0.5  # the part of the variance between values that lies between neighbouring ones
-_BEYOND_NOISE = 2.0  # times what the rows of one value differ by
+_SURE = 3.3  # standard errors
 _ID_NAME = re.compile(r"(^|[\W_])(?i:u?u?id|guid|key)($|[\W_])|[a-z](Id|ID|Key)$")
 _COUNTER_NAME = re.compile(r"(^|[\W_])(?i:index|number|no|nr)$|[a-z](Index|Number|No)$")
 _ENTITY_NAME = re.compile(
@@ -96,4 +96,5 @@ def _jumps_about(values: Floats, outcomes: Floats) -> bool:
         return False
     noise = by_value.var().mean().sum() * (1 / rows).mean()
     jumps = means.diff().pow(2).mean().sum() / 2
-    return bool(jumps > max(_ROUGH * means.var().sum(), _BEYOND_NOISE * noise))
+    by_chance = noise * (1 + _SURE * np.sqrt(3 / len(means)))  # von Neumann (1941)
+    return bool(jumps > max(_ROUGH * means.var().sum(), by_chance))

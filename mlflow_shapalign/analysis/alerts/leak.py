@@ -11,11 +11,11 @@ from scipy.stats import rankdata
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.analysis.alerts.leak_in_gaps import leaks_in_gaps
+from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.errors import listed
 from mlflow_shapalign.results.analysis import Alert
 
-_FEWEST_ROWS = 40
 _ADVICE = "Check that {} known at prediction time, and not computed from the target."
 # The least share of the importance that a leak carries: alone or with its copies, or in parts.
 _SHARE_OF_ONE, _SHARE_OF_SEVERAL = 0.35, 0.75
@@ -25,6 +25,7 @@ _MOST_PARTS, _MOST_COPIES = 3, 6
 _EXPLAINED = 0.97
 _EXPLAINED_IF_APART, _OF_TWO_CLASSES_IF_APART = 0.92, 0.8
 _EXPLAINED_BY_COPY = 0.5
+_RELATED = 0.15
 
 
 def leaks(context: AlertContext) -> Iterator[Alert]:
@@ -39,7 +40,7 @@ def _determines_the_label(context: AlertContext) -> Alert | None:
     model, shares = context.problem.model, context.shares
     y = context.first_labels(len(context.values))
     labelled = ~np.isnan(y).any(axis=1)
-    if labelled.sum() < _FEWEST_ROWS:
+    if labelled.sum() < FEWEST_ROWS:
         return None
     signal, values = label_signal(model, y[labelled]), context.values[labelled]
     position = pd.Index(context.problem.features.names).get_indexer
@@ -76,11 +77,12 @@ def _spread_leak(context: AlertContext, explained_by: Callable[..., float]) -> l
             continue
         if (explained := explained_by(*features)) < _EXPLAINED_IF_APART:
             continue
-        if count <= _MOST_PARTS and explained >= _EXPLAINED:
-            return features
-        # Noisy copies are each closer to the label than to one another.
         at = dependence.positions(features)
         between = dependence.pairwise[np.ix_(at, at)][np.triu_indices(len(at), 1)]
+        # Parts of the label go together, unlike separate causes of it.
+        if count <= _MOST_PARTS and explained >= _EXPLAINED and (between > _RELATED).any():
+            return features
+        # Noisy copies are each closer to the label than to one another.
         weakest = min(map(explained_by, features))
         are_copies = weakest > max(np.square(between).max(initial=0), _EXPLAINED_BY_COPY)
         if are_copies and (explained >= _EXPLAINED or not context.problem.model.classes):

@@ -6,12 +6,13 @@ and every shuffle is scored through them (Platt 1999).
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import chdtri, expit, log_softmax, logit
 
-from mlflow_shapalign.data import Floats
+from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.permutation.metrics import per_target, responses
 from mlflow_shapalign.importance.permutation.predictions import Predictions
 from mlflow_shapalign.importance.prepare import Problem
@@ -19,6 +20,7 @@ from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.models.model import Model
 
 _SIGNIFICANCE = 0.01
+_LEAST_GAIN = 0.01  # the share of the loss that miscalibration must cost, to matter
 _LEAST_SLOPE = 0.01  # per standard deviation of the scores; a model that needs less has no skill
 _TINY = 1e-15
 _MOST_CELLS = 200_000  # rows times classes that a fit uses
@@ -40,7 +42,7 @@ class _Scaling:
 class CalibratedLogLoss:
     model: Model
     scalings: tuple[_Scaling, ...]
-    is_needed: bool  # the model's own probabilities are miscalibrated beyond noise, or it has none
+    is_needed: bool  # the model has no probabilities, or ones that could misrank its features
     # (replicates, 1): the slope's relative error. PFI is about proportional to the slope.
     slope_noise: Floats
 
@@ -57,25 +59,40 @@ def fit_calibration(problem: Problem, predictions: Predictions) -> CalibratedLog
     y, weights = predictions.y[used], predictions.weights[used]
     weights = weights * weights.sum() / np.square(weights).sum()  # adds up to the effective rows
     has_probabilities = bool(model.classes) and model.has_probabilities
-    scalings, influences, deviance, freedom = [], [], 0.0, 0
+    scalings, influences, own_loss, gain, freedom = [], [], 0.0, 0.0, 0
     for target, part in enumerate(_by_target(model, responses(model, predictions.outputs[used]))):
-        floor = _probability_floor(part) if has_probabilities else None
-        if (fitted := _fit(_scores(part, floor), y[:, target], weights)) is None:
+        floor, labels = _probability_floor(part) if has_probabilities else None, y[:, target]
+        scores = _scores(part, floor)
+        if (fitted := _fit(scores, labels, weights)) is None:
             return None
-        slope, shifts, influence = fitted
-        scalings.append(_Scaling(floor, slope, shifts))
-        influences.append(influence)
-        own = _log_loss(_scores(part, floor and _TINY), y[:, target])
-        deviance += 2 * weights @ (own - scalings[-1].loss(part, y[:, target]))
+        scalings.append(_Scaling(floor, fitted.slope, fitted.shifts))
+        influences.append(fitted.influence)
+        # Timid probabilities scale all importances alike. Bias and overconfidence reorder them.
+        if fitted.slope > 1:
+            fitted = _fit(scores, labels, weights, steepest=1.0) or fitted
+        own = weights @ _log_loss(_scores(part, floor and _TINY), labels)
+        own_loss += own
+        gain += own - weights @ _log_loss(fitted.slope * scores + fitted.shifts, labels)
         freedom += max(2, part.shape[1])
-    influence, error = np.mean(influences, axis=0), RunningMean(problem.resampling, 1)
-    error.add_rows(predictions.positions[used], influence[:, None], weights)
-    slope_noise = error.replicates() - error.mean
-    if problem.clusters is not None:  # dependent rows are less evidence, by the design effect
-        if_independent = np.square(weights * influence).sum() / weights.sum() ** 2
-        deviance /= max(1.0, slope_noise.var() / (if_independent or 1))
-    is_needed = not has_probabilities or deviance > chdtri(freedom, _SIGNIFICANCE)
+    slope_noise, design_effect = _slope_noise(
+        problem, predictions.positions[used], np.mean(influences, axis=0), weights
+    )
+    is_significant = 2 * gain / design_effect > chdtri(freedom, _SIGNIFICANCE)
+    is_needed = not has_probabilities or (is_significant and gain > _LEAST_GAIN * own_loss)
     return CalibratedLogLoss(model, tuple(scalings), bool(is_needed), slope_noise)
+
+
+def _slope_noise(
+    problem: Problem, positions: Indices, influence: Floats, weights: Floats
+) -> tuple[Floats, float]:
+    """The slope's relative error in each resample, and how much clusters raise its variance."""
+    error = RunningMean(problem.resampling, 1)
+    error.add_rows(positions, influence[:, None], weights)
+    noise = error.replicates() - error.mean
+    if problem.clusters is None:
+        return noise, 1.0
+    if_independent = np.square(weights * influence).sum() / weights.sum() ** 2
+    return noise, max(1.0, noise.var() / (if_independent or 1))
 
 
 def _by_target(model: Model, response: Floats) -> list[Floats]:
@@ -103,8 +120,14 @@ def _log_loss(log_odds: Floats, y: Floats) -> Floats:
     return -chosen[..., 0]
 
 
-def _fit(scores: Floats, y: Floats, weights: Floats) -> tuple[float, Floats, Floats] | None:
-    """The slope and the shifts of greatest likelihood, and each row's pull on the log slope."""
+class _Fit(NamedTuple):
+    slope: float
+    shifts: Floats
+    influence: Floats  # each row's pull on the log of the slope
+
+
+def _fit(scores: Floats, y: Floats, weights: Floats, steepest: float = np.inf) -> _Fit | None:
+    """The slope and the shifts of greatest likelihood."""
     binary, classes = scores.shape[1] == 1, max(2, scores.shape[1])
     centre = scores.mean(axis=0)
     spread = float(np.sqrt(np.square(scores - centre).mean()))
@@ -130,11 +153,14 @@ def _fit(scores: Floats, y: Floats, weights: Floats) -> tuple[float, Floats, Flo
         return [shares @ of_rows for of_rows in losses_and_gradients(parameters)]
 
     start = np.append(1.0, np.zeros(scores.shape[1]))
-    best = minimize(means, start, jac=True, method="L-BFGS-B", tol=1e-10).x
+    bounds = [(None, steepest * spread)] + [(None, None)] * scores.shape[1]
+    best = minimize(means, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-10).x
     slope, shifts = best[0], best[1:]
     if slope < _LEAST_SLOPE:
         return None
     # The gradients' outer product stands for the Hessian.
     _, gradients = losses_and_gradients(best)
     inverse = np.linalg.pinv(gradients.T @ (shares[:, None] * gradients), rtol=1e-10)
-    return slope / spread, shifts - slope / spread * centre, -gradients @ inverse[:, 0] / slope
+    return _Fit(
+        slope / spread, shifts - slope / spread * centre, -gradients @ inverse[:, 0] / slope
+    )

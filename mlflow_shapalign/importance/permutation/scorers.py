@@ -91,9 +91,6 @@ def bind_scorer(metric: Metric, problem: Problem, rows: Indices) -> Callable[[Fl
     # A named scorer takes class 1 as the positive one. The user's own scorer knows the labels.
     named = isinstance(metric.scorer, str)
     classes = [np.arange(len(known)) if named else np.array(known) for known in model.classes]
-    scorer, labels = get_scorer(metric.scorer), _as_y(y, classes)
-    weighted = {} if (weights == 1).all() else {"sample_weight": weights}
-
     if metric.scorer == CONCORDANCE:
         return bind_concordance(model, y, weights)
     if metric.scorer == "roc_auc" and len(model.outputs) == 1 and set(np.unique(y)) == {0, 1}:
@@ -101,6 +98,9 @@ def bind_scorer(metric: Metric, problem: Problem, rows: Indices) -> Callable[[Fl
     if metric.scorer == "neg_root_mean_squared_error" and not model.classes:
         shares = weights / weights.sum()
         return lambda outputs: -np.sqrt(shares @ np.square(responses(model, outputs) - y)).mean()
+
+    scorer, labels = get_scorer(metric.scorer), _as_y(y, classes)
+    weighted = {} if (weights == 1).all() else {"sample_weight": weights}
 
     def score(outputs: Floats) -> float:
         try:

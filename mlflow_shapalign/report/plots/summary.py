@@ -10,7 +10,7 @@ from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.drawing.figure import add_heading, new_figure, split, write
 from mlflow_shapalign.report.drawing.style import size_of, swatch
 from mlflow_shapalign.report.drawing.text import LARGE, NORMAL, drawable, shortened, wrapped
-from mlflow_shapalign.report.palette import CAUTION, GOOD, MUTED, PAPER, RULE
+from mlflow_shapalign.report.palette import CAUTION, GOOD, INK, MUTED, PAPER, RULE
 from mlflow_shapalign.report.plots.importance import draw_rankings, feature_units, rankings_height
 from mlflow_shapalign.report.plots.overlap import curve_measures, draw_curves
 from mlflow_shapalign.results.analysis import Analysis
@@ -20,7 +20,7 @@ _ROOM = _WIDTH - 2 * _MARGIN
 _CURVES_WIDTH = 280
 _LINE = 13
 _FEATURES = 10
-_FINDINGS = 3
+_BULLETS = 3
 
 
 class _Band(NamedTuple):
@@ -38,7 +38,7 @@ def plot_summary(analysis: Analysis) -> Figure:
 
     >>> plot_summary(analysis).savefig("summary.png")  # doctest: +SKIP
     """
-    bands = [make(analysis) for make in (_advice, _checks, _charts, _findings)]
+    bands = [make(analysis) for make in (_alerts, _advice, _checks, _charts, _findings)]
     bands = [band for band in bands if band.height]
     heights = [band.height for band in bands]
     figure = new_figure(sum(heights), _WIDTH)
@@ -48,6 +48,10 @@ def plot_summary(analysis: Analysis) -> Figure:
             rule = Rectangle((_MARGIN / _WIDTH, 1), _ROOM / _WIDTH, -1 / heights[position])
             _add_filled(area, rule, RULE)
     return figure
+
+
+def _alerts(analysis: Analysis) -> _Band:
+    return _bullets("Alerts", [alert.text for alert in analysis.alerts], CAUTION)
 
 
 def _advice(analysis: Analysis) -> _Band:
@@ -96,18 +100,22 @@ def _charts(analysis: Analysis) -> _Band:
 
 
 def _findings(analysis: Analysis) -> _Band:
-    shown = analysis.findings[:_FINDINGS]
-    if rest := len(analysis.findings) - len(shown):
+    return _bullets("Findings", analysis.other_findings, INK)
+
+
+def _bullets(heading: str, sentences: list[str], colour: str) -> _Band:
+    shown = sentences[:_BULLETS]
+    if rest := len(sentences) - len(shown):
         shown = [*shown, f"The report has {rest:,} more."]
-    bullets = [wrapped(finding, _ROOM - 71, NORMAL, 3) for finding in shown]
+    bullets = [wrapped(sentence, _ROOM - 71, NORMAL, 3) for sentence in shown]
 
     def draw(area: SubFigure) -> None:
         top = 19
-        write(area, _MARGIN, top, "Findings", LARGE, bold=True)
+        write(area, _MARGIN, top, heading, LARGE, colour, bold=True)
         for lines in bullets:
-            write(area, _MARGIN + 62, top, "•")
+            write(area, _MARGIN + 62, top, "•", colour=colour)
             for line in lines:
-                write(area, _MARGIN + 71, top, line)
+                write(area, _MARGIN + 71, top, line, colour=colour)
                 top += _LINE
 
     return _Band(20 + _LINE * sum(map(len, bullets)) if bullets else 0, draw)

@@ -15,6 +15,7 @@ from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.tracking.analyze import (
     analyze_loaded,
     load_with_dataset,
+    log_outcome,
     read_files,
     warn_on_failure,
 )
@@ -147,10 +148,7 @@ class Session:
             store.write(seen.ref, analysis)
             if seen.fingerprint:
                 run.analysed[key] = seen.ref, analysis
-            name, advice = seen.ref.name, analysis.recommendation
-            logger.info(
-                "Use %s SHAP for the model %r. %s", advice.perturbation, name, advice.reason
-            )
+            log_outcome(seen.ref, analysis)
         for version in seen.versions:
             with warn_on_failure(seen.ref, "compare the new version of"):
                 self._tag_and_compare(version)

@@ -190,9 +190,12 @@ def _complete_folder(uri: str, status: Mapping[str, str]) -> RunFolder:
 
 
 def _complete(analysis: Analysis, folder: RunFolder) -> dict[str, str]:
+    advice, kinds = analysis.recommendation, dict.fromkeys(alert.kind for alert in analysis.alerts)
     return {
-        tags.PERTURBATION: analysis.recommendation.perturbation,
-        tags.VERDICT: analysis.recommendation.verdict,
+        tags.PERTURBATION: advice.perturbation,
+        tags.VERDICT: advice.verdict,
+        tags.ALERTS: ",".join(kinds) or ("none" if analysis.scope.alerts_checked else "unchecked"),
+        **({tags.DOUBT: advice.doubt} if advice.doubt else {}),
         tags.ANALYSIS: folder.uri,
         tags.STATUS: "complete",
     }

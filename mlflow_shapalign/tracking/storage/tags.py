@@ -16,10 +16,12 @@ from mlflow_shapalign.tracking.storage import outcome_tags
 
 PERTURBATION = "shapalign_perturbation"
 VERDICT = "shapalign_verdict"
+ALERTS = "shapalign_alerts"
+DOUBT = "shapalign_doubt"
 ANALYSIS = ANALYSIS_TAG
 REASON = "shapalign_reason"
 STATUS = "shapalign_status"
-NAMES = (PERTURBATION, VERDICT, ANALYSIS, REASON, STATUS)  # in the order written
+NAMES = (PERTURBATION, VERDICT, ALERTS, DOUBT, ANALYSIS, REASON, STATUS)  # in the order written
 
 # Set before the files are written, so that a killed process or a lost server leaves it behind.
 UNFINISHED = {
