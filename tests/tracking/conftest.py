@@ -49,10 +49,11 @@ def analyses():
 
 @pytest.fixture
 def warned():
-    """The warnings that the plugin logs during the test."""
+    """The warnings that the plugin logs during the test, apart from an analysis's own outcome."""
     messages = []
     handler = logging.Handler(logging.WARNING)
     handler.emit = lambda record: messages.append(record.getMessage())
+    handler.addFilter(lambda record: record.funcName != "log_outcome")
     logger = logging.getLogger("mlflow.shapalign")
     logger.addHandler(handler)
     yield messages

@@ -5,9 +5,10 @@ hold-outs could belong to either. How the loop starts and ends tells which. Unti
 the model waits, since another fold's hold-out is part of its training rows.
 """
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum
+from itertools import count
 from typing import NamedTuple
 
 
@@ -35,13 +36,13 @@ class Unpaired(Enum):
 
 
 class ModelEvent(NamedTuple):
-    source: Hashable  # equal for the models that one line of a loop logs
+    source: Hashable  # its name and type, which each turn of a loop repeats
     position: int  # how many hold-outs the run had logged before it
     has_fallback: bool = False  # there is a general hold-out: `eval_data`, or a file
 
 
 class HoldOutEvent(NamedTuple):
-    source: Hashable  # equal for the hold-outs that one line of a loop logs
+    source: Hashable  # its context and name
     digest: str
 
 
@@ -53,8 +54,9 @@ def pair(
         return [Unpaired.NO_HOLD_OUT] * len(models)
     loop = _Loop.of(models, hold_outs)
     # A run that has put each hold-out before its model from the start is taken to go on so.
-    is_regular = loop.first == 0 and loop.opens_with_hold_out
-    is_order_known = is_regular or loop.opens_with_hold_out != loop.closes_with_hold_out
+    is_regular = loop.first == 0 and loop.opens_with_hold_out and not loop.is_uneven
+    has_one_open_end = loop.opens_with_hold_out != loop.closes_with_hold_out
+    is_order_known = is_regular or (has_one_open_end and not loop.is_uneven)
     last_fold = models[loop.last].position - (1 if loop.opens_with_hold_out else 0)
     has_one_hold_out = len({hold_out.digest for hold_out in hold_outs}) == 1
 
@@ -89,13 +91,18 @@ class _Loop(NamedTuple):
     last: int
     opens_with_hold_out: bool
     closes_with_hold_out: bool
+    is_uneven: bool  # one turn has an extra model like its others, so where it starts is unsure
 
     @classmethod
     def of(cls, models: Sequence[ModelEvent], hold_outs: Sequence[HoldOutEvent]) -> "_Loop":
-        turns = Counter(source for source, _ in {(one.source, one.position) for one in models})
-        looped = [number for number, model in enumerate(models) if turns[model.source] > 1]
+        # Like models between two hold-outs are told apart as the first, the second, and so on.
+        seen: defaultdict[Hashable, Iterator[int]] = defaultdict(count)
+        steps = [(one.source, next(seen[one.source, one.position])) for one in models]
+        turns = Counter(steps)
+        looped = [number for number, step in enumerate(steps) if turns[step] > 1]
         uses = Counter(hold_out.source for hold_out in hold_outs)
         of_folds = {i for i, one in enumerate(hold_outs) if uses[one.source] > 1 or not looped}
         first, last = (looped[0], looped[-1]) if looped else (0, len(models) - 1)
         opens, closes = models[first].position - 1 in of_folds, models[last].position in of_folds
-        return cls(first, last, opens, closes)
+        is_uneven = any(turns[step] == 1 and step[1] > 0 for step in steps[first:last])
+        return cls(first, last, opens, closes, is_uneven and bool(looped))

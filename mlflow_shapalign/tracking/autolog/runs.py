@@ -1,8 +1,6 @@
 """What the hook remembers of a run: its models and datasets, in the order they were logged."""
 
 import re
-import traceback
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -51,7 +49,7 @@ AnalysisKey = tuple[str | None, int | None, HookConfig, int]
 class SeenRun:
     models: list[SeenModel] = field(default_factory=list)
     hold_outs: list[HoldOut] = field(default_factory=list)
-    arriving: list[Any] = field(default_factory=list)  # hold-outs that are being logged
+    arriving: list[tuple[Any, str]] = field(default_factory=list)  # being logged, with its context
     training: Any = None
     has_search: bool = False
     analysed: dict[AnalysisKey, tuple[ModelRef, Analysis]] = field(default_factory=dict)
@@ -61,19 +59,18 @@ class SeenRun:
         if role in _TRAINING_CONTEXTS:
             self.training = dataset
         elif role in _HOLD_OUT_CONTEXTS and dataset.targets is not None:
-            self.arriving.append(dataset)
+            self.arriving.append((dataset, role))
 
     def add_arrived_hold_outs(self) -> None:
         """Called at the end of `log_inputs`, which may list the training rows after them."""
         arrived, self.arriving = self.arriving, []
-        for dataset in arrived:
-            event = HoldOutEvent(_call_stack(), dataset.digest)
+        for dataset, context in arrived:
+            event = HoldOutEvent((context, _stem(dataset.name)), dataset.digest)
             self.hold_outs.append(HoldOut(dataset, event, self.training))
 
-    def model_event(self, name: str, *, has_fallback: bool) -> ModelEvent:
+    def model_event(self, name: str, live: Any, *, has_fallback: bool) -> ModelEvent:
         """The place in the run of the model that is being logged."""
-        stem = re.sub(r"\d+", "", name)  # a loop may number its models: fold_1, fold_2
-        return ModelEvent((_call_stack(), stem), len(self.hold_outs), has_fallback)
+        return ModelEvent((_stem(name), type(live).__name__), len(self.hold_outs), has_fallback)
 
     def pairs(self, *, finished: bool = False) -> dict[SeenModel, int | Unpaired]:
         """Each model's hold-out, as far as the run has shown it."""
@@ -98,6 +95,6 @@ class SeenRun:
         return joblib.hash(inner) if self.has_search and live is not None else None
 
 
-def _call_stack() -> Hashable:
-    """The lines of code that led here. They are the same in each turn of a loop."""
-    return tuple((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
+def _stem(name: str) -> str:
+    """A loop may number what it logs: fold_1, fold_2."""
+    return re.sub(r"\d+", "", name)

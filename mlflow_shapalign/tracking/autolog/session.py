@@ -63,7 +63,7 @@ class Session:
                     info.model_id, {MISSING_TAG: str(live.missing)}
                 )
             run = self._runs.setdefault(info.run_id, SeenRun()) if info.run_id else SeenRun()
-            event = run.model_event(info.name, has_fallback=self.config.has_hold_out)
+            event = run.model_event(info.name, model, has_fallback=self.config.has_hold_out)
             seen = SeenModel(
                 ref,
                 info.artifact_path,

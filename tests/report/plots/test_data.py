@@ -123,7 +123,7 @@ def test_the_history_shows_a_feature_that_led_only_the_last_version(versions):
     names = row_names(ax)[1:]
     assert names[0] == "$leak$"
     np.testing.assert_allclose(only(ax, QuadMesh).get_array().filled(np.nan)[1:], shares[names].T)
-    assert {str(versions), "No difference"} <= words_in(ax.figure)
+    assert {str(versions), "Alike"} <= words_in(ax.figure)
 
 
 def test_a_history_without_analyses_is_refused():

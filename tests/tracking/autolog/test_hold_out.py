@@ -144,21 +144,15 @@ def test_each_fold_is_analysed_once_and_on_its_own_hold_out(analysed, script, ro
     assert len(analysed) == len(list(filter(None, rows)))
 
 
-@pytest.mark.parametrize("hold_out_first", [True, False])
-def test_a_loop_is_told_from_what_surrounds_it_though_all_models_have_one_name(hold_out_first):
+def test_a_test_set_is_told_from_the_folds_by_its_context():
     infos = []
     with mlflow.start_run():
-        log_input(LABELLED[:90])
-        log()
-        for size in (60, 70):
-            if hold_out_first:
-                log_input(LABELLED[:size])
+        log_input(LABELLED[:90], context="test")
+        for size in (60, 70, 80):
             infos.append(log())
-            if not hold_out_first:
-                log_input(LABELLED[:size])
-        final = log()
-    rows = [load_analysis(info.model_uri).scope.rows_available for info in infos]
-    assert rows == [60 if hold_out_first else 90, 70]
+            log_input(LABELLED[:size])
+        final = log(name="final")
+    assert [load_analysis(info.model_uri).scope.rows_available for info in infos] == [90, 70, 80]
     assert "after a loop over folds" in reason(final)
 
 

@@ -1,6 +1,6 @@
 """In a script, a word is a model and a number is a hold-out.
 
-One line of code logs the hold-outs 1 to 7, and other lines log 8 and 9.
+The hold-outs 1 to 7 share a context and a name, and 8 and 9 each have another.
 """
 
 from itertools import product
@@ -49,10 +49,13 @@ def paired(script):
         ("9 base 1 m 2 m 3 m", "9 1 2 3"),
         ("9 m 1 m 2 m 3", "9 2 3"),
         ("m 1 m 1 m", "1 1 1"),
+        ("1 m m 2 m m", "1 1 2 2"),
+        ("1 m 2 m 3 m m", "1 2 3 -"),
         # Each of these is also what the other order of loop would log.
         ("m 1 m 2 m 3 m", "1 - - -"),
         ("base 1 m 2 m 3 m 4", "1 - - -"),
         ("a 1 b 2 c", "1 - -"),
+        ("1 m m 2 m 3 m", "1 1 - -"),
     ],
 )
 def test_a_model_gets_its_own_hold_out_or_none(script, expected):
