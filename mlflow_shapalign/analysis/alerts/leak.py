@@ -59,8 +59,13 @@ def _one_leak(context: AlertContext, explained_by: Callable[..., float]) -> list
     """The leading feature with its copies, if it tells the label by itself."""
     shares, task = context.shares, context.problem.model.task
     group, least = context.group_of_leader, _EXPLAINED
-    if len(group) <= 2 and task != "multiclass":
-        least = _OF_TWO_CLASSES_IF_APART if task == "binary" else _EXPLAINED_IF_APART
+    if task == "binary" and len(group) <= 2:
+        least = _OF_TWO_CLASSES_IF_APART
+    elif (
+        task != "multiclass"
+        and explained_by(group[0]) > _strongest_association(context, group) ** 2
+    ):
+        least = _EXPLAINED_IF_APART
     # Copies of a leak split its credit, so the leader is credited with that of its group.
     if len(shares) < 3 or shares[group].sum() < _SHARE_OF_ONE or explained_by(group[0]) < least:
         return []
@@ -69,7 +74,7 @@ def _one_leak(context: AlertContext, explained_by: Callable[..., float]) -> list
 
 def _spread_leak(context: AlertContext, explained_by: Callable[..., float]) -> list[str]:
     """Leading features that tell the label together, as its parts or its noisy copies do."""
-    shares, dependence = context.shares, context.grouping.dependence
+    shares = context.shares
     for count in range(2, _MOST_COPIES + 1):
         features = list(shares.index[:count])
         # With hardly any other features, the leading ones are bound to explain everything.
@@ -77,17 +82,22 @@ def _spread_leak(context: AlertContext, explained_by: Callable[..., float]) -> l
             continue
         if (explained := explained_by(*features)) < _EXPLAINED_IF_APART:
             continue
-        at = dependence.positions(features)
-        between = dependence.pairwise[np.ix_(at, at)][np.triu_indices(len(at), 1)]
+        between = _strongest_association(context, features)
         # Parts of the label go together, unlike separate causes of it.
-        if count <= _MOST_PARTS and explained >= _EXPLAINED and (between > _RELATED).any():
+        if count <= _MOST_PARTS and explained >= _EXPLAINED and between > _RELATED:
             return features
         # Noisy copies are each closer to the label than to one another.
         weakest = min(map(explained_by, features))
-        are_copies = weakest > max(np.square(between).max(initial=0), _EXPLAINED_BY_COPY)
+        are_copies = weakest > max(between**2, _EXPLAINED_BY_COPY)
         if are_copies and (explained >= _EXPLAINED or not context.problem.model.classes):
             return features
     return []
+
+
+def _strongest_association(context: AlertContext, features: list[str]) -> float:
+    dependence = context.grouping.dependence
+    at = dependence.positions(features)
+    return float(np.triu(dependence.pairwise[np.ix_(at, at)], 1).max(initial=0))
 
 
 def _leak_alert(features: list[str], explained: float, share: float) -> Alert:

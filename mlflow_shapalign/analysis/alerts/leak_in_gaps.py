@@ -33,7 +33,7 @@ def leaks_in_gaps(context: AlertContext) -> Iterator[Alert]:
         values = sample.values[labelled, column]
         patterns = {
             "is missing": (np.isnan(values), outcomes),
-            "is filled in": (~np.isnan(values), outcomes),
+            "has a value": (~np.isnan(values), outcomes),
         }
         usual, counts = np.unique(values, return_counts=True)
         # A field may also be left at 0 or "none". But many honest values rule a rare event out.
