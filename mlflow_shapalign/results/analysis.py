@@ -30,6 +30,7 @@ def _ranked(*methods: str) -> list[str]:
 
 
 _BEESWARM = table_with("output", "name", "value", "count", "level")
+INTERACTION_COLUMNS = ("a", "b", "strength", "low", "high")
 
 
 class Recommendation(Result):
@@ -203,6 +204,12 @@ class Analysis(Result):
     # with its standard error, and the root of the mean squared residual. Empty in format 1.
     predictions: Annotated[pd.DataFrame, table_with(*PREDICTION_COLUMNS), AS_JSON] = Field(
         default_factory=lambda: pd.DataFrame(columns=PREDICTION_COLUMNS)
+    )
+    # The pairs of features that interact most, the strongest first. `strength` is the mean of the
+    # pair's |interventional SHAP interaction value|, both halves together, on the scale of
+    # `importance`, with a 95% interval. Empty for an additive model, a black box and format 1.
+    interactions: Annotated[pd.DataFrame, table_with(*INTERACTION_COLUMNS), AS_JSON] = Field(
+        default_factory=lambda: pd.DataFrame(columns=INTERACTION_COLUMNS)
     )
     # Bootstrap replicates (rows) of the interventional importance of the leading features.
     replicates: Annotated[pd.DataFrame, table_with(), AS_JSON]
