@@ -32,10 +32,12 @@ def _trials(name: str, repeats: int) -> Iterator[dict[str, Any]]:
         return layout(X, y, POPULATION_ROWS, rng)
 
     @cache
-    def truth(layout: Layout) -> pd.DataFrame:
+    def truth(layout: Layout, metric: str | None) -> pd.DataFrame:
         rows, labels = population(layout)
         settings = {"background_size": 10_000, "sample_sizes": [len(rows)], "max_rows": None}
-        found = shapalign.analyze(model, rows, labels, n_repeats=2, **settings, **_COMMON)
+        found = shapalign.analyze(
+            model, rows, labels, n_repeats=2, metric=metric, **settings, **_COMMON
+        )
         return found.importance.head(_LEADING)
 
     for layout, source in LAYOUTS.items():
@@ -52,7 +54,8 @@ def _trials(name: str, repeats: int) -> Iterator[dict[str, Any]]:
                 cluster="customer" if "customer" in rows else None,
                 **_COMMON,
             )
-            true = truth(source)
+            # The population may be recalibrated for PFI where a small sample of it is not.
+            true = truth(source, "neg_log_loss" if found.scope.metric == "neg_log_loss" else None)
             own = found.importance.loc[true.index]
             yield {
                 "table": name,

@@ -49,7 +49,9 @@ def _slope_is_off(predicted: Floats, y: Floats) -> bool:
     correlation = np.corrcoef(predicted, y)[0, 1]
     slope = correlation * y.std() / predicted.std()
     is_sure = correlation > max(_LEAST_CORRELATION, _SURE / np.sqrt(len(y)))
-    return bool(is_sure and not _FLATTEST < slope < _STEEPEST)
+    # Other units would move a mean that is far from zero. If they did not, the model is only timid.
+    is_steep = slope > _STEEPEST and abs(y.mean()) < y.std() / 2
+    return bool(is_sure and (is_steep or slope < _FLATTEST))
 
 
 def _spans_other_values(predicted: Floats, y: Floats) -> bool:
