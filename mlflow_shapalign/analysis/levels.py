@@ -150,6 +150,9 @@ def _bin(ordered: Floats, start: _Edge, end: _Edge, kind: str) -> Level:
     else:
         label = f"{'over ' * start.above}{first} to {'under ' * (not end.above)}{last}"
     median = _round_near(ordered, len(ordered) // 2, min(_REACH, len(ordered) // 4))
+    if median in (value, ordered.item(-1)) and (ordered == median).sum() < FEWEST_ROWS_DESCRIBED:
+        distinct = np.unique(ordered)  # the median is a rare extreme, so step off it
+        median = float((distinct[:2] if median == value else distinct[-2:]).mean())
     return Level(label, "bin", start.limit, end.limit, median)
 
 
@@ -160,5 +163,7 @@ def _text(value: float, kind: str) -> str:
         return str(bool(value))
     if kind == "M":
         return str((_EPOCH + pd.Timedelta(days=value)).round("s")).removesuffix(" 00:00:00")
-    text = f"{value:.15g}" if value.is_integer() else f"{value:.7g}"
+    # A float32 such as 0.1 has many more digits as a float64.
+    is_narrow = not value.is_integer() and float(np.float32(value)) == value
+    text = str(np.float32(value)) if is_narrow else f"{value:.15g}"
     return f"{text} s" if kind == "m" else text

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.comparison.evidence import Evidence
+from mlflow_shapalign.comparison.feature_changes import common_factor
 from mlflow_shapalign.results.comparison import Reason
 
 _MOST_SUSPECTS = 100
@@ -15,39 +16,51 @@ _LEAST_BLAME = 0.25  # of the first suspect's
 _DIRECT = ("inputs_moved", "codes_swapped", "effect_reversed", "new_alert")
 _DIRECT_WEIGHT = 2.0
 _TAKER_WEIGHT = 0.6
+_LEAST_CHANGE, _STANDS_OUT = 0.08, 3.5
+_MUCH_MOVED = 0.3
 _LABEL_ERRORS = 4.0
 
 
 def suspects(evidence: Evidence, reasons: Sequence[Reason]) -> list[str]:
     """The features that the rules name, by how far their effect or their share moved."""
-    named = pd.Index([name for reason in reasons for name in reason.features]).unique()
-    if named.empty:
+    if evidence.is_inverted:
         return []
-    changes = evidence.changes
-    shifts = evidence.shares.shifts.reindex(changes.index.union(named, sort=False), fill_value=0)
-    moved = np.sqrt(shifts["candidate"]) - np.sqrt(shifts["baseline"])
-    changes = changes[["change", "input_distance"]].reindex(shifts.index, fill_value=0)
-    blame = np.maximum(changes["change"], moved.abs())
-    # A feature that died under an unchanged model keeps its share, but has no curve left.
-    blame = np.maximum(
-        blame, changes["input_distance"].where(lambda d: d > 0.3, 0) * np.sqrt(shifts["baseline"])
-    )
-    is_better = bool(evidence.score and evidence.score.fall < -2 * evidence.score.error)
-    # When a feature breaks, others take its credit. When one leaks, it takes that of the others.
-    blame[(moved < 0) if is_better else (moved > 0)] *= _TAKER_WEIGHT
+    if any(reason.rule == "output_rescaled" for reason in reasons):  # then every feature misfits
+        reasons = [reason for reason in reasons if reason.rule != "fit_worsened"]
+    named = pd.Index([name for reason in reasons for name in reason.features]).unique()
+    blame = _blame(evidence, evidence.shares.shifts.index.union(named, sort=False))
     direct = [name for reason in reasons if reason.rule in _DIRECT for name in reason.features]
     blame[blame.index.isin(direct)] *= _DIRECT_WEIGHT
-    blame = blame.drop(list(evidence.accepted.difference(named)), errors="ignore")
     blame = blame.sort_values(ascending=False, kind="stable")
-    kept = blame.index.isin(named) & (blame >= _LEAST_BLAME * blame.iloc[0])
-    kept.iloc[0] = True  # the rules may name only the features that made up for it
+    # A fault that shows only in the score or the output may still be one feature's.
+    if named.empty and blame.iloc[0] < max(_LEAST_CHANGE, _STANDS_OUT * evidence.typical_change):
+        return []
+    kept = blame.index.isin(named) & (blame >= _LEAST_BLAME * blame.iloc[0]).to_numpy()
+    kept[0] = True  # the rules may name only the features that made up for it
     return blame.index[kept][:_MOST_SUSPECTS].tolist()
+
+
+def _blame(evidence: Evidence, features: pd.Index) -> pd.Series:
+    """On the scale of `change`: a difference between the roots of two shares."""
+    shares = evidence.shares.shifts[["baseline", "candidate"]].reindex(features, fill_value=0)
+    changes = evidence.changes[["change", "input_distance"]].reindex(features, fill_value=0)
+    # One feature's gain shrinks all other shares alike, which is no fault of theirs.
+    shares["candidate"] /= common_factor(shares.to_numpy(), same_scale=False)
+    roots = np.sqrt(shares / (shares.sum().mean() or 1))
+    moved = roots["candidate"] - roots["baseline"]
+    blame = np.maximum(changes["change"], moved.abs())
+    # When a feature breaks, others take its credit. When one leaks, it takes that of the others.
+    is_better = bool(evidence.score and evidence.score.fall < -2 * evidence.score.error)
+    blame[(moved < 0) if is_better else (moved > 0)] *= _TAKER_WEIGHT
+    # An input that died under the same model keeps its share, and has no curve left to differ.
+    lost = changes["input_distance"].where(changes["input_distance"] > _MUCH_MOVED, 0)
+    return np.maximum(blame, lost * roots["baseline"])
 
 
 def cause(
     evidence: Evidence, reasons: Sequence[Reason], blamed: Sequence[str]
 ) -> Literal["model", "data"] | None:
-    """ "data" if the hold-outs differ where the change is, "model" if they do not, or else None."""
+    """The data, if the hold-outs differ where the change is. The model, if they look alike."""
     if evidence.same_rows:
         return "model"
     old, new = evidence.predictions

@@ -1,7 +1,5 @@
 """Whether two analyses can be compared at all, and whether they hold enough to pass a candidate."""
 
-from collections.abc import Iterator
-
 from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.results.analysis import Analysis, Scope
 from mlflow_shapalign.results.comparison import Reason
@@ -53,31 +51,37 @@ def same_rows(old: Scope, new: Scope) -> bool:
     )
 
 
-def obstacles(analysis: Analysis, side: str) -> Iterator[Reason]:
-    """What keeps the gate from deciding on this analysis, and what to do about it."""
+def obstacles(baseline: Analysis, candidate: Analysis) -> list[Reason]:
+    """What keeps the gate from deciding, and what to do about it."""
+    if _obstacle(baseline, "") == _obstacle(candidate, ""):
+        found = [_obstacle(baseline, "Each model's analysis")]
+    else:
+        found = [
+            _obstacle(baseline, "The baseline's analysis"),
+            _obstacle(candidate, "The candidate's analysis"),
+        ]
+    return [reason for reason in found if reason]
+
+
+def _obstacle(analysis: Analysis, subject: str) -> Reason | None:
     scope, rows = analysis.scope, analysis.scope.rows_explained
-    figures = {"rows": float(rows)}
     if analysis.schema_version == 1:
-        yield Reason(
-            rule="old_analysis",
-            text=f"The {side}'s analysis is from release 0.1, which stored no score and no "
-            "effects. Analyse it again (shapalign analyze), or compare both models afresh on a "
-            "hold-out (eval_data or --data).",
+        text = (
+            f"{subject} is from release 0.1, which stored no score and no effects. Analyse it "
+            "again (shapalign analyze), or compare both models afresh (eval_data or --data)."
         )
-    elif scope.stopped == "time_limit":
-        yield Reason(
-            rule="cut_short",
-            text=f"The time limit cut the {side}'s analysis short, after {counted(rows, 'row')}. "
-            "Analyse it again with a longer time_limit, or with a max_rows that it can finish.",
-            figures=figures,
+        return Reason(rule="old_analysis", text=text)
+    if scope.stopped == "time_limit":
+        text = (
+            f"{subject} was cut short by the time limit, after {counted(rows, 'row')}. Analyse it "
+            "again with a longer time_limit, or with a max_rows that it can finish."
         )
-    elif rows < FEWEST_ROWS:
-        more = "a larger hold-out"
-        if scope.rows_available >= FEWEST_ROWS:
-            more = "a larger max_rows or sample_sizes"
-        yield Reason(
-            rule="too_few_rows",
-            text=f"The {side}'s analysis explained {counted(rows, 'row')}, and the gate needs "
-            f"{FEWEST_ROWS}. Analyse it again with {more}.",
-            figures=figures,
+        return Reason(rule="cut_short", text=text, figures={"rows": rows})
+    if rows < FEWEST_ROWS:
+        more = "hold-out" if scope.rows_available < FEWEST_ROWS else "max_rows or sample_sizes"
+        text = (
+            f"{subject} explained {counted(rows, 'row')}, and the gate needs {FEWEST_ROWS}. "
+            f"Analyse it again with a larger {more}."
         )
+        return Reason(rule="too_few_rows", text=text, figures={"rows": rows})
+    return None

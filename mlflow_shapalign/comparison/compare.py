@@ -59,7 +59,7 @@ def compare(
     old, new = baseline.importance.index, candidate.importance.index
     features = _accepted_features(settings.accept, old.union(new))
     whole = Evidence(baseline, candidate, settings.score_tolerance)
-    blocking = [*obstacles(baseline, "baseline"), *obstacles(candidate, "candidate")]
+    blocking = obstacles(baseline, candidate)
     outcome: Outcome = "undecided"
     accepted: list[Reason] = []
     checked: list[Reason] = []
@@ -75,7 +75,7 @@ def compare(
         checked = [one for one in checked if all(one.rule != other.rule for other in accepted)]
         outcome = "changed" if fired else "undecided" if unsure else "unchanged"
         reasons = fired + unsure
-    blamed = suspects(evidence, reasons)
+    blamed = suspects(evidence, reasons) if outcome == "changed" else []
     shares = whole.shares
     advice = baseline.recommendation.perturbation, candidate.recommendation.perturbation
     return Comparison(
@@ -139,8 +139,15 @@ def _run_rules(evidence: Evidence) -> tuple[list[Reason], list[Reason], list[Rea
 
 
 def _blamed_first(reasons: list[Reason], blamed: list[str]) -> list[Reason]:
-    """Put the reasons that open with another feature than the first suspect after the rest."""
-    return sorted(reasons, key=lambda reason: reason.features[:1] not in ([], blamed[:1]))
+    """Reasons about other features than the first two suspects go last."""
+
+    def place(reason: Reason) -> int:
+        # With no suspect, or with many, an alert about the whole model says most.
+        if reason.rule == "new_alert" and not reason.features and len(blamed) not in (1, 2):
+            return 0
+        return 1 if not reason.features or reason.features[0] in blamed[:2] else 2
+
+    return sorted(reasons, key=place)
 
 
 def _most_changed(evidence: Evidence) -> list[str]:

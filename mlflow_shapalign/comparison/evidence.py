@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.comparison.comparable import same_rows
-from mlflow_shapalign.comparison.feature_changes import feature_changes
+from mlflow_shapalign.comparison.feature_changes import feature_changes, weighted_median
 from mlflow_shapalign.comparison.score_change import ScoreChange
 from mlflow_shapalign.comparison.shares import Shares, compare_shares
 from mlflow_shapalign.results.analysis import Analysis
@@ -19,16 +18,9 @@ NOTABLE_COST = 0.03
 _FALSE_ALARM = 0.01  # of each test, over all features together
 _LEAST_RESIDUAL = 0.02  # of the predictions' variance; a near-perfect fit is no measure of size
 _NOTABLE_FALL, _NOTABLE_ERRORS = 0.05, 2.0
+_ABANDONED = 0.15
+_INVERTED = 0.5
 _RELIED_ON = 0.05
-
-
-class Finding(NamedTuple):
-    """What a rule saw. `fired` is None where it could not tell, and `text` then says what to do."""
-
-    fired: bool | None
-    text: str
-    features: tuple[str, ...] = ()
-    figures: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -111,9 +103,30 @@ class Evidence:
         )
 
     @cached_property
+    def typical_change(self) -> float:
+        """The median `change`, without the feature that changed most: the noise of retraining."""
+        others = self.changes.sort_values("change").iloc[:-1]
+        weights = np.sqrt(others[["old_size", "new_size"]].to_numpy(float)).sum(axis=1)
+        return weighted_median(others["change"].to_numpy(), weights) if weights.any() else 0.0
+
+    @cached_property
+    def is_inverted(self) -> bool:
+        """Whether the effects point the other way as a whole, also without the largest one."""
+        changes = self.changes.sort_values("opposed")
+        opposed, possible = changes["opposed"], changes[["old_size", "new_size"]].min(axis=1)
+        rest = opposed.iloc[:-1].sum()
+        return bool(
+            opposed.sum() >= _INVERTED
+            and rest >= max(_RELIED_ON, _INVERTED * possible.iloc[:-1].sum())
+        )
+
+    @cached_property
     def not_excused(self) -> pd.Index:
         """The features whose change no correlated partner made up for."""
-        return self.changes.index[self.changes["joint_moved"] | self.scores_worse]
+        changes = self.changes
+        # Partners trade some credit in any retrain. Taking all of it, at a cost, is no fair trade.
+        is_abandoned = changes["new_size"] < _ABANDONED * changes["old_size"]
+        return changes.index[changes["joint_moved"] | is_abandoned & self.scores_worse]
 
     @cached_property
     def shares(self) -> Shares:

@@ -16,6 +16,7 @@ from mlflow_shapalign.comparison.curves import Alignment, Curve, Series, input_d
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.results.analysis import Analysis
 
+_USUAL_LEVELS = 15
 _SWAP_CANDIDATES = 4  # the levels that moved most
 
 
@@ -37,6 +38,7 @@ class FeatureChange(NamedTuple):
     prediction_gap: float = 0
     prediction_chance: float = 1
     input_distance: float = 0
+    levels: int = 0
 
 
 def feature_changes(
@@ -50,13 +52,15 @@ def feature_changes(
         (old.get(name) or _unused(new[name]), new.get(name) or _unused(old[name])) for name in names
     ]
     sizes = np.array([[_sizes(curve) for curve in pair] for pair in pairs]).reshape(-1, 2, 2)
-    factor = _common_factor(sizes[:, :, 0], baseline.scope.scale == candidate.scope.scale)
+    factor = common_factor(sizes[:, :, 0], baseline.scope.scale == candidate.scope.scale)
     sizes[:, 1] /= factor, factor**2
     total, power = (whole or 1 for whole in sizes.sum(axis=0).mean(axis=0))
     changes = [_change(*pair, factor, total, power) for pair in pairs]
     table = pd.DataFrame(changes, names, FeatureChange._fields)
-    # The noise of training grows about with the root of a feature's size, and this evens it out.
+    # The noise of training grows about with the root of a feature's size, and with the root of
+    # its number of categories where it has many. This evens both out.
     roots = table["old_size"] ** 0.5 + table["new_size"] ** 0.5
+    roots *= (table["levels"].clip(lower=_USUAL_LEVELS) / _USUAL_LEVELS) ** 0.5
     table["change"] = table["distance"] / roots.where(roots > 0, 1)
     return table, factor
 
@@ -73,8 +77,8 @@ def _sizes(curve: Curve) -> tuple[float, float]:
     return (np.abs(effect) @ curve.weights).sum(), (effect**2 @ curve.weights).sum()
 
 
-def _common_factor(sizes: Floats, same_scale: bool) -> float:
-    """The median ratio of the effects' sizes, which a few broken features cannot sway."""
+def common_factor(sizes: Floats, same_scale: bool) -> float:
+    """The median ratio of sizes (features, 2), which a few broken features cannot sway."""
     old, new = sizes[(sizes > 0).all(axis=1)].T
     if not len(old):
         return 1.0
@@ -114,6 +118,7 @@ def _change(old: Curve, new: Curve, factor: float, total: float, power: float) -
         misfits[1] > misfits[0],
         *_gap(aligned, (old, new), old.prediction, new.prediction),
         moved,
+        min(len(old.labels), len(new.labels)),
     )
 
 

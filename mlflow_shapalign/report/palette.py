@@ -21,7 +21,7 @@ RULE = "#dbe0e6"
 WASH = "#f3f5f8"
 GOOD = "#1a7150"
 CAUTION = "#b3480a"
-OUTCOME_COLOURS = {"unchanged": GOOD, "changed": CAUTION, "undecided": FAINT}
+OUTCOME_COLOURS = {"unchanged": GOOD, "changed": CAUTION, "undecided": MUTED}
 VERDICT_COLOURS = {
     "interventional_better": METHOD_COLOURS[INTERVENTIONAL],
     "path_dependent_better": METHOD_COLOURS[PATH_DEPENDENT],

@@ -99,7 +99,8 @@ class Comparison(Result):
             return self.reasons[0].text
         if self.accepted:
             return "The candidate differs from the baseline only in ways that were accepted."
-        return "The candidate passed every check against the baseline."
+        score = [check.text for check in self.checked if check.rule == "score_fell"]
+        return " ".join(["The candidate passed every check against the baseline.", *score])
 
     @property
     def basis_text(self) -> str:

@@ -1,122 +1,140 @@
+"""The outcome: what is undecided, what a team may set, and what is stored."""
+
+import json
+from functools import cache
+
 import numpy as np
 import pytest
-from sklearn.datasets import load_breast_cancer
-from sklearn.ensemble import RandomForestRegressor
 
-import mlflow_shapalign as shapalign
-from tests.cases import booster, hr_attrition, independent_features, split
+from mlflow_shapalign import Comparison, SettingsError, compare, render
+from tests.comparison.cases import (
+    OTHER,
+    SAME,
+    TRAIN,
+    analysed,
+    baseline,
+    baseline_model,
+    fitted,
+    rules_of,
+    table,
+    trained_after,
+)
 
-
-def retrained(X, y, seed=0):
-    X_train, X_test, y_train, y_test = split(X, y, seed, test_size=0.2)
-    model = booster(X_train, y_train, random_state=seed, subsample=0.8, subsample_freq=1)
-    return shapalign.analyze(model, X_test, y_test, background=X_train, background_size=200)
-
-
-@pytest.fixture(params=["hr", "breast cancer"])
-def real_data(request):
-    if request.param == "hr":
-        return hr_attrition(request.getfixturevalue("data_folder"))
-    return load_breast_cancer(return_X_y=True, as_frame=True)
+X, y = table()
 
 
-def test_twenty_retrains_raise_at_most_one_alarm(real_data):
-    baseline = retrained(*real_data)
-    alarms = [
-        shapalign.compare(baseline, retrained(*real_data, seed)).changed for seed in range(1, 21)
-    ]
-    assert sum(alarms) <= 1
-
-
-def test_a_feature_that_went_constant_is_the_top_mover(real_data):
-    X, y = real_data
-    baseline = retrained(X, y)
-    for feature in baseline.importance.index[:5]:
-        found = shapalign.compare(baseline, retrained(X.assign(**{feature: 0}), y, seed=1))
-        assert found.changed
-        assert found.movers.index[0] == feature
-        assert found.movers["high"].iloc[0] < 0
-
-
-def test_a_new_leak_is_the_top_mover(real_data):
-    X, y = real_data
-    leak = (y == y.iloc[0]) + np.random.default_rng(0).normal(0, 0.4, len(y))
-    found = shapalign.compare(retrained(X, y), retrained(X.assign(leak=leak), y))
-    assert (found.movers.index[0], found.added, found.same_rows) == ("leak", ["leak"], True)
-
-
-def test_an_input_that_dies_under_the_same_model_is_a_mover():
-    X, y = independent_features(0)
-    model = booster(X, y)
-    baseline, candidate = (
-        shapalign.analyze(model, rows, y, background=X) for rows in (X, X.assign(x2=1.0))
-    )
-    assert shapalign.compare(baseline, candidate).movers.index.tolist() == ["x2"]
-
-
-def test_credit_that_moves_to_a_twin_is_no_alarm():
-    X, y = independent_features(0, columns=6)
-    X["twin"] = X.x0 + np.random.default_rng(1).normal(0, 0.05, len(X))
-    baseline, candidate = (
-        shapalign.analyze(booster(X.assign(**{name: 0}), y), X, y) for name in ("twin", "x0")
-    )
-    found = shapalign.compare(baseline, candidate)
-    assert not found.changed
-    assert found.moved_within_groups["group"].to_dict() == {"twin": "twin + x0", "x0": "twin + x0"}
-
-
-def test_the_same_rows_are_paired_also_across_libraries():
-    X, y = independent_features(0, columns=6)
-    forest = RandomForestRegressor(20, min_samples_leaf=3, random_state=0).fit(X[:2000], y[:2000])
-    baseline = shapalign.analyze(booster(X[:2000], y[:2000]), X[2000:2500], y[2000:2500])
-    same, other = (
-        shapalign.compare(baseline, shapalign.analyze(forest, X[rows], y[rows]), score_tolerance=2)
-        for rows in (slice(2000, 2500), slice(2500, 3000))
-    )
-    assert (same.same_rows, other.same_rows, same.changed, other.changed) == (
-        True,
-        False,
-        False,
-        False,
-    )
-    same_width, other_width = ((c.shifts["high"] - c.shifts["low"]).sum() for c in (same, other))
-    assert same_width < other_width / 2
-    assert same.ndcg > 0.99
+@cache
+def a_little_worse(rows="same"):
+    """About 10% worse, by noise in its training labels."""
+    noise = np.random.default_rng(0).normal(0, 2.0, 2000)
+    return trained_after(lambda X, y: (X, y + noise), rows=SAME if rows == "same" else OTHER)
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("settings", "labels", "rule", "advice"),
     [
-        (lambda y: y > 0, "regression task and a binary task"),
-        (lambda y: y.rename("cost"), "'price' and 'cost'"),
+        ({"max_rows": 99}, y, "too_few_rows", "a larger max_rows"),
+        ({"rows": slice(2000, 2005)}, y, "too_few_rows", "a larger hold-out"),
+        ({"time_limit": 1e-9}, y, "cut_short", "a longer time_limit"),
+        ({}, None, "score_fell", "Analyse with labels"),
+        ({"metric": "neg_mean_absolute_error"}, y, "score_fell", "with one metric"),
     ],
 )
-def test_another_task_or_target_is_refused(change, message):
-    X, y = independent_features(0, rows=300)
-    with pytest.raises(shapalign.ShapAlignError, match=message):
-        shapalign.compare(retrained(X, y.rename("price")), retrained(X, change(y)))
+def test_too_little_evidence_on_either_side_is_undecided(settings, labels, rule, advice):
+    weak = analysed(baseline_model(), X, labels, **settings)
+    for found in (
+        compare(baseline(), weak),
+        compare(weak, baseline(), accept=["score_fell", "x0"]),
+    ):
+        assert (found.outcome, found.changed, rules_of(found.reasons)) == (
+            "undecided",
+            True,
+            [rule],
+        )
+        assert advice in found.summary
+    assert advice in render(found).html
 
 
-def test_a_leak_into_a_member_of_a_correlated_group_is_the_top_mover():
-    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
-    leaking = X.assign(**{"mean radius": y + np.random.default_rng(0).normal(0, 0.1, len(y))})
-    assert (
-        shapalign.compare(retrained(X, y), retrained(leaking, y)).movers.index[0] == "mean radius"
+def test_without_labels_a_reversed_effect_is_still_a_change():
+    mirrored = fitted(X[TRAIN].assign(x1=-X.x1), y[TRAIN])
+    found = compare(*(analysed(model, X, None) for model in (baseline_model(), mirrored)))
+    assert (found.outcome, found.suspects[0]) == ("changed", "x1")
+    assert "fit_worsened" not in rules_of(found.checked)
+
+
+def test_a_team_sets_how_much_score_it_gives_up():
+    by_default = compare(baseline(), a_little_worse())
+    assert by_default.outcome == "unchanged"
+    assert "The fall is real" in by_default.summary
+    strict = compare(baseline(), a_little_worse(), score_tolerance=0.03)
+    assert rules_of(strict.reasons) == ["score_fell"]
+    assert strict.reasons[0].figures["low"] > 0.03
+
+
+def test_a_fall_past_the_teams_own_limit_that_may_be_noise_is_undecided():
+    found = compare(baseline(), a_little_worse("other"), score_tolerance=0.01)
+    assert found.outcome == "undecided"
+    assert "one hold-out" in found.summary
+
+
+def test_a_higher_is_better_metric_is_judged_by_its_gap_to_1():
+    X, y = table("binary")
+    models = baseline_model("binary"), fitted(X[TRAIN].assign(x0=0.0), y[TRAIN])
+    found = compare(*(analysed(model, X, y, metric="roc_auc") for model in models))
+    (fell,) = (reason for reason in found.reasons if reason.rule == "score_fell")
+    before, after = found.baseline_score.value, found.candidate_score.value
+    assert fell.figures["fall"] == pytest.approx((before - after) / (1 - before))
+
+
+def test_a_better_model_with_a_new_feature_is_changed_until_that_is_accepted():
+    without = analysed(fitted(X[TRAIN].drop(columns="x0"), y[TRAIN]), X.drop(columns="x0"), y)
+    found = compare(without, baseline())
+    assert (found.outcome, found.suspects[0], found.added) == ("changed", "x0", ["x0"])
+    accepted = compare(without, baseline(), accept=["x0"])
+    assert (accepted.outcome, accepted.changed) == ("unchanged", False)
+    assert rules_of(accepted.accepted) == rules_of(found.reasons)
+    assert not set(rules_of(accepted.accepted)) & set(rules_of(accepted.checked))
+    # Dropping it again costs score, which accepting the feature does not cover.
+    assert "score_fell" in rules_of(compare(baseline(), without, accept="x0").reasons)
+    assert not compare(baseline(), without, accept="x0", score_tolerance=3).changed
+
+
+def test_accepting_one_change_does_not_hide_another():
+    candidate = trained_after(lambda X, y: (X.assign(x2=0.0, x1=-X.x1), y))
+    found = compare(baseline(), candidate, accept="x2,score_fell")
+    assert (found.outcome, found.suspects[0]) == ("changed", "x1")
+    assert "x2" not in found.suspects
+    every_rule = rules_of(compare(baseline(), candidate).reasons)
+    assert compare(baseline(), candidate, accept=every_rule).outcome == "unchanged"
+    assert rules_of(compare(baseline(), candidate, accept=list(X)).reasons)[-1] == "score_fell"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"accept": ["incme"]}, "Did you mean 'income'"), ({"score_tolerance": -1}, "cannot be -1")],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(SettingsError, match=message):
+        compare(baseline(), baseline(), **settings)
+
+
+def test_a_comparison_survives_its_stored_form():
+    found = compare(baseline(), trained_after(lambda X, y: (X.assign(x1=-X.x1), y)))
+    stored = found.model_dump_json()
+    assert json.loads(stored)["changed"] is True
+    again = Comparison.model_validate_json(stored)
+    assert again == found
+    assert render(again).html == render(found).html
+
+
+@pytest.mark.parametrize(("changed", "outcome"), [(True, "changed"), (False, "undecided")])
+def test_a_comparison_of_format_1_opens_and_never_passes(changed, outcome):
+    fields = json.loads(compare(baseline(), a_little_worse()).model_dump_json())
+    format_1 = (
+        "movers moved_within_groups shifts added removed top_k top_k_overlap ndcg rank_correlation "
+        "baseline_perturbation candidate_perturbation recommendation_changed same_rows basis"
     )
-
-
-def test_a_new_copy_that_takes_the_credit_is_no_alarm():
-    X, y = independent_features(0, columns=6)
-    found = shapalign.compare(retrained(X, y), retrained(X.assign(copy=X.x0).iloc[:, ::-1], y))
-    assert (found.changed, found.added) == (False, ["copy"])
-    assert set(found.moved_within_groups.index) == {"copy", "x0"}
-
-
-@pytest.mark.parametrize("dead", [["MonthlyIncome"], ["StockOptionLevel"], ["Age", "JobRole"]])
-def test_a_model_trained_on_a_dead_input_is_caught_on_clean_rows(data_folder, dead):
-    X_train, X, y_train, y = split(*hr_attrition(data_folder))
-    broken = X_train.assign(**{name: X_train[name].array.take([0] * len(X_train)) for name in dead})
-    found = shapalign.compare(
-        *(shapalign.analyze(booster(rows, y_train), X, y) for rows in (X_train, broken))
-    )
-    assert set(found.movers.index[: len(dead)]) == set(dead)
+    stored = {name: fields[name] for name in format_1.split()} | {"changed": changed}
+    found = Comparison.model_validate_json(json.dumps(stored))
+    assert (found.outcome, found.changed, found.ndcg) == (outcome, True, fields["ndcg"])
+    assert outcome.capitalize() in render(found).html

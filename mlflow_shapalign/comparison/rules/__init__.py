@@ -6,7 +6,7 @@ The function's name is the rule's, as `reasons` shows it and `accept` takes it. 
 
 from collections.abc import Callable
 
-from mlflow_shapalign.comparison.evidence import Evidence, Finding
+from mlflow_shapalign.comparison.evidence import Evidence
 from mlflow_shapalign.comparison.rules.alerts import new_alert
 from mlflow_shapalign.comparison.rules.effects import (
     codes_swapped,
@@ -14,6 +14,7 @@ from mlflow_shapalign.comparison.rules.effects import (
     effect_reversed,
     fit_worsened,
 )
+from mlflow_shapalign.comparison.rules.finding import Finding
 from mlflow_shapalign.comparison.rules.inputs import inputs_moved
 from mlflow_shapalign.comparison.rules.output import output_rescaled, output_shifted
 from mlflow_shapalign.comparison.rules.reliance import many_shares_moved, reliance_moved

@@ -1,6 +1,9 @@
 """The candidate's analysis has an alert that the baseline's has not."""
 
-from mlflow_shapalign.comparison.evidence import Evidence, Finding
+from mlflow_shapalign.comparison.evidence import Evidence
+from mlflow_shapalign.comparison.rules.finding import (
+    Finding,
+)
 from mlflow_shapalign.results.analysis import Alert
 
 
@@ -12,7 +15,7 @@ def new_alert(evidence: Evidence) -> Finding:
     ]
     if not found:
         kept = bool(evidence.candidate.alerts)
-        return Finding(False, "The baseline had the same alerts." if kept else "It has no alert.")
+        return Finding(False, "The baseline had the same alerts." if kept else "There is no alert.")
     features = tuple(dict.fromkeys(name for alert in found for name in alert.features))
     text = " ".join(f"New alert: {alert.text}" for alert in found)
     return Finding(True, text, features, {"alerts": len(found)})

@@ -3,13 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence, Finding
+from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
+from mlflow_shapalign.comparison.rules.finding import (
+    Finding,
+)
 from mlflow_shapalign.results.text import number
 
 _ERRORS = 3.5
 # More rows or deeper trees widen the predictions. Noise in the labels narrows them.
 _NARROWER, _WIDER = 0.8, 1.6
 _NARROWER_IF_WORSE = 0.87
+_NARROWER_IF_OTHER_KIND = 0.7  # a forest is more timid than a booster
 _RESCALED_IN_DRIFT = 2.5
 
 
@@ -38,12 +42,14 @@ def output_rescaled(evidence: Evidence) -> Finding:
     old, new = evidence.predictions
     before, after = (float(np.linalg.norm(side["spread"])) for side in (old, new))
     narrower, wider = _NARROWER_IF_WORSE if evidence.scores_worse else _NARROWER, _WIDER
+    if evidence.baseline.scope.scale != evidence.candidate.scope.scale:
+        narrower = _NARROWER_IF_OTHER_KIND
     if evidence.relied_on["inputs_drifted"].any():  # other inputs give another spread
         narrower, wider = 1 / _RESCALED_IN_DRIFT, _RESCALED_IN_DRIFT
     if evidence.accepted and evidence.score and not evidence.scores_worse:
         narrower, wider = 0, np.inf  # a feature that was added or dropped on purpose does that
     noise = np.hypot(old["spread_se"], new["spread_se"]) * (not evidence.same_rows)
-    cost = 0 if evidence.scores_worse else NOTABLE_COST / 2
+    cost = NOTABLE_COST / (8 if evidence.scores_worse else 2)
     fired = not narrower * before <= after <= wider * before and _is_notable(
         new["spread"] - old["spread"], noise, evidence, cost, errors=2.5
     )

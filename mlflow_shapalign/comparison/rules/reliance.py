@@ -2,13 +2,16 @@
 
 import pandas as pd
 
-from mlflow_shapalign.comparison.evidence import Evidence, Finding
+from mlflow_shapalign.comparison.evidence import Evidence
+from mlflow_shapalign.comparison.rules.finding import (
+    NAMED,
+    Finding,
+)
 from mlflow_shapalign.errors import listed
 
 _FACTOR = 4
 _TOGETHER = 0.1
 _FEWEST_GROUPS = 4
-_NAMED = 3
 
 
 def reliance_moved(evidence: Evidence) -> Finding:
@@ -25,7 +28,7 @@ def reliance_moved(evidence: Evidence) -> Finding:
     elif name not in evidence.candidate.importance.index:
         text = f"{name!r} had {first['baseline']:.0%} of the importance, and was removed."
     if len(movers) > 1:
-        text += f" Also moved: {listed(movers.index[1:], _NAMED)}."
+        text += f" Also moved: {listed(movers.index[1:], NAMED)}."
     return Finding(True, text, tuple(movers.index), first.to_dict())
 
 
@@ -45,7 +48,7 @@ def many_shares_moved(evidence: Evidence) -> Finding:
             text = (
                 f"{len(members):,} features have {verb} most of their use: together their share "
                 f"of the importance went {_from_to(moved.sum())}. They are "
-                f"{listed(members.index, _NAMED)}."
+                f"{listed(members.index, NAMED)}."
             )
             return Finding(True, text, tuple(members.index), moved.sum().to_dict())
     text = "No large set of small features fell out of use, or came into it."

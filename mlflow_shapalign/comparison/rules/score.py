@@ -1,6 +1,9 @@
 """The candidate is worse on its hold-out."""
 
-from mlflow_shapalign.comparison.evidence import Evidence, Finding
+from mlflow_shapalign.comparison.evidence import Evidence
+from mlflow_shapalign.comparison.rules.finding import (
+    Finding,
+)
 
 # Retraining on a resample of a small table can cost over 10% of the loss with nothing wrong.
 DEFAULT_TOLERANCE = 0.2
@@ -25,12 +28,10 @@ def score_fell(evidence: Evidence) -> Finding:
             return Finding(False, unsure, figures=figures)
         rows = "a larger hold-out" if evidence.same_rows else "one hold-out (eval_data or --data)"
         return Finding(None, f"{unsure} Compare both models on {rows}.", figures=figures)
+    if score.fall > margin:
+        said += f" The fall is real, but within {limit}."
     if score.fall + margin > tolerance:
         said += f" These rows cannot rule out a fall of {score.fall + margin:.0%}."
-    elif score.fall > margin:
-        said += f" The fall is real, but within {limit}."
-    elif score.fall > 0:
-        said += f" That is within {limit}."
     return Finding(False, said, figures=figures)
 
 

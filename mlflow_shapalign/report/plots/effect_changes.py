@@ -93,7 +93,7 @@ def _centred(comparison: Comparison, feature: str, factor: float) -> pd.DataFram
 def _draw_feature(cell: Area, table: pd.DataFrame, colour: str, name_output: bool) -> None:
     sides = [table[table["side"] == side] for side in ("baseline", "candidate")]
     feature, output = table.iloc[0][["feature", "output"]]
-    notes = [f"output {output}"] * name_output
+    notes = [f"for the output {output!r}"] * name_output
     notes += [
         f"not used {when}"
         for when, side in zip(("before", "after"), sides, strict=True)
@@ -117,7 +117,7 @@ def _draw_curves(cell: Area, table: pd.DataFrame, sides: list[pd.DataFrame], col
     knots = np.unique([*ruler["median"], np.nanmin(outer), np.nanmax(outer)])
     missing_at = 1.22 * max(len(knots) - 1, 1)
     limits = limits_around(table["effect"])
-    ticks = MaxNLocator(4, steps=ROUND_STEPS)
+    ticks = MaxNLocator(6, steps=ROUND_STEPS)
     left = label_width([number(tick) for tick in ticks.tick_values(*limits)], SMALL) + 6
     (ax,) = add_panels(cell, Margins(MARGIN + left, 34, MARGIN + 18, 26))
     ax.set_ylim(limits)

@@ -39,11 +39,11 @@ from mlflow_shapalign.report.palette import (
 _ROW = 18
 _WIDEST_CELL = 68
 _SCORE_ROWS = 4
-_LEGEND_ROW = 14
-_OUTCOME_NAMES = {
-    "unchanged": "Unchanged from the version before",
-    "changed": "Changed",
-    "undecided": "Undecided",
+_LEGEND_ROW = 17
+_OUTCOMES = {
+    "unchanged": ("✓", "Unchanged from the version before"),
+    "changed": ("!", "Changed"),
+    "undecided": ("?", "Undecided"),
 }
 
 
@@ -99,14 +99,10 @@ def plot_history(
     if metric:
         _draw_scores(ax, scores, metric, -gate_rows - score_rows, cell_width, pad)
     if outcomes is not None:
-        _name_row(ax, "Gate", -1, pad)
-        _draw_strip(
-            ax, outcomes.reindex(shares.index), -1, OUTCOME_COLOURS, _OUTCOME_NAMES, 11, pad
-        )
+        _draw_outcomes(ax, outcomes.reindex(shares.index), cell_width, pad)
     drop = _LEGEND_ROW * gate_rows
     _version_axis(ax, list(map(str, table.columns)), cell_width, pad)
-    names = wording.VERDICT_NAMES
-    _draw_strip(ax, verdicts.reindex(shares.index), 0, VERDICT_COLOURS, names, 11 + drop, pad)
+    _draw_verdicts(ax, verdicts.reindex(shares.index), 11 + drop, pad)
     add_colour_bar(ax, cells, "Share", f"{peak:.0%}", 30 + drop)
     rows, columns = np.nonzero(np.isnan(values))
     if len(rows):
@@ -138,23 +134,31 @@ def _version_axis(ax: Axes, versions: list[str], cell_width: float, pad: float) 
     ax.xaxis.set_label_coords(-pad / width, 1 + 4 / height)
 
 
-def _draw_strip(
-    ax: Axes,
-    values: pd.Series,
-    row: int,
-    colour_of: dict[str, str],
-    name_of: dict[str, str],
-    drop: float,
-    pad: float,
-) -> None:
-    """A coloured box per version, and its legend."""
-    x = np.arange(len(values))
-    colours = [colour_of.get(value, PAPER) for value in values]
-    marks.boxes(ax, (x - 0.5, x + 0.5), (row - 0.25, row + 0.2), colours)
-    if earlier := ax.get_legend():  # an Axes keeps only its last legend
-        ax.add_artist(earlier).set_clip_on(False)
-    entries = [(name_of[key], swatch(one)) for key, one in colour_of.items() if one in colours]
+def _draw_verdicts(ax: Axes, verdicts: pd.Series, drop: float, pad: float) -> None:
+    x = np.arange(len(verdicts))
+    colours = [VERDICT_COLOURS.get(verdict, PAPER) for verdict in verdicts]
+    marks.boxes(ax, (x - 0.5, x + 0.5), (-0.25, 0.2), colours)
+    entries = [
+        (wording.VERDICT_NAMES[verdict], swatch(colour))
+        for verdict, colour in VERDICT_COLOURS.items()
+        if colour in colours
+    ]
     add_legend(ax, entries, drop, left=pad)
+
+
+def _draw_outcomes(ax: Axes, outcomes: pd.Series, cell_width: float, pad: float) -> None:
+    """A badge per compared version, with a sign where there is room."""
+    _name_row(ax, "Gate", -1, pad)
+    entries, diameter = [], min(12, max(2, cell_width))
+    for outcome, (sign, name) in _OUTCOMES.items():
+        if len(x := np.flatnonzero(outcomes == outcome)):
+            colour = OUTCOME_COLOURS[outcome]
+            entries.append((name, marks.dots(ax, x, np.full(len(x), -1), diameter, colour)))
+            for column in x if cell_width >= 12 else ():
+                marks.note(ax, column, -1, sign, colour=PAPER, zorder=4)
+    add_legend(ax, entries, 11, left=pad)
+    if legend := ax.get_legend():  # an Axes keeps only its last legend
+        ax.add_artist(legend).set_clip_on(False)
 
 
 def _comparable(scores: pd.Series | None, versions: pd.Index) -> tuple[pd.Series, str]:
