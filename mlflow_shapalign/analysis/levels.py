@@ -5,6 +5,7 @@ single row's value can be read from them.
 """
 
 import math
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.results.effects import MISSING, POOLED
 from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED, LevelKind
 
-_BINS = 10
 _ROWS_PER_BIN = 25  # fewer rows get fewer bins
 _MOST_CODES = 24  # numbers with no more distinct values may be codes, so each gets its own bin
 _MOST_CATEGORIES = 30
@@ -33,7 +33,7 @@ class Level(NamedTuple):
     median: float = math.nan
 
 
-def cut(column: pd.Series) -> tuple[Indices, list[Level]]:
+def cut(column: pd.Series, quantiles: int = 10) -> tuple[Indices, list[Level]]:
     """Each row's level, and the levels. A row that is in none gets the number past the last."""
     if column.dtype == object:
         column = column.convert_dtypes()
@@ -41,7 +41,7 @@ def cut(column: pd.Series) -> tuple[Indices, list[Level]]:
     if kind in "biufmM":
         values = _as_numbers(column)
         known = ~np.isnan(values)
-        codes, levels = _bins(values[known], kind)
+        codes, levels = _bins(values[known], kind, quantiles)
     else:
         known = column.notna().to_numpy()
         codes, levels = _categories(column[known])
@@ -91,11 +91,11 @@ class _Edge(NamedTuple):
         return math.nextafter(self.value, math.inf) if self.above else self.value
 
 
-def _bins(values: Floats, kind: str) -> tuple[Indices, list[Level]]:
+def _bins(values: Floats, kind: str, quantiles: int) -> tuple[Indices, list[Level]]:
     if len(values) < FEWEST_ROWS_DESCRIBED:
         return np.zeros(len(values), int), []
     ordered = np.sort(values)
-    candidates = _edges(ordered)
+    candidates = _edges(ordered, quantiles)
     ranks = np.searchsorted(ordered, [edge.limit for edge in candidates]).tolist()
     edges, firsts = [_Edge(-math.inf)], [0]
     for edge, rank in zip(candidates, ranks, strict=True):
@@ -110,17 +110,17 @@ def _bins(values: Floats, kind: str) -> tuple[Indices, list[Level]]:
     ]
 
 
-def _edges(ordered: Floats) -> list[_Edge]:
+def _edges(ordered: Floats, quantiles: int) -> list[_Edge]:
     """Quantiles, and an edge on either side of each value that is common enough for its own bin."""
     rows = len(ordered)
-    bins = min(_BINS, max(2, rows // _ROWS_PER_BIN))
+    bins = min(quantiles, max(2, rows // _ROWS_PER_BIN))
     firsts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
     counts = firsts[1:] - firsts[:-1]
     least = max(FEWEST_ROWS_DESCRIBED, 0 if len(counts) <= _MOST_CODES else rows / bins)
     common = ordered[firsts[:-1][counts >= least]].tolist()
     reach = max(_REACH, rows // 60)
-    quantiles = {_Edge(_round_near(ordered, rows * at // bins, reach)) for at in range(1, bins)}
-    return sorted(quantiles | {_Edge(value, above) for value in common for above in (False, True)})
+    even = {_Edge(_round_near(ordered, rows * at // bins, reach)) for at in range(1, bins)}
+    return sorted(even | {_Edge(value, above) for value in common for above in (False, True)})
 
 
 def _round_near(ordered: Floats, rank: int, reach: int) -> float:
@@ -156,6 +156,7 @@ def _bin(ordered: Floats, start: _Edge, end: _Edge, kind: str) -> Level:
     return Level(label, "bin", start.limit, end.limit, median)
 
 
+@lru_cache(maxsize=1024)  # each edge is in two labels, and round ones recur
 def _text(value: float, kind: str) -> str:
     if math.isinf(value):
         return ""

@@ -32,6 +32,10 @@ class Case:
     candidates: dict[str, shapalign.Analysis]  # on the "same" rows, and on "different" ones
 
 
+def table_names(role: public_data.Role) -> list[str]:
+    return [*public_data.names(role), *(name for name in WIDE if WIDE[name] == role)]
+
+
 def load(name: str, most_rows: int) -> tuple[pd.DataFrame, pd.Series, str]:
     if name not in WIDE:
         return *public_data.load(name, most_rows), public_data.DATA_SETS[name].task

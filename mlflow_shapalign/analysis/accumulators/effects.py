@@ -24,6 +24,8 @@ _MOST_CELLS = 2 * BLOCK_CELLS
 _MOST_CURVES = 1000  # a curve is one feature's effect on one output
 _MOST_OUTPUTS = 50
 _FEATURES_IF_UNUSED = 60  # another version may use a feature that this one ignores
+# Fewer bins for the many small features of a wide model save time and space.
+_LEADERS, _BINS, _BINS_OF_THE_REST = 20, 10, 4
 _DIGITS = 5
 
 
@@ -73,8 +75,9 @@ class Effects:
         unused, residuals = np.zeros_like(predicted), labels - predicted
         keys: list[tuple[Any, ...]] = []
         parts = []
-        for name, column in self._problem.rows.take(rows).select(shown).frame().items():
-            codes, levels = cut(column)
+        frame = self._problem.rows.take(rows).select(shown).frame()
+        for rank, (name, column) in enumerate(frame.items()):
+            codes, levels = cut(column, _BINS if rank < _LEADERS else _BINS_OF_THE_REST)
             counts = np.bincount(codes, minlength=len(levels)).tolist()
             keys += [
                 (name, output, *level, count)

@@ -33,7 +33,7 @@ class LevelMeans:
         cells = (codes + size * np.arange(len(series))[:, None]).ravel()
 
         def sums(values: Floats) -> Floats:
-            return np.bincount(cells, values.ravel(), size * len(series)).astype("f8")
+            return np.bincount(cells, values.ravel(), size * len(series)).astype("f8", copy=False)
 
         known = series == series
         weights, series = known * self.weights, np.where(known, series, 0)

@@ -154,7 +154,7 @@ def _draw_outcomes(ax: Axes, outcomes: pd.Series, cell_width: float, pad: float)
         if len(x := np.flatnonzero(outcomes == outcome)):
             colour = OUTCOME_COLOURS[outcome]
             entries.append((name, marks.dots(ax, x, np.full(len(x), -1), diameter, colour)))
-            for column in x if cell_width >= 12 else ():
+            for column in x.tolist() if cell_width >= 12 else ():
                 marks.note(ax, column, -1, sign, colour=PAPER, zorder=4)
     add_legend(ax, entries, 11, left=pad)
     if legend := ax.get_legend():  # an Axes keeps only its last legend
