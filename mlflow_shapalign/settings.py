@@ -41,6 +41,7 @@ class SettingsKeywords(TypedDict, total=False):
     fixed: Sequence[str]
     offset: str | None
     cluster: str | None
+    segments: Sequence[str]
     output_columns: str | Sequence[str] | Mapping[Any, str]
     time_limit: float | None
     n_jobs: int | None
@@ -82,6 +83,11 @@ class Settings(BaseModel):
     cluster: str | None = Field(
         None, description="The column of X that says which rows go together. Default: detected."
     )
+    segments: tuple[str, ...] = Field(
+        (),
+        max_length=8,
+        description="Columns of X whose levels get their own score and importances.",
+    )
     output_columns: tuple[str, ...] = Field(
         (),
         description="The output columns of a pyfunc or function to explain, each as COLUMN or "
@@ -119,7 +125,8 @@ class Settings(BaseModel):
     @property
     def side_columns(self) -> list[str]:
         """The columns of X that settings name, and that need not be inputs of the model."""
-        return list(dict.fromkeys(name for name in (self.offset, self.cluster) if name is not None))
+        named = (self.offset, self.cluster, *self.segments)
+        return list(dict.fromkeys(name for name in named if name is not None))
 
     @classmethod
     def of(cls, **values: Any) -> Self:
@@ -154,7 +161,7 @@ class Settings(BaseModel):
     def _none_lifts_the_limit(cls, value: Any) -> Any:
         return None if str(value).casefold() in ("none", "inf") else value
 
-    @field_validator("sample_sizes", "fixed", "output_columns", "accept", mode="before")
+    @field_validator("sample_sizes", "fixed", "segments", "output_columns", "accept", mode="before")
     @classmethod
     def _split_at_commas(cls, value: Any) -> Any:
         return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
@@ -170,6 +177,11 @@ class Settings(BaseModel):
     @classmethod
     def _ascending(cls, sizes: tuple[int, ...] | None) -> tuple[int, ...] | None:
         return sizes and tuple(sorted(set(sizes)))
+
+    @field_validator("segments")
+    @classmethod
+    def _each_once(cls, columns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(columns))
 
     @field_validator("n_jobs")
     @classmethod

@@ -200,6 +200,18 @@ def test_offset_and_cluster_need_not_be_inputs_of_the_model(no_reports, has_name
     assert_all_equal(found, shapalign.analyze(model, X, y, **SETTINGS, **named))
 
 
+@pytest.mark.parametrize("has_names", [True, False])
+def test_segments_may_or_may_not_be_inputs_of_the_model(no_reports, has_names):
+    model = linear_model.Ridge().fit(NUMBERS if has_names else NUMBERS.to_numpy(), SIGNAL)
+    X, y = ROWS.assign(tenure=np.linspace(0, 9, len(ROWS))), SIGNAL.rename(TARGET)
+    named = {"segments": f"Age,{CITY},tenure"}
+    found = through_each_interface(model, "sklearn", X.join(y), infer_signature(NUMBERS), **named)
+    expected = shapalign.analyze(model, X, y, background=NUMBERS, **SETTINGS, **named).segments
+    assert list(expected.column.unique()) == ["Age", CITY, "tenure"]
+    for interface, analysis in found.items():
+        assert_frame_equal(analysis.segments.iloc[:, :6], expected.iloc[:, :6], obj=interface)
+
+
 def test_clusters_are_detected_by_a_column_that_the_model_does_not_take(no_reports):
     who = np.random.default_rng(0).permutation(len(NUMBERS)) // 6
     X = NUMBERS.iloc[who].reset_index(drop=True) + 0.2 * NUMBERS

@@ -11,6 +11,7 @@ from mlflow_shapalign.analysis.passes.permutation import permutation_pass
 from mlflow_shapalign.analysis.passes.shap import shap_pass
 from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
 from mlflow_shapalign.analysis.score import score_model
+from mlflow_shapalign.analysis.segments.segments import Segments
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.importance.prepare import prepare
 from mlflow_shapalign.importance.shapley.background import sample_background
@@ -75,7 +76,8 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
     score = score_model(problem, pfi)
     background = sample_background(problem)
     importance = MeanImportance(problem, grouping, pfi, len(background))
-    statistics = [statistic(problem, grouping) for statistic in STATISTICS]
+    segments = Segments(problem, grouping, pfi)
+    statistics = [*(statistic(problem, grouping) for statistic in STATISTICS), segments]
 
     @cache
     def judgement_after(rows: int) -> Judgement:
@@ -86,7 +88,7 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
         grouping,
         background,
         [importance, *statistics],
-        is_stable=lambda rows: judgement_after(rows).is_stable,
+        is_stable=lambda rows: rows >= segments.rows_wanted and judgement_after(rows).is_stable,
     )
     judgement = judgement_after(shap.rows_explained)
     return build_result(problem, grouping, pfi, score, shap, judgement, importance, statistics)

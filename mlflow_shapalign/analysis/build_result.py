@@ -1,6 +1,7 @@
 """An `Analysis`, from what the passes measured."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ def build_result(
         problem, grouping, importance, mean_importance.first_rows.values(INTERVENTIONAL)
     )
     alerts = [*(pfi.alerts or ()), *find_alerts(context)]
-    fields = {
+    fields: dict[str, Any] = {
         "score": score,
         "alerts": alerts,
         "recommendation": advice,
@@ -79,7 +80,9 @@ def build_result(
         "replicates": _stored_replicates(of_features),
     }
     for statistic in statistics:
-        fields |= statistic.result(leaders)
+        found = statistic.result(leaders)
+        fields["findings"] += found.pop("findings", [])
+        fields |= found
     scope = _scope(problem, grouping, pfi, shap)  # last, as it holds the total time
     passed = checks(alerts, advice, of_features.agreement, scope, len(importance))
     return Analysis.model_validate(

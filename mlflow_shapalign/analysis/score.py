@@ -8,29 +8,58 @@ import numpy as np
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.data import Floats, blocks
+from mlflow_shapalign.errors import SettingsError
 from mlflow_shapalign.importance.permutation.metrics import Metric, model_to_score, responses
 from mlflow_shapalign.importance.permutation.predictions import Predictions
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import interval
 from mlflow_shapalign.importance.running_mean import RunningMean
+from mlflow_shapalign.models.safe_call import quietly
 from mlflow_shapalign.results.analysis import Score
 from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED, PERMUTATION
 
 _FOLDS = 20
+_FEWEST_CLUSTERS = 3  # for an interval
 _BLOCK_ROWS = 1_024
 
 
 def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
     """None without a metric, or with so few labels that a score would describe single rows."""
     metric, predictions = pfi.own_metric, pfi.predictions
-    if not metric or not predictions or len(predictions.rows) < FEWEST_ROWS_DESCRIBED:
+    if not metric or not predictions:
         return None
     with problem.stopwatch.timing(PERMUTATION):
-        predictions = _with_own_classes(problem, metric, predictions)
-        measure = _by_row_loss if metric.row_loss else _by_scorer
-        value, replicates = measure(problem, metric, predictions)
-    if not np.isfinite([value, *replicates]).all():
+        predictions = with_own_classes(problem, metric, predictions)
+        return _score(problem, metric, predictions, deadline(problem, PERMUTATION_SHARE))
+
+
+def score_part(problem: Problem, metric: Metric, part: Predictions, until: float) -> Score | None:
+    """The score on some of the rows. None where it is undefined, as AUC is for one class."""
+    if metric.name == "r2":  # its row loss divides by the variance of all the labels
+        metric = replace(metric, row_loss=None)
+    try:
+        with quietly():
+            score = _score(problem, metric, part, until)
+    except SettingsError:
         return None
+    if score and len(np.unique(problem.resampling.bucket_of(part.positions))) < _FEWEST_CLUSTERS:
+        return score.model_copy(update={"low": None, "high": None})
+    return score
+
+
+def _score(
+    problem: Problem, metric: Metric, predictions: Predictions, until: float
+) -> Score | None:
+    if len(predictions.rows) < FEWEST_ROWS_DESCRIBED:
+        return None
+    if metric.row_loss:
+        value, replicates = _by_row_loss(problem, metric, predictions)
+    else:
+        value, replicates = _by_scorer(problem, metric, predictions, until)
+    if not np.isfinite(value):
+        return None
+    if not np.isfinite(replicates).all():
+        replicates = np.empty(0)
     low, high = interval(replicates) if len(replicates) else (None, None)
     return Score(
         metric=metric.name,
@@ -42,7 +71,7 @@ def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
     )
 
 
-def _with_own_classes(problem: Problem, metric: Metric, predictions: Predictions) -> Predictions:
+def with_own_classes(problem: Problem, metric: Metric, predictions: Predictions) -> Predictions:
     """Append the classes that a black box's own `predict` names, if the metric may read them."""
     own_classes = problem.model.own_classes
     if not own_classes or model_to_score(problem, metric) is problem.compiled:
@@ -64,7 +93,9 @@ def _by_row_loss(
     return float(best - mean.mean[0]), best - mean.replicates()[:, 0]
 
 
-def _by_scorer(problem: Problem, metric: Metric, predictions: Predictions) -> tuple[float, Floats]:
+def _by_scorer(
+    problem: Problem, metric: Metric, predictions: Predictions, until: float
+) -> tuple[float, Floats]:
     """The noise is from a delete-a-group jackknife, as a bootstrap would take 200 scorer calls."""
     # Importing scikit-learn's scorers takes longer than most analyses.
     from mlflow_shapalign.importance.permutation.scorers import bind_scorer
@@ -75,7 +106,7 @@ def _by_scorer(problem: Problem, metric: Metric, predictions: Predictions) -> tu
     value = bind_scorer(metric, problem, rows)(outputs)
     folds = min(_FOLDS, resampling.buckets)
     finished = started + folds * (monotonic() - started)
-    if folds < 2 or finished > deadline(problem, PERMUTATION_SHARE):
+    if folds < 2 or finished > until:
         return value, np.empty(0)
     fold_of = resampling.bucket_of(predictions.positions[as_given]) % folds
     try:

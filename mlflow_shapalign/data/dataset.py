@@ -21,6 +21,7 @@ class Dataset:
     weights: Floats | None = None
     background: Table | None = None
     row_numbers: Indices | None = None  # each row's place in the user's X, if some were left out
+    inputs: tuple[str, ...] = ()  # the columns that a logged signature says are the model's
 
     @classmethod
     def of(

@@ -17,7 +17,7 @@ from mlflow_shapalign.datafile.formats import Cells, Dialect, read_cells
 from mlflow_shapalign.datafile.names import locate
 from mlflow_shapalign.datafile.values import typed, untyped
 from mlflow_shapalign.errors import DataError, LimitError
-from mlflow_shapalign.models.inputs.columns import Column
+from mlflow_shapalign.models.inputs.columns import Column, Kind
 from mlflow_shapalign.models.read import expected_columns
 from mlflow_shapalign.settings import Settings
 
@@ -136,10 +136,11 @@ def _all_but(labels: dict[int, Column], header: list[str]) -> list[Column]:
 def _side_columns(
     settings: Settings, features: list[tuple[int, Column]], header: list[str]
 ) -> list[tuple[int, Column]]:
-    """The columns for `offset` and `cluster`, unless they are features already."""
+    """The columns that settings name, unless they are features already."""
+    kinds: dict[str | None, Kind] = {settings.cluster: "categorical", settings.offset: "numeric"}
     present = {column.name for _, column in features}
     wanted = [
-        Column(name, "numeric" if name == settings.offset else "categorical")
+        Column(name, kinds.get(name, "unknown"))
         for name in settings.side_columns
         if name not in present
     ]

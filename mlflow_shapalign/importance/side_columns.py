@@ -1,4 +1,4 @@
-"""The columns of X that the settings `offset` and `cluster` name. The model need not read them."""
+"""The columns of X that `offset`, `cluster` and `segments` name. The model need not read them."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -14,7 +14,8 @@ from mlflow_shapalign.settings import Settings
 
 
 def check_side_columns(X: Table, settings: Settings) -> None:
-    for setting, name in (("offset", settings.offset), ("cluster", settings.cluster)):
+    segments = (("segments", name) for name in settings.segments)
+    for setting, name in (("offset", settings.offset), ("cluster", settings.cluster), *segments):
         if name is not None and name not in X.names:
             raise SettingsError(
                 f"The setting {setting} names {name!r}, but X has no such column."
@@ -23,24 +24,50 @@ def check_side_columns(X: Table, settings: Settings) -> None:
 
 
 def read_model_beside(model: Any, dataset: Dataset, settings: Settings) -> MatchedModel:
-    """Read the model without the side columns, or with as few of them as it turns out to need.
+    """Read the model, also one that cannot say which columns are its own, such as a function.
 
-    A function, or a model without column names, cannot say which columns are its own.
+    The offset and the cluster are seldom inputs, so it gets them only if it fails without them.
+    Segments usually are, so it loses one only if it fails with it.
     """
-    side_columns = settings.side_columns
-    for count in range(len(side_columns), 0, -1):
-        for dropped in combinations(side_columns, count):
-            try:
-                return read_model(model, _without(dataset, dropped), settings.output_columns)
-            except DataError:
-                continue  # if the cause is another one, the last try raises it
-    return read_model(model, dataset, settings.output_columns)
+    optional = [name for name in settings.side_columns if name not in dataset.inputs]
+    seldom = [name for name in optional if name in (settings.offset, settings.cluster)]
+    usual = [name for name in optional if name not in seldom]
+    errors = []
+
+    def read_without(segments: tuple[str, ...]) -> MatchedModel | None:
+        for count in range(len(seldom), -1, -1):
+            for dropped in combinations(seldom, count):
+                try:
+                    narrowed = _without(dataset, (*segments, *dropped))
+                    return read_model(model, narrowed, settings.output_columns)
+                except DataError as error:
+                    errors.append(error)
+        return None
+
+    for count in range(len(usual) + 1):
+        readings = {dropped: read_without(dropped) for dropped in combinations(usual, count)}
+        if working := {dropped: matched for dropped, matched in readings.items() if matched}:
+            return _the_only_reading(working)
+    raise errors[2 ** len(seldom) - 1]  # from the try with all columns
+
+
+def _the_only_reading(working: dict[tuple[str, ...], MatchedModel]) -> MatchedModel:
+    """A model that reads by position takes any columns of the right number."""
+    if len(working) > 1:
+        doubtful = list(dict.fromkeys(name for dropped in working for name in dropped))
+        raise DataError(
+            f"The model has no column names to tell which of the segments {listed(doubtful)} are "
+            "its inputs. Pass a background that has only the model's own columns."
+        )
+    return next(iter(working.values()))
 
 
 def _without(dataset: Dataset, columns: tuple[str, ...]) -> Dataset:
     def narrowed(table: Table) -> Table:
         return table.select([name for name in table.names if name not in columns])
 
+    if not columns:
+        return dataset
     background = dataset.background and narrowed(dataset.background)
     return replace(dataset, X=narrowed(dataset.X), background=background)
 

@@ -17,6 +17,7 @@ from mlflow_shapalign.results.names import (
     Task,
     Verdict,
 )
+from mlflow_shapalign.results.segments import SEGMENT_COLUMNS, SEGMENT_IMPORTANCE_COLUMNS
 from mlflow_shapalign.results.stored import AS_JSON, Result, table_with
 from mlflow_shapalign.results.text import bullets, number, paragraphs, wrapped_lines
 
@@ -211,6 +212,17 @@ class Analysis(Result):
     interactions: Annotated[pd.DataFrame, table_with(*INTERACTION_COLUMNS), AS_JSON] = Field(
         default_factory=lambda: pd.DataFrame(columns=INTERACTION_COLUMNS)
     )
+    # A row per level of each column in the setting `segments`. `score` is by `score.metric`, with a
+    # 95% interval. `served` is "worse", "harder" (its labels vary more) or NaN, and `leans_on` is a
+    # feature that matters more there than elsewhere. Any figure on under 10 rows is NaN.
+    segments: Annotated[pd.DataFrame, table_with(*SEGMENT_COLUMNS), AS_JSON] = Field(
+        default_factory=lambda: pd.DataFrame(columns=SEGMENT_COLUMNS)
+    )
+    # The recommended setting's mean |SHAP| over the explained `rows` of each level, with a 95%
+    # interval and its `share` among all features: for the 10 leading features and each level's two.
+    segment_importance: Annotated[
+        pd.DataFrame, table_with(*SEGMENT_IMPORTANCE_COLUMNS), AS_JSON
+    ] = Field(default_factory=lambda: pd.DataFrame(columns=SEGMENT_IMPORTANCE_COLUMNS))
     # Bootstrap replicates (rows) of the interventional importance of the leading features.
     replicates: Annotated[pd.DataFrame, table_with(), AS_JSON]
     # With `log_shap_values`: the columns row (position in X), output, then one per feature.

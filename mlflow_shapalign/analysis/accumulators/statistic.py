@@ -18,4 +18,4 @@ class Leaders:
 
 class Statistic(Accumulator, Protocol):
     def result(self, leaders: Leaders) -> dict[str, Any]:
-        """The fields of `Analysis` that this statistic fills."""
+        """The fields of `Analysis` that this statistic fills. Its `findings` join the others."""

@@ -25,6 +25,9 @@ class Predictions:
     y: Floats  # (rows, targets)
     weights: Floats
 
+    def only(self, kept: Indices) -> "Predictions":
+        return Predictions(*(part[kept] for part in vars(self).values()))
+
 
 def predict_labelled(problem: Problem, deadline: float, most: int | None) -> Predictions:
     """Predict the first `most` labelled rows, or as many as time allows."""

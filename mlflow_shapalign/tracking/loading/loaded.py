@@ -59,7 +59,7 @@ class LoadedModel:
             return table.select([*names, *beside])
 
         background = dataset.background and select(dataset.background)
-        return replace(dataset, X=select(dataset.X), background=background)
+        return replace(dataset, X=select(dataset.X), background=background, inputs=tuple(names))
 
     def findings(self, X: Table) -> list[str]:
         """What a reviewer must know about XGBoost's `missing`."""

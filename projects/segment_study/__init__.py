@@ -1,0 +1,1 @@
+"""How often the findings about segments are right."""
