@@ -5,7 +5,12 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import ConfigDict, Field, model_validator
 
-from mlflow_shapalign.results.effects import EFFECT_COLUMNS, PREDICTION_COLUMNS, effects_table
+from mlflow_shapalign.results.effects import (
+    DIRECTION_COLUMNS,
+    EFFECT_COLUMNS,
+    PREDICTION_COLUMNS,
+    effects_table,
+)
 from mlflow_shapalign.results.migrations import migrate
 from mlflow_shapalign.results.names import (
     GROUP_METHODS,
@@ -200,6 +205,12 @@ class Analysis(Result):
     # minus that, each with its standard error. Empty in format 1.
     effects: Annotated[pd.DataFrame, effects_table(), AS_JSON] = Field(
         default_factory=lambda: pd.DataFrame(columns=EFFECT_COLUMNS)
+    )
+    # The leading features' effects in words. `text` is such as "rises with Income", and `brief` the
+    # same without the name. Both are "" where no simple shape stands out from the noise. The output
+    # that a feature moves most comes first. Empty in format 1.
+    directions: Annotated[pd.DataFrame, table_with(*DIRECTION_COLUMNS), AS_JSON] = Field(
+        default_factory=lambda: pd.DataFrame(columns=DIRECTION_COLUMNS)
     )
     # By output: the `mean` and `spread` of the predictions or probabilities, the labels' mean, each
     # with its standard error, and the root of the mean squared residual. Empty in format 1.

@@ -1,4 +1,4 @@
-"""The columns of `Analysis.effects` and `Analysis.predictions`."""
+"""The columns of `Analysis.effects`, `.directions` and `.predictions`."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ EFFECT_COLUMNS = [
     *("effect", "low", "high", "spread"),
     *("prediction", "prediction_se", "residual", "residual_se"),
 ]
+DIRECTION_COLUMNS = ["feature", "output", "text", "brief"]
 PREDICTION_COLUMNS = [
     *("output", "mean", "mean_se", "spread", "spread_se"),
     *("label_mean", "label_mean_se", "rms_residual"),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from mlflow_shapalign.analysis.accumulators.directions import directions
 from mlflow_shapalign.analysis.accumulators.level_means import LevelMeans
 from mlflow_shapalign.analysis.accumulators.statistic import Leaders
 from mlflow_shapalign.analysis.groups.grouping import Grouping
@@ -57,8 +58,10 @@ class Effects:
         labels = _labels_by_output(problem, rows)[:_MOST_OUTPUTS]
         buckets = problem.resampling.bucket_of(np.arange(len(rows))) if problem.clusters else None
         means = LevelMeans(problem.weights[rows], buckets)
+        effects = self._effects(leaders, rows, means, predicted, labels)
         return {
-            "effects": self._effects(leaders, rows, means, predicted, labels),
+            "effects": effects,
+            "directions": directions(effects),
             "predictions": _predictions(self._outputs, means, predicted, labels),
         }
 
