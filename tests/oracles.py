@@ -1,6 +1,7 @@
 """Slow, obvious twins of what the package computes."""
 
-from itertools import product
+from functools import cache
+from itertools import permutations, product
 from math import factorial
 
 import numpy as np
@@ -24,11 +25,31 @@ def shapley_from(worth, players):
     return np.stack(values, axis=1)
 
 
-def enumerated_shapley(predict, X, background, players=None):
+def interactions_from(worth, players):
+    """SHAP interaction values (rows, players, players, ...), by their definition."""
+    worth = cache(worth)
+    values = shapley_from(worth, players)
+    matrix = np.zeros((len(values), players, *values.shape[1:]))
+    for i, j in permutations(range(players), 2):
+        for rest in product((False, True), repeat=players):
+            if not (rest[i] or rest[j]):
+                size = sum(rest)
+                weight = factorial(size) * factorial(players - size - 2) / factorial(players - 1)
+                neither, first, second, both = (
+                    worth(tuple(on or player in joined for player, on in enumerate(rest)))
+                    for joined in ((), (i,), (j,), (i, j))
+                )
+                matrix[:, i, j] += weight * (both - first - second + neither) / 2
+    matrix[:, range(players), range(players)] = values - matrix.sum(axis=2)
+    return matrix
+
+
+def enumerated_shapley(predict, X, background, players=None, index=shapley_from):
     """Interventional values from the model's own `predict`, over every coalition.
 
     X and background are DataFrames, arrays or sparse matrices. `players` lists each player's
     columns, by name or position; a column of no player is fixed at the row's own value.
+    `index` may also be `interactions_from`.
     """
     framed = isinstance(X, pd.DataFrame)
     restore = sparse.csr_matrix if sparse.issparse(X) else np.asarray
@@ -54,4 +75,4 @@ def enumerated_shapley(predict, X, background, players=None):
         outputs = np.asarray(predict(mixed), dtype=float)
         return outputs.reshape(len(X), len(background), *outputs.shape[1:]).mean(axis=1)
 
-    return shapley_from(worth, len(players))
+    return index(worth, len(players))

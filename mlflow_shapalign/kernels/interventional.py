@@ -1,4 +1,4 @@
-"""Exact interventional Shapley values.
+"""Exact interventional Shapley values and interactions.
 
 At a leaf of value v, let B be the players whose splits the explained row fails, and A those that
 a background row fails. Some mixture of the two rows reaches the leaf only if A and B are disjoint.
@@ -11,6 +11,7 @@ The sums run over pairs of patterns (see `row_patterns`) and reach the rows by l
 grows with rows plus background, not with their product.
 
 Fixed features form one extra player, which every background row fails and |A| does not count.
+Interactions take the same walk, with a cell per pair of players in place of one per player.
 
 The formula is that of Independent Tree SHAP in Lundberg et al. (2020), "From local explanations to
 global understanding with explainable AI for trees", doi:10.1038/s42256-019-0138-9. Grouping rows by
@@ -24,8 +25,15 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
-from mlflow_shapalign.kernels.leaf_credit import Pairing, credit_patterns, pairing_for
+from mlflow_shapalign.kernels.leaf_credit import (
+    Pairing,
+    credit_pairs,
+    credit_players,
+    find_partners,
+    pairing_for,
+)
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays
+from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of, pair_cells, pairs_among
 from mlflow_shapalign.kernels.row_patterns import (
     Edge,
     chunks_of,
@@ -39,14 +47,17 @@ from mlflow_shapalign.kernels.simd import LANES, add_transposed, aligned, load, 
 class _Scratch(NamedTuple):
     path: Array  # (depth,) the splits from the root to the current one
     slot_player: Array  # (slot,)
-    credit: Array  # (side, chunk, pattern, slot) at a leaf of value 1
+    term_cell: Array  # (term,) a leaf has a term for each slot, or for each pair of slots
+    credit: Array  # (side, pattern * term) at a leaf of value 1
     pattern_of_key: Array  # (side, key)
-    key_values: Array  # (chunk, key, slot) what the split's leaves give each key's rows
+    key_values: Array  # (key * term,) what the split's leaves give each key's rows
 
 
 class _Sums(NamedTuple):
-    values: Array  # (outputs, players + 1, rows)
+    values: Array  # (outputs, cells, rows)
     background_output: Array  # (outputs,) summed over the background rows
+    of_pairs: bool  # whether the cells are those of `pairs`, or the players
+    pairs: PairCells
 
 
 def interventional(
@@ -55,11 +66,13 @@ def interventional(
     players: int,
     rows: Floats,
     background: list[tuple[Floats, int]],
+    pairs: PairCells | None = None,
 ) -> tuple[Floats, Floats]:
     """The values (outputs, players + 1, rows) and the trees' mean output on the background.
 
     The last player is the fixed one. `rows` comes from `lane_major`, and so does each block of the
-    background, which is paired with its number of rows before padding.
+    background, which is paired with its number of rows before padding. With `pairs`, the values
+    are interactions: (outputs, cells, rows).
     """
     slots = int(path_slots["slots"][packed.bounds[0] : packed.bounds[-1]].max())
     chunks, levels, outputs = -(-slots // LANES), packed.depth + 1, len(packed.offset)
@@ -67,16 +80,24 @@ def interventional(
     weights = _shapley_weights(slots) * share
     explained = row_patterns(rows, rows.shape[1], levels, chunks)
     capacity = len(explained.pattern_rows)
-    sums = _Sums(aligned((outputs, players + 1, rows.shape[1])), np.zeros(outputs))
+    cells, terms = (pairs.spare, slots * (slots - 1) // 2) if pairs else (players, slots)
+    width = (terms // LANES + 2) * LANES  # whole vectors, and one that a store may spill into
+    sums = _Sums(
+        values=aligned((outputs, cells + 1, rows.shape[1])),
+        background_output=np.zeros(outputs),
+        of_pairs=pairs is not None,
+        pairs=pairs or pair_cells(players, np.empty(0, int)),
+    )
     for block, size in background:
         reference = row_patterns(block, size, levels, chunks)
         pairing = pairing_for(explained, reference, weights)
         scratch = _Scratch(
             path=np.zeros(levels, "i8"),
             slot_player=np.zeros(chunks * LANES, "i8"),
-            credit=aligned((2, chunks, capacity, LANES)),
+            term_cell=np.zeros(width, "i8"),
+            credit=aligned((2, capacity * width)),
             pattern_of_key=np.zeros((2, capacity), "u2"),
-            key_values=aligned((chunks, capacity, LANES)),
+            key_values=aligned((capacity * width,)),
         )
         _interventional_shap(packed.arrays(path_slots), pairing, scratch, sums)
     return sums.values, sums.background_output * share
@@ -97,7 +118,7 @@ def _interventional_shap(
 ) -> None:
     splits, path_slots, value, path = trees.splits, trees.path_slots, trees.value, scratch.path
     explained, background = pairing.explained, pairing.background
-    fixed_player = sums.values.shape[1] - 1
+    fixed_player = len(sums.pairs.place) - 1
     for tree in range(len(trees.first_output)):
         first_output = trees.first_output[tree]
         for number in range(trees.bounds[tree], trees.bounds[tree + 1]):
@@ -115,11 +136,14 @@ def _interventional_shap(
             if not has_leaf:
                 continue
 
-            fixed_slots = 0
+            fixed_slot, slots = -1, np.int64(path_slot.slots)
             for level in range(depth + 1):
                 above = path_slots[path[level]]
                 scratch.slot_player[above.slot] = above.player
-                fixed_slots |= above.player == fixed_player
+                if above.player == fixed_player:
+                    fixed_slot = np.int64(above.slot)
+            terms = _name_cells(scratch, sums, slots)
+            width = (terms + LANES - 1) // LANES * LANES
             chunks, keys = chunks_of(path_slot), explained.key_count[depth]
             for side in range(2):
                 leaf = ~split.right if side else ~split.left
@@ -133,9 +157,11 @@ def _interventional_shap(
                     follow_edge(explained, Edge(depth, path_slot, side == 0, np.bool_(0))),
                     follow_edge(background, Edge(depth, path_slot, side == 0, is_fixed)),
                 )
-                reached = credit_patterns(
-                    pairing, counts, chunks, fixed_slots, scratch.credit[side]
-                )
+                reached = find_partners(pairing, counts, chunks, np.int64(fixed_slot >= 0))
+                if sums.of_pairs:
+                    credit_pairs(pairing, counts, slots, fixed_slot, width, scratch.credit[side])
+                else:
+                    credit_players(pairing, counts, chunks, scratch.credit[side])
                 for key in range(keys):
                     scratch.pattern_of_key[side, key] = explained.pattern_of_key[key]
                 for output in range(value.shape[1]):
@@ -145,37 +171,52 @@ def _interventional_shap(
                 left = value[~split.left, output] if split.left < 0 else 0.0
                 right = value[~split.right, output] if split.right < 0 else 0.0
                 if left != 0 or right != 0:
-                    _fill_key_values(scratch, chunks, keys, left, right)
+                    _fill_key_values(scratch, width, keys, left, right)
                     values, key_of_row = sums.values[first_output + output], explained.key_of_row
-                    _add_to_rows(values, scratch, np.int64(path_slot.slots), key_of_row[depth + 1])
+                    _add_to_rows(values, scratch, terms, width, key_of_row[depth + 1])
 
 
 @inlined
-def _fill_key_values(scratch: _Scratch, chunks: int, keys: int, left: float, right: float) -> None:
+def _name_cells(scratch: _Scratch, sums: _Sums, slots: int) -> int:
+    """Fill `term_cell`, and return the number of terms."""
+    slot_player, term_cell = scratch.slot_player, scratch.term_cell
+    for slot in range(slots):
+        if sums.of_pairs:
+            for other in range(slot):
+                cell = cell_of(sums.pairs, slot_player[slot], slot_player[other])
+                term_cell[pairs_among(slot) + other] = cell
+        else:
+            term_cell[slot] = slot_player[slot]
+    terms = pairs_among(slots) if sums.of_pairs else slots
+    for term in range(terms, terms + 3):  # a tile may pass the last term; the last cell is unused
+        term_cell[term] = sums.values.shape[1] - 1
+    return terms
+
+
+@inlined
+def _fill_key_values(scratch: _Scratch, width: int, keys: int, left: float, right: float) -> None:
     """Add up both leaves' credits. A side without a leaf has a stale credit, times zero."""
     credit, pattern_of_key = scratch.credit, scratch.pattern_of_key
-    for chunk in range(chunks):
+    for term in range(0, width, LANES):
         for key in range(keys):
-            both = load(credit, (0, chunk, pattern_of_key[0, key], 0)) * left
-            both = both + load(credit, (1, chunk, pattern_of_key[1, key], 0)) * right
-            store(scratch.key_values, (chunk, key, 0), both)
+            both = load(credit, (0, pattern_of_key[0, key] * width + term)) * left
+            both = both + load(credit, (1, pattern_of_key[1, key] * width + term)) * right
+            store(scratch.key_values, (key * width + term,), both)
 
 
 @inlined
-def _add_to_rows(values: Array, scratch: _Scratch, slots: int, keys: Array) -> None:
-    """values[player of slot, row] += key_values[key of row, slot], in tiles of 4 x 4."""
-    rows, slot_player, key_values = values.shape[1], scratch.slot_player, scratch.key_values
-    for slot in range(0, slots, 4):
-        # A tile may pass the last slot. Those slots name stale players, but add zero to them.
-        a, b = slot_player[slot] * rows, slot_player[slot + 1] * rows
-        c, d = slot_player[slot + 2] * rows, slot_player[slot + 3] * rows
-        first = slot // LANES * key_values.shape[1] * LANES + slot % LANES
+def _add_to_rows(values: Array, scratch: _Scratch, terms: int, width: int, keys: Array) -> None:
+    """values[cell of term, row] += key_values[key of row, term], in tiles of 4 x 4."""
+    rows, term_cell, key_values = values.shape[1], scratch.term_cell, scratch.key_values
+    for term in range(0, terms, 4):
+        a, b = term_cell[term] * rows, term_cell[term + 1] * rows
+        c, d = term_cell[term + 2] * rows, term_cell[term + 3] * rows
         for tile in range(rows >> 2):
             row = 4 * tile
             offsets = (
-                first + LANES * np.int64(keys[row]),
-                first + LANES * np.int64(keys[row + 1]),
-                first + LANES * np.int64(keys[row + 2]),
-                first + LANES * np.int64(keys[row + 3]),
+                term + width * np.int64(keys[row]),
+                term + width * np.int64(keys[row + 1]),
+                term + width * np.int64(keys[row + 2]),
+                term + width * np.int64(keys[row + 3]),
             )
             add_transposed(values, (a + row, b + row, c + row, d + row), key_values, offsets)

@@ -1,14 +1,22 @@
 """The interventional formula at one leaf, summed over all pairs of patterns.
 
 `interventional` states the formula, with A a background pattern and B an explained one.
+
+The interaction of players i and j is what j's Shapley value gains when i is present rather than
+absent. Only one of those two games reaches the leaf. If i is in A, it is the game of A without i,
+and if i is in B, it is that of B without i, with a minus sign. So the same weights serve.
+
+That is the Shapley interaction index, as in Lundberg, Erion and Lee (2018), "Consistent
+individualized feature attribution for tree ensembles", arXiv:1802.03888.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined
+from mlflow_shapalign.kernels.pair_cells import pairs_among
 from mlflow_shapalign.kernels.row_patterns import RowPatterns
 from mlflow_shapalign.kernels.simd import (
     LANES,
@@ -32,6 +40,7 @@ class Pairing(NamedTuple):
     sizes: Array  # (A,) |A|
     rows_failing: Array  # (chunk, A, slot) the pattern's rows if the slot is in A, else 0
     partners: Array  # (B, words) one bit for each A that is disjoint from B
+    failing: Array  # (slot, words) one bit for each A that holds the slot
 
 
 def pairing_for(explained: RowPatterns, background: RowPatterns, weights: Floats) -> Pairing:
@@ -43,14 +52,13 @@ def pairing_for(explained: RowPatterns, background: RowPatterns, weights: Floats
         sizes=np.zeros(capacity, "u4"),
         rows_failing=aligned((chunks, capacity, LANES)),
         partners=np.zeros((len(explained.pattern_rows), capacity // 64), "i8"),
+        failing=np.zeros((chunks * LANES, capacity // 64), "i8"),
     )
 
 
 @inlined
-def credit_patterns(
-    pairing: Pairing, counts: tuple[int, int], chunks: int, fixed_slots: int, credit: Array
-) -> int:
-    """Fill `credit[chunk, B, slot]` for a leaf of value 1.
+def find_partners(pairing: Pairing, counts: tuple[int, int], chunks: int, fixed_slots: int) -> int:
+    """Fill `pairing` for the patterns at a leaf.
 
     `counts` has the numbers of explained and of background patterns. Returns the number of
     background rows that reach the leaf unmixed.
@@ -75,21 +83,80 @@ def credit_patterns(
                 found = disjoint(a_masks, (chunk, 64 * word), b_masks[chunk, b])
                 so_far = partners[b, word] if chunk else used_in_last_word | -(word < words - 1)
                 partners[b, word] = found & so_far
-
-    for b in range(b_count):
-        size = 0
-        for chunk in range(chunks):
-            size += bit_count(b_masks[chunk, b])
-        weight = pairing.weights[np.uint64(size)]
-        for chunk in range(chunks):
-            gain, loss = filled(0.0), 0.0
-            for word in range(words):
-                remaining = partners[b, word]
-                while remaining:
-                    partner = np.uint64(64 * word + lowest_bit(remaining))
-                    remaining &= remaining - 1
-                    failing = load(pairing.rows_failing, (chunk, partner, 0))
-                    gain = gain + failing * weight[sizes[partner], 0]
-                    loss += a_rows[partner] * weight[sizes[partner], 1]
-            store(credit, (chunk, b, 0), gain - only(b_masks[chunk, b], loss))
     return reached
+
+
+@inlined
+def credit_players(pairing: Pairing, counts: tuple[int, int], chunks: int, credit: Array) -> None:
+    """Fill `credit`, a flat (B, slot) with rows of `chunks` vectors, for a leaf of value 1."""
+    words = (counts[1] + 63) >> 6
+    for b in range(counts[0]):
+        weight, partners = pairing.weights[_size_of(pairing, b, chunks)], pairing.partners[b]
+        for chunk in range(chunks):
+            values = _shapley_values(pairing, (chunk, b), weight, 0, partners, partners, words)
+            store(credit, ((b * chunks + chunk) * LANES,), values)
+
+
+@inlined
+def credit_pairs(
+    pairing: Pairing, counts: tuple[int, int], slots: int, fixed: int, width: int, credit: Array
+) -> None:
+    """Fill `credit`, a flat (B, pair of slots) with rows of `width`, for a leaf of value 1.
+
+    Slot i's pairs with the slots before it come in one run. The lanes that pass the end of a run
+    are overwritten by the next one. `fixed` is the slot of the fixed player, or -1.
+    """
+    b_masks, a_masks = pairing.explained.masks, pairing.background.masks
+    words, chunks = (counts[1] + 63) >> 6, (slots + LANES - 1) // LANES
+    for slot in range(slots):
+        for word in range(words):
+            passing = disjoint(a_masks, (slot // LANES, 64 * word), 1 << slot % LANES)
+            pairing.failing[slot, word] = 0 if slot == fixed else ~passing
+    for b in range(counts[0]):
+        size, partners = _size_of(pairing, b, chunks), pairing.partners[b]
+        weight, weight_of_fewer = pairing.weights[size], pairing.weights[size - (size > 0)]
+        in_b = filled(0.0)  # the same for every slot in B
+        for slot in range(1, slots):
+            is_in_b = b_masks[slot // LANES, b] >> slot % LANES & 1
+            for chunk in range((slot + LANES - 1) // LANES):
+                if slot == 1 or slot > LANES:
+                    in_b = 0.0 - _shapley_values(
+                        pairing, (chunk, b), weight_of_fewer, 0, partners, partners, words
+                    )
+                # No partner holds a slot of B, so one of the two terms is zero.
+                in_a = _shapley_values(
+                    pairing, (chunk, b), weight, 1, partners, pairing.failing[slot], words
+                )
+                start = b * width + pairs_among(slot) + chunk * LANES
+                store(credit, (start,), in_a + only(-is_in_b, in_b))
+
+
+@inlined
+def _size_of(pairing: Pairing, b: int, chunks: int) -> int:
+    size = 0
+    for chunk in range(chunks):
+        size += bit_count(pairing.explained.masks[chunk, b])
+    return size
+
+
+@inlined
+def _shapley_values(
+    pairing: Pairing,
+    at: tuple[int, int],
+    weight: Array,
+    left_out: int,
+    partners: Array,
+    among: Array,
+    words: int,
+) -> Any:
+    """One chunk of B's values, over its partners in `among`, with `left_out` taken off |A|."""
+    (chunk, b), gain, loss = at, filled(0.0), 0.0
+    for word in range(words):
+        remaining = partners[word] & among[word]
+        while remaining:
+            partner = np.uint64(64 * word + lowest_bit(remaining))
+            remaining &= remaining - 1
+            size = np.uint64(pairing.sizes[partner] - left_out)
+            gain = gain + load(pairing.rows_failing, (chunk, partner, 0)) * weight[size, 0]
+            loss += pairing.background.pattern_rows[partner] * weight[size, 1]
+    return gain - only(pairing.explained.masks[chunk, b], loss)

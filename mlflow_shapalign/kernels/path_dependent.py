@@ -1,4 +1,4 @@
-"""Exact path-dependent Shapley values.
+"""Exact path-dependent Shapley values and interactions.
 
 A leaf of value v is a product game over the players on its path. With a = 1 if the row follows all
 of a player's splits, and r the product of their cover shares, player i gets
@@ -12,6 +12,10 @@ r from the player's splits above it, let u = a (goes_left - s) and F = t + (1 - 
     the left child's factor is f = s + u t / F, and the right child's is 1 - f,
     U = U_right + f (U_left - U_right),
     the player gets r u * integral of P (U_left - U_right) / F^2.
+
+The interaction of two players is the same integral with both of their factors replaced by a - r.
+So the split's player and any other player above it get that last integral times the other's
+g = (a - r) / (t a + (1 - t) r), with a and r as they are at this split.
 
 The game is that of Tree SHAP in Lundberg et al. (2020), "From local explanations to global
 understanding with explainable AI for trees", doi:10.1038/s42256-019-0138-9. The integral is the
@@ -27,6 +31,7 @@ import numpy as np
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
+from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of
 from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, filled, load, only, store
 
 # A tile is the vectors of rows that go through a tree together. At this size the products of the
@@ -57,8 +62,26 @@ class _Path(NamedTuple):
     subtree: Array  # (depth, side, vector, point, lane) U
 
 
-def path_dependent(packed: PackedTrees, path_slots: Array, players: int, rows: Floats) -> Floats:
-    """Values (outputs, players + 1, rows) of rows from `lane_major`. The last player is fixed."""
+class _Interactions(NamedTuple):
+    cells: PairCells
+    values: Array  # (outputs, cells, rows)
+    last_level: Array  # (slot,) the depth of the player's lowest split on the current path
+    g: Array  # (point,) of a row that follows the other player's splits
+    integrand: Array  # (vector, point, lane) of the split's own credit
+    if_failing: Array  # (vector, lane) the interaction of a row that does not follow them
+
+
+def path_dependent(
+    packed: PackedTrees,
+    path_slots: Array,
+    players: int,
+    rows: Floats,
+    pairs: PairCells | None = None,
+) -> Floats:
+    """Values (outputs, players + 1, rows) of rows from `lane_major`. The last player is fixed.
+
+    With `pairs`, the values are interactions: (outputs, cells, rows).
+    """
     values = aligned((len(packed.offset), players + 1, rows.shape[1]))
     slots = np.maximum.reduceat(path_slots["slots"][: packed.bounds[-1]], packed.bounds[:-1])
     points_of_tree = (slots.astype("i8") + 1) // 2
@@ -80,8 +103,18 @@ def path_dependent(packed: PackedTrees, path_slots: Array, players: int, rows: F
         subtree=aligned((levels, 2, vectors, points, LANES)),
     )
     quadrature = _Quadrature(points_of_tree, t, weight)
-    _path_dependent_shap(packed.arrays(path_slots), quadrature, rows, path, values)
-    return values
+    interactions = None
+    if pairs:
+        interactions = _Interactions(
+            cells=pairs,
+            values=aligned((len(packed.offset), pairs.spare + 1, rows.shape[1])),
+            last_level=np.zeros(levels, "i8"),
+            g=np.zeros(points),
+            integrand=aligned((vectors, points, LANES)),
+            if_failing=aligned((vectors, LANES)),
+        )
+    _path_dependent_shap(packed.arrays(path_slots), quadrature, rows, path, values, interactions)
+    return interactions.values if interactions else values
 
 
 @cache
@@ -93,7 +126,12 @@ def _gauss_legendre(count: int) -> Floats:
 
 @kernel
 def _path_dependent_shap(
-    trees: TreeArrays, quadrature: _Quadrature, rows: Array, path: _Path, values: Array
+    trees: TreeArrays,
+    quadrature: _Quadrature,
+    rows: Array,
+    path: _Path,
+    values: Array,
+    interactions: _Interactions | None,  # with None, numba does not compile the code for them
 ) -> None:
     fixed_player, width = values.shape[1] - 1, trees.value.shape[1]
     for start in range(0, rows.shape[1], path.a.shape[1] * LANES):
@@ -157,6 +195,11 @@ def _path_dependent_shap(
                     index = (trees.first_output[tree] + output, path_slot.player, row)
                     u = load(path.u, (depth, vector, 0))
                     store(values, index, load(values, index) + credit * u)
+                if interactions is not None:
+                    t = quadrature.t[points, :points]
+                    _fill_integrand(interactions, path, depth, t, vectors, strides)
+                    first = (trees.first_output[tree] + output, start)
+                    _credit_pairs(interactions, trees.path_slots, path, depth, t, vectors, first)
                 depth -= 1
 
 
@@ -170,18 +213,80 @@ def _store_leaf(trees: TreeArrays, child: int, output: int, subtree: Array) -> i
 
 
 @inlined
+def _children(path: _Path, depth: int, vector: int, point: int, strides: tuple[int, int]) -> Any:
+    """U of the left and of the right child."""
+    left, right = strides
+    return (
+        load(path.subtree, (depth + 1, 0, vector * left, point * left, 0)),
+        load(path.subtree, (depth + 1, 1, vector * right, point * right, 0)),
+    )
+
+
+@inlined
 def _join_children(
     path: _Path, depth: int, side: int, s: float, part: tuple[int, int], strides: tuple[int, int]
 ) -> Any:
     """Store a split's U for one vector of rows. Returns its player's credit, divided by u."""
-    (vector, points), (left, right) = part, strides
+    vector, points = part
     u, credit = load(path.u, (depth, vector, 0)), filled(0.0)
     for point in range(points):
-        on_left = load(path.subtree, (depth + 1, 0, vector * left, point * left, 0))
-        on_right = load(path.subtree, (depth + 1, 1, vector * right, point * right, 0))
+        on_left, on_right = _children(path, depth, vector, point, strides)
         gap = on_left - on_right
         f = u * path.slope[depth, point] + s
         store(path.subtree, (depth, side, vector, point, 0), on_right + f * gap)
         above = load(path.product, (depth, vector, point, 0))
         credit = credit + above * gap * path.weight[depth, point]
     return credit
+
+
+@inlined
+def _fill_integrand(
+    interactions: _Interactions,
+    path: _Path,
+    depth: int,
+    t: Array,
+    vectors: int,
+    strides: tuple[int, int],
+) -> None:
+    for vector in range(vectors):
+        u, if_failing = load(path.u, (depth, vector, 0)), filled(0.0)
+        for point in range(len(t)):
+            on_left, on_right = _children(path, depth, vector, point, strides)
+            above = load(path.product, (depth, vector, point, 0))
+            integrand = above * (on_left - on_right) * path.weight[depth, point] * u
+            store(interactions.integrand, (vector, point, 0), integrand)
+            if_failing = if_failing + integrand * (1 / (t[point] - 1))  # g where a = 0
+        store(interactions.if_failing, (vector, 0), if_failing)
+
+
+@inlined
+def _credit_pairs(
+    interactions: _Interactions,
+    path_slots: Array,
+    path: _Path,
+    depth: int,
+    t: Array,
+    vectors: int,
+    first: tuple[int, int],
+) -> None:
+    """Credit a split's player with each other player above. `first` is the output and first row."""
+    own, g, values = path_slots[path.split[depth]], interactions.g, interactions.values
+    for level in range(depth + 1):
+        interactions.last_level[path_slots[path.split[level]].slot] = level
+    for slot in range(own.slots):
+        if slot == own.slot:
+            continue
+        level = interactions.last_level[slot]
+        cell = cell_of(interactions.cells, own.player, path_slots[path.split[level]].player)
+        r = path.r[level + 1]
+        for point in range(len(t)):
+            g[point] = (1 - r) / (t[point] + (1 - t[point]) * r)
+        for vector in range(vectors):
+            if_following, follows = filled(0.0), path.a[level + 1, vector]
+            for point in range(len(t)):
+                integrand = load(interactions.integrand, (vector, point, 0))
+                if_following = if_following + integrand * g[point]
+            if_failing = load(interactions.if_failing, (vector, 0))
+            credit = only(follows, if_following) + only(~follows, if_failing)
+            index = (first[0], cell, first[1] + vector * LANES)
+            store(values, index, load(values, index) + credit)

@@ -7,10 +7,11 @@ import pytest
 
 from mlflow_shapalign.kernels.interventional import interventional
 from mlflow_shapalign.kernels.packed_trees import MalformedTreesError, PackedTrees, lane_major
+from mlflow_shapalign.kernels.pair_cells import pair_cells
 from mlflow_shapalign.kernels.path_dependent import path_dependent
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, category_sets
-from tests.oracles import enumerated_shapley, shapley_from
+from tests.oracles import enumerated_shapley, interactions_from, shapley_from
 
 COLUMNS, PLAYERS = 6, 4
 PLAYER_OF_COLUMN = np.array([0, 1, 1, 2, 3, PLAYERS])  # one group of two, and one fixed column
@@ -116,6 +117,32 @@ def test_path_dependent_values_equal_enumeration(seed):
 
     np.testing.assert_allclose(by_row(values, rows), shapley_from(worth, PLAYERS), atol=1e-12)
     np.testing.assert_allclose(packed.mean, expectation(trees, rows, [False] * COLUMNS)[0])
+
+
+@pytest.mark.parametrize("chosen", [[0, 1, 2, 3], [3, 0, 1]])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_interactions_equal_enumeration(seed, chosen):
+    trees, packed, path_slots, rows, background = case(seed)
+    lanes, cells = lane_major(rows[:, packed.columns]), pair_cells(PLAYERS, np.array(chosen))
+    parts = [(lane_major(part[:, packed.columns]), len(part)) for part in np.split(background, [7])]
+    players = [list(np.flatnonzero(player == PLAYER_OF_COLUMN)) for player in range(PLAYERS)]
+    first, second = np.array(chosen)[np.array(np.tril_indices(len(chosen), -1))]
+
+    def worth(coalition):
+        return expectation(trees, rows, np.array([*coalition, True])[PLAYER_OF_COLUMN])
+
+    for values, matrix in (
+        (
+            interventional(packed, path_slots, PLAYERS, lanes, parts, cells)[0],
+            enumerated_shapley(predictor(trees), rows, background, players, interactions_from),
+        ),
+        (
+            path_dependent(packed, path_slots, PLAYERS, lanes, cells),
+            interactions_from(worth, PLAYERS),
+        ),
+    ):
+        found = values[:, :-1, : len(rows)].transpose(2, 1, 0)
+        np.testing.assert_allclose(found, 2 * matrix[:, first, second], atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
