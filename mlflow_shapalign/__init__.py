@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from mlflow_shapalign.importance.permutation.importance import permutation_importance
     from mlflow_shapalign.importance.shapley.explain import explain
+    from mlflow_shapalign.importance.shapley.interactions import interactions
     from mlflow_shapalign.report.page import render
     from mlflow_shapalign.results.analysis import Analysis
     from mlflow_shapalign.results.comparison import Comparison
@@ -42,6 +43,7 @@ _MODULE_OF = {
     "compare": "comparison.compare",
     "compare_versions": "tracking.registry.versions",
     "explain": "importance.shapley.explain",
+    "interactions": "importance.shapley.interactions",
     "load_analysis": "tracking.storage.store",
     "log_analysis": "tracking.storage.store",
     "permutation_importance": "importance.permutation.importance",
@@ -62,6 +64,7 @@ __all__ = [
     "compare",
     "compare_versions",
     "explain",
+    "interactions",
     "load_analysis",
     "log_analysis",
     "permutation_importance",

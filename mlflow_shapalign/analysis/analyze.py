@@ -7,6 +7,7 @@ from mlflow_shapalign.analysis.accumulators import STATISTICS
 from mlflow_shapalign.analysis.accumulators.mean_importance import MeanImportance
 from mlflow_shapalign.analysis.build_result import build_result
 from mlflow_shapalign.analysis.groups.grouping import group_features
+from mlflow_shapalign.analysis.passes.pairs import pair_pass, seconds_for_pairs
 from mlflow_shapalign.analysis.passes.permutation import permutation_pass
 from mlflow_shapalign.analysis.passes.shap import shap_pass
 from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
@@ -16,6 +17,7 @@ from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.importance.prepare import prepare
 from mlflow_shapalign.importance.shapley.background import sample_background
 from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.names import INTERVENTIONAL
 from mlflow_shapalign.settings import Settings, SettingsKeywords, documents_settings
 
 
@@ -89,6 +91,11 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
         background,
         [importance, *statistics],
         is_stable=lambda rows: rows >= segments.rows_wanted and judgement_after(rows).is_stable,
+        reserve=seconds_for_pairs(problem),
     )
+    first_values = importance.first_rows.values(INTERVENTIONAL)
+    pairs = pair_pass(problem, background, shap.rows_explained, first_values)
     judgement = judgement_after(shap.rows_explained)
-    return build_result(problem, grouping, pfi, score, shap, judgement, importance, statistics)
+    return build_result(
+        problem, grouping, pfi, score, shap, pairs, judgement, importance, statistics
+    )

@@ -15,6 +15,7 @@ from mlflow_shapalign.analysis.checksums import column_digests, label_digest
 from mlflow_shapalign.analysis.findings import findings
 from mlflow_shapalign.analysis.groups.association import correlated_pairs
 from mlflow_shapalign.analysis.groups.grouping import Grouping
+from mlflow_shapalign.analysis.passes.pairs import PairPass
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.analysis.passes.shap import ShapPass
 from mlflow_shapalign.analysis.ranking.agreement import MethodRankings
@@ -34,6 +35,7 @@ def build_result(
     pfi: PermutationPass,
     score: Score | None,
     shap: ShapPass,
+    pairs: PairPass,
     judgement: Judgement,
     mean_importance: MeanImportance,
     statistics: Sequence[Statistic],
@@ -77,20 +79,23 @@ def build_result(
         "overlap": judgement.curves,
         "correlated_pairs": correlated_pairs(grouping.sample),
         "association": dependence.clustered_map(list(ranked_members.values())),
+        "interactions": pairs.strongest,
         "replicates": _stored_replicates(of_features),
     }
     for statistic in statistics:
         found = statistic.result(leaders)
         fields["findings"] += found.pop("findings", [])
         fields |= found
-    scope = _scope(problem, grouping, pfi, shap)  # last, as it holds the total time
+    scope = _scope(problem, grouping, pfi, shap, pairs)  # last, as it holds the total time
     passed = checks(alerts, advice, of_features.agreement, scope, len(importance))
     return Analysis.model_validate(
         fields | {"scope": scope, "checks": passed, "package_version": __version__}
     )
 
 
-def _scope(problem: Problem, grouping: Grouping, pfi: PermutationPass, shap: ShapPass) -> Scope:
+def _scope(
+    problem: Problem, grouping: Grouping, pfi: PermutationPass, shap: ShapPass, pairs: PairPass
+) -> Scope:
     model, scored = problem.model, pfi.result
     return Scope(
         model=model.kind,
@@ -107,6 +112,7 @@ def _scope(problem: Problem, grouping: Grouping, pfi: PermutationPass, shap: Sha
         rows_available=len(problem.resampling.order),
         rows_explained=shap.rows_explained,
         rows_scored=len(scored.positions) if scored else 0,
+        rows_paired=pairs.rows,
         alerts_checked=pfi.alerts is not None and shap.rows_explained >= FEWEST_ROWS,
         background_rows=shap.background_rows,
         background_source="hold-out" if problem.background is None else "given",

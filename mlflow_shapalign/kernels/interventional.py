@@ -136,7 +136,7 @@ def _interventional_shap(
             if not has_leaf:
                 continue
 
-            fixed_slot, slots = -1, np.int64(path_slot.slots)
+            fixed_slot, slots = np.int64(-1), np.int64(path_slot.slots)
             for level in range(depth + 1):
                 above = path_slots[path[level]]
                 scratch.slot_player[above.slot] = above.player

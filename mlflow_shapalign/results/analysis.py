@@ -139,6 +139,7 @@ class Scope(Result):
     rows_available: int
     rows_explained: int
     rows_scored: int
+    rows_paired: int = 0  # behind `interactions`; 0 where pairs were not looked for
     clusters: int | None = None  # of rows that the intervals resample; None for independent rows
     alerts_checked: bool = False  # the rows and labels were enough to test for skill and leaks
     background_rows: int
@@ -219,7 +220,7 @@ class Analysis(Result):
     )
     # The pairs of features that interact most, the strongest first. `strength` is the mean of the
     # pair's |interventional SHAP interaction value|, both halves together, on the scale of
-    # `importance`, with a 95% interval. Empty for an additive model, a black box and format 1.
+    # `importance`, with a 95% interval. Empty for an additive model, or if `rows_paired` is 0.
     interactions: Annotated[pd.DataFrame, table_with(*INTERACTION_COLUMNS), AS_JSON] = Field(
         default_factory=lambda: pd.DataFrame(columns=INTERACTION_COLUMNS)
     )

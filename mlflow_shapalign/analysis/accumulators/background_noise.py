@@ -23,12 +23,19 @@ def background_noise(
     problem: Problem, background_rows: int, values: Floats, interactions: Floats
 ) -> Floats | float:
     """(replicates, players), from the first rows' values (rows, players, outputs)."""
-    if background_rows < _FEWEST_RANDOM_ROWS:
-        return 0.0
     signs = np.sign(values)
     influence = (signs * interactions - values * signs.mean(axis=0)).mean(axis=2)
+    return moved_by_background(problem, background_rows, influence)
+
+
+def moved_by_background(
+    problem: Problem, background_rows: int, influence: Floats
+) -> Floats | float:
+    """(replicates, columns), from what each of the first rows would add as a background row."""
+    if background_rows < _FEWEST_RANDOM_ROWS:
+        return 0.0
     given = None if problem.background is None else len(problem.background)
-    weights = problem.resampling.background_weights(len(values), background_rows, given)
+    weights = problem.resampling.background_weights(len(influence), background_rows, given)
     return weights @ (influence - influence.mean(axis=0))
 
 

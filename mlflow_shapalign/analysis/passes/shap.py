@@ -52,8 +52,12 @@ def shap_pass(
     background: Table,
     accumulators: Sequence[Accumulator],
     is_stable: Callable[[int], bool],
+    reserve: float,
 ) -> ShapPass:
-    """Explain each row once, until `is_stable(rows explained)` or a limit says to stop."""
+    """Explain each row once, until `is_stable(rows explained)` or a limit says to stop.
+
+    `reserve` is the seconds to leave for later passes.
+    """
     explainers = _Explainers(problem, grouping, background)
     compiled = problem.compiled
     first = compiled.first_block(problem.settings.time_limit) if compiled.exact else 1
@@ -71,7 +75,7 @@ def shap_pass(
                 return "stable"
         return "all_rows" if scheduler.done == len(problem.resampling.order) else "max_rows"
 
-    largest, until = explainers.largest_block(), deadline(problem)
+    largest, until = explainers.largest_block(), deadline(problem) - reserve
     with BatchScheduler("Explaining", checkpoints[-1], first, largest, until) as scheduler:
         stopped = explain_until_stop(scheduler)
     return ShapPass(scheduler.done, stopped, len(background), explainers.output_gap())

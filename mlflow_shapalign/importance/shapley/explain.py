@@ -23,7 +23,7 @@ from mlflow_shapalign.settings import Settings
 if TYPE_CHECKING:
     import shap
 
-_MOST_VALUES = 2**28  # 2 GiB
+MOST_VALUES = 2**28  # 2 GiB
 _MOST_VALUES_PER_CELL = 10  # a machine that holds a very large X has room for more than 2 GiB
 _FIRST_BLACK_BOX_ROWS = 8
 
@@ -77,31 +77,54 @@ def explain(
     >>> explain(model, X[:5], background=X, groups={"lipids": ["s1", "s2", "s3"]}).shape
     (5, 8)
     """
-    import shap
+    problem, players, reference = prepare_game(
+        model,
+        X,
+        perturbation,
+        background,
+        groups=groups,
+        fixed=fixed,
+        output_columns=output_columns,
+        n_jobs=n_jobs,
+    )
+    if reference is None and not has_path_dependent(problem.compiled, players):
+        raise SettingsError(
+            f"Path-dependent values need trees, and {problem.model.kind} is a black box here "
+            f"({'; '.join(problem.compiled.notes)}). Use perturbation='interventional'."
+        )
+    return as_explanation(problem, players, reference, *explain_all(problem, players, reference))
 
+
+def prepare_game(
+    model: Any, X: Any, perturbation: Perturbation, background: Any, **settings: Any
+) -> tuple[Problem, Players, Table | None]:
+    """The problem, its players and their background, which is None if path-dependent."""
     if perturbation not in PERTURBATIONS:
         raise SettingsError(
             f"perturbation must be 'interventional' or 'tree_path_dependent', not {perturbation!r}."
             f"{suggestion(str(perturbation), PERTURBATIONS)}"
         )
     interventional = perturbation == INTERVENTIONAL
-    settings = Settings.of(
-        groups=groups, fixed=fixed, output_columns=output_columns, n_jobs=n_jobs, time_limit=None
-    )
+    checked = Settings.of(**settings, time_limit=None)
     dataset = Dataset.of(X, background=background if interventional else None)
-    problem = prepare(model, dataset, settings)
-    compiled, outputs = problem.compiled, problem.model.outputs
-    players = Players.of(problem.rows.names, settings.groups, settings.fixed)
-    reference = None
-    if interventional:
-        reference = problem.background or sample_background(problem)
-    elif not has_path_dependent(compiled, players):
-        raise SettingsError(
-            f"Path-dependent values need trees, and {problem.model.kind} is a black box here "
-            f"({'; '.join(compiled.notes)}). Use perturbation='interventional'."
-        )
+    problem = prepare(model, dataset, checked)
+    players = Players.of(problem.rows.names, checked.groups, checked.fixed)
+    reference = (problem.background or sample_background(problem)) if interventional else None
+    return problem, players, reference
 
-    values, base, gap = _explain_all(problem, players, reference)
+
+def as_explanation(
+    problem: Problem,
+    players: Players,
+    reference: Table | None,
+    values: Floats,
+    base: Floats,
+    gap: OutputGap,
+) -> "shap.Explanation":
+    """Wrap values whose first axis is the rows and whose last is the outputs."""
+    import shap
+
+    compiled, outputs = problem.compiled, problem.model.outputs
     single = len(outputs) == 1
     explanation = shap.Explanation(
         values[..., 0] if single else values,
@@ -111,13 +134,13 @@ def explain(
         output_names=None if single else list(outputs),
     )
     explanation.scale, explanation.notes = problem.model.scale, compiled.notes + gap.notes
-    explanation.exact = (compiled.exact or not interventional) and gap.is_rounding
+    explanation.exact = (compiled.exact or reference is None) and gap.is_rounding
     explanation.output_gap = gap.size
     explanation.background_rows = len(reference or ())
     return explanation
 
 
-def _explain_all(
+def explain_all(
     problem: Problem, players: Players, background: Table | None
 ) -> tuple[Floats, Floats, OutputGap]:
     rows, outputs = problem.rows, len(problem.model.outputs)
@@ -136,7 +159,7 @@ def _allocate_values(rows: Table, players: int, outputs: int) -> Floats:
     """Check the size first: Linux overcommits memory, so the allocation alone would succeed."""
     count = len(rows) * players * outputs
     with suppress(MemoryError):
-        if count <= max(_MOST_VALUES, _MOST_VALUES_PER_CELL * rows.data.size):
+        if count <= max(MOST_VALUES, _MOST_VALUES_PER_CELL * rows.data.size):
             return np.empty((len(rows), players, outputs), order="F")  # as the kernels write it
     raise LimitError(
         f"The values of {len(rows):,} rows, {players:,} features and {outputs:,} outputs would "

@@ -14,15 +14,10 @@ from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.attribution import Attribution
 from mlflow_shapalign.importance.shapley.black_box import estimate, orders_per_row
-from mlflow_shapalign.importance.shapley.trees import TreeExplainer
+from mlflow_shapalign.importance.shapley.trees import tree_explainers
 from mlflow_shapalign.importance.workers import run_all
-from mlflow_shapalign.kernels.row_patterns import MAX_ROWS
 from mlflow_shapalign.models.model import Member
 
-# The trees are cut into parts for the workers. The cut never depends on `n_jobs`, so sums are
-# always taken in the same order and results are equal to the bit.
-_PARTS = 8
-_LARGEST_PART = 100_000  # splits; Ctrl-C has to wait for the running part
 _BLOCK_ROWS = 4096
 _FIRST_ROWS = 32
 
@@ -41,16 +36,7 @@ class Explainer:
         self._players, self._background = players, background
         # How far base value plus SHAP values are from the model's own output.
         self.output_gap = OutputGap()
-        parts = []
-        if background:
-            size = min(MAX_ROWS, 4 * BLOCK_CELLS // self._compiled.width)
-            parts = [RowBlock(background.take(span)) for span in blocks(len(background), size)]
-        # Each part of the trees adds one pass over the values, so it must hold enough work.
-        part_size = min(max(self._compiled.splits / _PARTS, 8 * len(players)), _LARGEST_PART)
-        self._of_trees = [
-            TreeExplainer(trees, players, parts, part_size) if trees else None
-            for trees in self._compiled.compiled_trees
-        ]
+        self._of_trees = tree_explainers(self._compiled, players, background)
 
     def largest_block(self) -> int:
         """The most rows that `explain` should get at once."""

@@ -6,26 +6,40 @@ from operator import iadd
 
 import numpy as np
 
-from mlflow_shapalign.data import Floats, blocks
+from mlflow_shapalign.data import Floats, Table, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
-from mlflow_shapalign.importance.compiled import CompiledTrees, RowBlock
+from mlflow_shapalign.importance.compiled import CompiledModel, CompiledTrees, RowBlock
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley.attribution import Attribution
 from mlflow_shapalign.kernels.interventional import interventional
 from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, lane_major
+from mlflow_shapalign.kernels.pair_cells import PairCells
 from mlflow_shapalign.kernels.path_dependent import path_dependent
+from mlflow_shapalign.kernels.row_patterns import MAX_ROWS
 from mlflow_shapalign.kernels.simd import LANES
 
-# What a kernel gives for some of the trees: values (outputs, players + 1, rows), and mean outputs.
+# The trees are cut into parts for the workers. The cut never depends on `n_jobs`, so sums are
+# always taken in the same order and results are equal to the bit.
+_PARTS = 8
+_LARGEST_PART = 100_000  # splits; Ctrl-C has to wait for the running part
+
+# What a kernel gives for some of the trees: values (outputs, cells + 1, rows), and mean outputs.
 PartResult = tuple[Floats, Floats]
 
 
 class TreeExplainer:
+    """Gives a value for each player, or with `pairs` for each pair of players: its *cells*."""
+
     def __init__(
-        self, member: CompiledTrees, players: Players, background: list[RowBlock], part_size: float
+        self,
+        member: CompiledTrees,
+        players: Players,
+        background: list[RowBlock],
+        part_size: float,
+        pairs: PairCells | None,
     ) -> None:
         packed = member.packed
-        self._member, self._players = member, players
+        self._member, self._players, self._pairs = member, players, pairs
         self._path_slots = member.path_slots(players.of_feature)
         self._background = [
             (lane_major(block.encoded_for(member)), len(block)) for block in background
@@ -34,22 +48,32 @@ class TreeExplainer:
         per_part = -(-trees * part_size // max(1, len(packed.splits)))
         self.parts = [packed.part(some) for some in blocks(trees, int(per_part))]
         # The interventional kernel keeps each row's pattern of failed players at every depth.
-        chunks = -(-int(self._path_slots["slots"].max(initial=1)) // LANES)
-        self.largest_block = max(LANES, 16 * BLOCK_CELLS // ((packed.depth + 1) * (chunks + 3)))
+        slots = int(self._path_slots["slots"].max(initial=1))
+        per_row = (packed.depth + 1) * (-(-slots // LANES) + 3)
+        if pairs:  # and a few credits for each pair of players on a path
+            per_row += 4 * slots**2
+        self.largest_block = max(LANES, 16 * BLOCK_CELLS // per_row)
 
     def tasks(self, rows: RowBlock) -> list[Callable[[], PartResult]]:
         encoded = lane_major(rows.encoded_for(self._member))
-        shared = (self._path_slots, len(self._players), encoded, self._background)
+        shared = (self._path_slots, len(self._players), encoded, self._background, self._pairs)
         return [partial(_explain_part, part, *shared) for part in self.parts]
 
-    def add_up(self, results: list[PartResult], rows: RowBlock) -> Attribution:
-        """Sum the results of `tasks`."""
-        packed, count = self._member.packed, len(self._players)
+    def summed(self, results: list[PartResult], rows: RowBlock) -> Floats:
+        """The sum of the results of `tasks`: (outputs, cells, rows)."""
+        packed, count = (
+            self._member.packed,
+            self._pairs.spare if self._pairs else len(self._players),
+        )
         sums = [values for values, _ in results] or [
             np.zeros((len(packed.offset), count, len(rows)))
         ]
         sums[0] = np.require(sums[0], requirements=["W"])  # a cluster may send it read-only
-        values = reduce(iadd, sums)[:, :count, : len(rows)].transpose(2, 1, 0)
+        return reduce(iadd, sums)[:, :count, : len(rows)]
+
+    def add_up(self, results: list[PartResult], rows: RowBlock) -> Attribution:
+        """The players' values and the base value, from the results of `tasks`."""
+        packed, values = self._member.packed, self.summed(results, rows).T
         if self._players.any_fixed:
             base = self._member.output(rows.encoded_for(self._member)) - values.sum(axis=1)
         elif self._background:
@@ -59,13 +83,34 @@ class TreeExplainer:
         return Attribution(values, np.broadcast_to(base, (len(rows), len(packed.offset))))
 
 
+def tree_explainers(
+    compiled: CompiledModel,
+    players: Players,
+    background: Table | None,
+    pairs: PairCells | None = None,
+) -> list[TreeExplainer | None]:
+    """One for each member, and None for a black box."""
+    parts = []
+    if background:
+        size = min(MAX_ROWS, 4 * BLOCK_CELLS // compiled.width)
+        parts = [RowBlock(background.take(span)) for span in blocks(len(background), size)]
+    # Each part of the trees adds one pass over the values, so it must hold enough work.
+    fewest_splits = 4 * pairs.spare if pairs else 8 * len(players)
+    part_size = min(max(compiled.splits / _PARTS, fewest_splits), _LARGEST_PART)
+    return [
+        TreeExplainer(trees, players, parts, part_size, pairs) if trees else None
+        for trees in compiled.compiled_trees
+    ]
+
+
 def _explain_part(
     packed: PackedTrees,
     path_slots: Array,
     players: int,
     rows: Floats,
     background: list[tuple[Floats, int]],
+    pairs: PairCells | None,
 ) -> PartResult:
     if not background:
-        return path_dependent(packed, path_slots, players, rows), packed.mean
-    return interventional(packed, path_slots, players, rows, background)
+        return path_dependent(packed, path_slots, players, rows, pairs), packed.mean
+    return interventional(packed, path_slots, players, rows, background, pairs)
