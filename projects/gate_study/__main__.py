@@ -18,12 +18,14 @@ from projects.gate_study.models import LIBRARIES
 )
 @click.option("--rows", type=click.IntRange(400), default=public_data.MOST_ROWS, help="Per table.")
 @click.option("--splits", type=click.IntRange(1), default=2, help="Random splits of each table.")
-@click.option("--cache", metavar="FOLDER", help="Keeps the analyses, so that only the gate reruns.")
+@click.option(
+    "--cache", default="", help="A folder for the analyses, so that only the gate reruns."
+)
 @record.seed_option
-def main(role: public_data.Role, rows: int, splits: int, cache: str | None, seed: int) -> None:
+def main(role: public_data.Role, rows: int, splits: int, cache: str, seed: int) -> None:
     """How often does the gate stop a broken model, and how often a plain retrain?"""
     with record.study("gate_study"):
-        analysed, found = Memory(cache, verbose=0).cache(analyse_cases), []
+        analysed, found = Memory(cache or None, verbose=0).cache(analyse_cases), []
         for name, library, split in product(table_names(role), LIBRARIES, range(splits)):
             click.echo(f"{name}, {library}, split {split + 1}", err=True)
             cases = tables.judge(*analysed(name, library, rows, seed + split))

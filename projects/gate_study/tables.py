@@ -1,4 +1,4 @@
-"""Run the gate and its two rivals on the cases, and count."""
+"""Run the gate and its rivals on the cases, and count."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import pandas as pd
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign.comparison.rules.score import DEFAULT_TOLERANCE
 from projects.gate_study.cases import Case
 
-GATES = ["gate", "ndcg", "score"]
+GATES = ["gate", "ndcg", "loss_5", "loss_20"]
 _LEAST_NDCG = 0.9  # SageMaker Clarify's rule
 _HARMFUL_RATIO, _HARMFUL_Z = 1.05, 2.0
 
@@ -21,6 +20,7 @@ def judge(baseline: shapalign.Analysis, cases: list[Case]) -> Iterator[dict[str,
         for rows, candidate in case.candidates.items():
             found = shapalign.compare(baseline, candidate)
             suspect = next(iter(found.suspects), None)
+            measured_ratio = candidate.score.value / baseline.score.value
             yield {
                 "change": case.change,
                 "rows": rows,
@@ -32,7 +32,8 @@ def judge(baseline: shapalign.Analysis, cases: list[Case]) -> Iterator[dict[str,
                 "loss_ratio": case.loss_ratio,
                 "gate": found.changed,
                 "ndcg": found.ndcg < _LEAST_NDCG,
-                "score": candidate.score.value / baseline.score.value > 1 + DEFAULT_TOLERANCE,
+                "loss_5": measured_ratio > 1.05,
+                "loss_20": measured_ratio > 1.2,
                 "has_culprit": bool(case.culprits),
                 "named": suspect in case.culprits,
                 "suspect": suspect,
@@ -53,8 +54,10 @@ def summary(judged: pd.DataFrame) -> pd.DataFrame:
     }
     counts = [{"cases": name, "of": len(some), **some[GATES].sum()} for name, some in sets.items()]
     of_features = harmful[harmful["has_culprit"]]
-    named = {"of": len(of_features), "gate": of_features["named"].sum(), "ndcg": 0, "score": 0}
-    return pd.DataFrame([*counts, {"cases": "broken feature named first", **named}])
+    named = {"of": len(of_features), "gate": of_features["named"].sum()}
+    return pd.DataFrame(
+        [*counts, {"cases": "broken feature named first", **named}]
+    ).convert_dtypes()
 
 
 def by_change(judged: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from mlflow_shapalign import cli
 
 ROOT = Path(__file__).parents[2]
 ENTRY_POINTS = yaml.safe_load((ROOT / "MLproject").read_text())["entry_points"]
-STUDIES = ["hr_attrition", "grouped_simulation", "nhanes"]
+STUDIES = ["hr_attrition", "grouped_simulation", "nhanes", "gate_study"]
 
 
 def parsed(entry_point):

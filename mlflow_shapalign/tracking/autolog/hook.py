@@ -157,6 +157,7 @@ _WRAPPERS: dict[MlflowName, Callable[..., Any]] = {
     MlflowName("mlflow", "MlflowClient.get_metric_history"): _get_metric_history,
     MlflowName("mlflow", "MlflowClient.log_inputs"): _log_inputs,
     MlflowName("mlflow", "MlflowClient.set_terminated"): _set_terminated,
+    MlflowName("mlflow", "MlflowClient.copy_model_version"): _create_version,
     CREATE_MODEL_VERSION: _create_version,
     CREATE_DATASET_INPUT: _create_dataset_input,
 }
