@@ -17,10 +17,11 @@ import click
 import pandas as pd
 from scipy.stats import gmean
 
-from projects.benchmarks import cells, whole, workloads
+from projects.benchmarks import cells, interactions, whole, workloads
 from projects.benchmarks.autogluon_cost import against_stock_on_autogluon
 
 _PARTS = {
+    "interactions": interactions.against_peers,
     "stock": whole.against_stock,
     "autogluon": against_stock_on_autogluon,
     "threads": whole.two_threads,

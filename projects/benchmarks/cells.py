@@ -15,7 +15,7 @@ from projects.benchmarks.workloads import Workload, toy, workload
 _LONGEST = 90.0  # seconds that one call of a peer may take
 # The mean gap to our values, as a share of their mean size, that still counts as agreement.
 # Peers round thresholds to float32; shuffles and black-box estimates are random.
-_EXACT, _RANDOM = 0.002, 0.25
+EXACT, _RANDOM = 0.002, 0.25
 
 
 def warm_up() -> None:
@@ -34,26 +34,23 @@ def cells(name: str) -> Iterator[dict[str, Any]]:
     for size in (100,) if black_box else (0, 100, 1000):
         background = work.train[:size] if size else None
         peers = {
-            peer: partial(_explain_rows, tool, work, background)
-            for peer, tool in SHAP_PEERS.items()
+            peer: partial(explain_rows, tool, work, background) for peer, tool in SHAP_PEERS.items()
         }
         ours = timed(partial(our_shap, work.model, work.X, background))
         cell = f"interventional, {size:,}" if size else "path-dependent"
-        yield {"workload": name, "cell": cell} | _race(
-            ours, peers, sizes, _RANDOM if black_box else _EXACT
+        yield {"workload": name, "cell": cell} | race(
+            ours, peers, sizes, _RANDOM if black_box else EXACT
         )
     peers = {peer: partial(tool, work) for peer, tool in PFI_PEERS.items()}
     ours = timed(partial(our_pfi, work))
-    yield {"workload": name, "cell": "PFI"} | _race(ours, peers, [1, 2, REPEATS], _RANDOM)
+    yield {"workload": name, "cell": "PFI"} | race(ours, peers, [1, 2, REPEATS], _RANDOM)
 
 
-def _explain_rows(tool: Callable[..., Any], work: Workload, background: Any, rows: int) -> Any:
+def explain_rows(tool: Callable[..., Any], work: Workload, background: Any, rows: int) -> Any:
     return tool(work.model, work.X[:rows], background)
 
 
-def _race(
-    ours: Timing, peers: dict[str, Any], sizes: list[int], tolerance: float
-) -> dict[str, Any]:
+def race(ours: Timing, peers: dict[str, Any], sizes: list[int], tolerance: float) -> dict[str, Any]:
     times: dict[str, Timing] = {}
     remarks = []
     for peer, call in peers.items():

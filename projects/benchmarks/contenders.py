@@ -26,14 +26,13 @@ Background = pd.DataFrame | None
 REPEATS = 10
 
 
-def _setting(background: Background) -> str:
+def setting(background: Background) -> str:
     return "tree_path_dependent" if background is None else "interventional"
 
 
 def our_shap(model: Any, X: pd.DataFrame, background: Background, n_jobs: int = 1) -> Any:
-    setting = _setting(background)
     return shapalign.explain(
-        model, X, perturbation=setting, background=background, n_jobs=n_jobs
+        model, X, perturbation=setting(background), background=background, n_jobs=n_jobs
     ).values
 
 
@@ -58,17 +57,20 @@ def with_shap(model: Any, X: pd.DataFrame, background: Background) -> Any:
     masker = None if background is None else shap.maskers.Independent(background, len(background))
     if isinstance(model, MLPRegressor):
         return shap.PermutationExplainer(model.predict, masker)(X, silent=True).values
-    explainer = shap.TreeExplainer(model, masker, feature_perturbation=_setting(background))
+    explainer = shap.TreeExplainer(model, masker, feature_perturbation=setting(background))
     return explainer.shap_values(X, check_additivity=False)
 
 
-def _with_shapiq(model: Any, X: pd.DataFrame, background: Background) -> Any:
-    options: dict[str, Any] = {"backend": "shapiq"}
+def shapiq_options(background: Background) -> dict[str, Any]:
+    options: dict[str, Any] = {"backend": "shapiq"}  # by default it hands over to woodelf
     if background is not None:
         options |= {"mode": "interventional", "reference_dataset": background.to_numpy()}
+    return options
 
+
+def _with_shapiq(model: Any, X: pd.DataFrame, background: Background) -> Any:
     def for_class(index: int | None) -> Any:
-        explainer = shapiq.TreeExplainer(model, class_index=index, **options)
+        explainer = shapiq.TreeExplainer(model, class_index=index, **shapiq_options(background))
         return [explainer.explain(row).get_n_order_values(1) for row in X.to_numpy(float)]
 
     classes = len(model.classes_) if is_classifier(model) else 0
