@@ -19,13 +19,12 @@ if TYPE_CHECKING:
         UnsupportedModelError,
     )
     from mlflow_shapalign.importance.permutation.importance import permutation_importance
-    from mlflow_shapalign.importance.shapley.explain import explain
-    from mlflow_shapalign.importance.shapley.interactions import interactions
     from mlflow_shapalign.report.page import render
     from mlflow_shapalign.results.analysis import Analysis
     from mlflow_shapalign.results.comparison import Comparison
     from mlflow_shapalign.settings import Settings
     from mlflow_shapalign.tracking.autolog.api import autolog
+    from mlflow_shapalign.tracking.explain import explain, interactions
     from mlflow_shapalign.tracking.registry.versions import compare_versions
     from mlflow_shapalign.tracking.storage.store import load_analysis, log_analysis
 
@@ -42,8 +41,8 @@ _MODULE_OF = {
     "autolog": "tracking.autolog.api",
     "compare": "comparison.compare",
     "compare_versions": "tracking.registry.versions",
-    "explain": "importance.shapley.explain",
-    "interactions": "importance.shapley.interactions",
+    "explain": "tracking.explain",
+    "interactions": "tracking.explain",
     "load_analysis": "tracking.storage.store",
     "log_analysis": "tracking.storage.store",
     "permutation_importance": "importance.permutation.importance",

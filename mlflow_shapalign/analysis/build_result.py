@@ -15,6 +15,7 @@ from mlflow_shapalign.analysis.checksums import column_digests, label_digest
 from mlflow_shapalign.analysis.findings import findings
 from mlflow_shapalign.analysis.groups.association import correlated_pairs
 from mlflow_shapalign.analysis.groups.grouping import Grouping
+from mlflow_shapalign.analysis.groups.naming import after_leaders
 from mlflow_shapalign.analysis.passes.pairs import PairPass
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.analysis.passes.shap import ShapPass
@@ -71,7 +72,13 @@ def build_result(
         "agreement": of_features.agreement,
         "group_agreement": of_groups.agreement,
         "findings": findings(
-            context, alerts, pfi, advice, of_features.agreement, of_groups.agreement
+            context,
+            alerts,
+            pfi,
+            advice,
+            of_features.agreement,
+            of_groups.agreement,
+            group_importance,
         ),
         "groups": groups,
         "importance": importance,
@@ -86,11 +93,28 @@ def build_result(
         found = statistic.result(leaders)
         fields["findings"] += found.pop("findings", [])
         fields |= found
+    fields |= _with_groups_named_after_leaders(problem, fields, advice.perturbation)
     scope = _scope(problem, grouping, pfi, shap, pairs)  # last, as it holds the total time
     passed = checks(alerts, advice, of_features.agreement, scope, len(importance))
     return Analysis.model_validate(
         fields | {"scope": scope, "checks": passed, "package_version": __version__}
     )
+
+
+def _with_groups_named_after_leaders(
+    problem: Problem, fields: dict[str, Any], perturbation: str
+) -> dict[str, Any]:
+    """The fields that name groups. Which member leads is known only after the passes."""
+    groups, importance, swarm = fields["groups"], fields["importance"], fields["group_swarm"]
+    given, columns = problem.settings.groups or (), problem.rows.names
+    new = {name: name for name in groups}
+    new |= after_leaders(groups, given, columns, importance[perturbation].to_dict())
+    return {
+        "groups": {new[name]: members for name, members in groups.items()},
+        "importance": importance.assign(group=importance["group"].map(new)),
+        "group_importance": fields["group_importance"].rename(index=new),
+        "group_swarm": swarm.assign(name=swarm["name"].map(new)),
+    }
 
 
 def _scope(

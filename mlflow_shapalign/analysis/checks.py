@@ -1,5 +1,6 @@
 """The checks on a report's first screen: can the ranking be trusted?"""
 
+from mlflow_shapalign.errors import listed
 from mlflow_shapalign.results.analysis import Agreement, Alert, Check, Recommendation, Scope
 from mlflow_shapalign.results.names import ALERT_LABELS
 from mlflow_shapalign.results.text import counted
@@ -74,6 +75,12 @@ def _enough_rows(advice: Recommendation, top_k: int, scope: Scope) -> Check:
         sample = counted(advice.sample_size, "row")
         detail = f"A fresh sample of {sample} finds nearly the same top {top_k}."
         return _passed("Enough rows", detail)
+    if advice.tied:
+        detail = (
+            f"{listed(advice.tied, 4)} are too close to order on {explained}, so any of them may "
+            f"be in the top {top_k}. Treat them as equal, unless you can add many more rows."
+        )
+        return _failed(f"A tie at rank {top_k}", detail)
     return _failed("More rows needed", f"With {explained}, the top {top_k} has not settled.")
 
 

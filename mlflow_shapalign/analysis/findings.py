@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.checks import FAR_BELOW
-from mlflow_shapalign.analysis.groups.association import STRONG
-from mlflow_shapalign.analysis.groups.clustering import Dependence
+from mlflow_shapalign.analysis.disputes import about_disputes
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.errors import listed
 from mlflow_shapalign.importance.clusters import FEWEST_CLUSTERS
 from mlflow_shapalign.importance.permutation.default_metric import CALIBRATED_LOG_LOSS
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Agreement, Alert, Recommendation
-from mlflow_shapalign.results.names import METHOD_LABELS, PERMUTATION, PERTURBATIONS
+from mlflow_shapalign.results.names import PERMUTATION, PERTURBATIONS
 from mlflow_shapalign.results.text import counted
 
 _DOMINANT = 0.75  # share of the importance
-_MOST_DISPUTES = 3
 
 
 def findings(
@@ -29,6 +26,7 @@ def findings(
     advice: Recommendation,
     features: Agreement,
     groups: Agreement,
+    group_importance: pd.DataFrame,
 ) -> list[str]:
     """The alerts first. A feature that has an alert gets no further finding."""
     importance, grouping = context.importance, context.grouping
@@ -41,8 +39,9 @@ def findings(
         *_about_the_metric(context.problem, pfi),
     ]
     if not advice.doubt:
-        others = importance.drop(alerted)
-        found += _about_disputes(others, grouping.dependence, advice.perturbation, features.top_k)
+        found += about_disputes(
+            context, group_importance, alerted, advice.perturbation, features.top_k
+        )
         found += _about_agreement(importance, features, groups if grouping.has_groups else None)
     return found
 
@@ -85,46 +84,6 @@ def _about_the_metric(problem: Problem, pfi: PermutationPass) -> Iterator[str]:
             "The model was trained on a custom loss. Permutation importance takes its output as a "
             "score for the classes, and measures log loss after a calibration on these rows."
         )
-
-
-def _about_disputes(
-    importance: pd.DataFrame, dependence: Dependence, recommended: str, top_k: int
-) -> Iterator[str]:
-    """Features that SHAP and PFI rank far apart, beyond both rank intervals."""
-    disputed_by: dict[str, str] = {}
-    for perturbation in dict.fromkeys([recommended, *PERTURBATIONS]):
-        for name in _ranked_apart(importance, perturbation, top_k):
-            disputed_by.setdefault(name, perturbation)
-    for name, perturbation in list(disputed_by.items())[:_MOST_DISPUTES]:
-        ranks = importance.loc[name, [f"{perturbation}_rank", f"{PERMUTATION}_rank"]]
-        yield (
-            f"{name!r} ranks {ranks.iloc[0]:.0f} by {METHOD_LABELS[perturbation].lower()} SHAP but "
-            f"{ranks.iloc[1]:.0f} by permutation importance. {_partners(name, dependence)}"
-        )
-
-
-def _ranked_apart(importance: pd.DataFrame, perturbation: str, top_k: int) -> pd.Index:
-    parts = ("low", "rank", "rank_low", "rank_high")
-    shap, pfi = (
-        {part: importance[f"{method}_{part}"] for part in parts}
-        for method in (perturbation, PERMUTATION)
-    )
-    apart = (shap["rank_high"] < pfi["rank_low"]) | (shap["rank_low"] > pfi["rank_high"])
-    best, gap = np.minimum(shap["rank"], pfi["rank"]), (shap["rank"] - pfi["rank"]).abs()
-    # A high rank counts only where the value behind it is above zero.
-    is_real = pfi["low"].where(pfi["rank"] < shap["rank"], shap["low"]) > 0
-    far = apart & is_real & (best <= top_k) & (gap >= np.maximum(best, 3))
-    return (gap / best)[far].sort_values(ascending=False).index
-
-
-def _partners(name: str, dependence: Dependence) -> str:
-    strength = pd.Series(
-        dependence.pairwise[dependence.positions([name])].sum(axis=0), dependence.names
-    )
-    partners = strength[strength >= STRONG].drop(name, errors="ignore").nlargest(3)
-    if partners.empty:
-        return "It has no strongly correlated partner."
-    return f"It is correlated with {', '.join(f'{n!r} ({s:.2f})' for n, s in partners.items())}."
 
 
 def _about_agreement(

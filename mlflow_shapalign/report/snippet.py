@@ -4,12 +4,16 @@ from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import INTERVENTIONAL
 
 
-def snippet(analysis: Analysis) -> str:
-    """Python that turns `model`, `X` and perhaps `X_train` into the Explanation `values`."""
+def snippet(analysis: Analysis, model_id: str | None = None) -> str:
+    """Python that turns `X`, and perhaps `X_train` and `model`, into the Explanation `values`."""
     advice, scope = analysis.recommendation, analysis.scope
-    fixed = list(scope.settings.get("fixed") or ())
     size = advice.sample_size or advice.rows_needed
-    lines = ["import shap", "import mlflow_shapalign as shapalign", ""]
+    lines = [
+        "import shap",
+        "import mlflow_shapalign as shapalign",
+        "",
+        *_inputs(analysis, model_id),
+    ]
     lines.append(f"rows = shap.sample(X, {size})" if size else "rows = X")
     arguments = ["model", "rows"]
     if advice.perturbation == INTERVENTIONAL:
@@ -17,9 +21,27 @@ def snippet(analysis: Analysis) -> str:
         lines.append(f"background = shap.sample({source}, {scope.background_rows})")
         arguments.append("background=background")
     arguments.append(f'perturbation="{advice.perturbation}"')
-    if fixed:
-        arguments.append(f"fixed={fixed!r}")
+    for setting in ("fixed", "output_columns"):
+        if names := scope.settings.get(setting):
+            arguments.append(f"{setting}={list(names)!r}")
     return "\n".join([*lines, _call("values = shapalign.explain", arguments)])
+
+
+def _inputs(analysis: Analysis, model_id: str | None) -> list[str]:
+    """What the reader must have at hand."""
+    scope, settings = analysis.scope, analysis.scope.settings
+    named = [settings.get("offset"), settings.get("cluster"), *settings.get("segments", ())]
+    inputs = {*analysis.importance.index, *(settings.get("fixed") or ()), None}
+    beside = [repr(name) for name in dict.fromkeys(named) if name not in inputs]
+    lines = [f"# X: the hold-out rows{', without ' if beside else ''}{', '.join(beside)}"]
+    if (
+        analysis.recommendation.perturbation == INTERVENTIONAL
+        and scope.background_source == "given"
+    ):
+        lines.append("# X_train: the training rows")
+    if model_id:
+        return [*lines, f"model = {f'models:/{model_id}'!r}"]
+    return [*lines, "# model: the fitted model, or its MLflow URI"]
 
 
 def _call(start: str, arguments: list[str]) -> str:

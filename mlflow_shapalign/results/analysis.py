@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import ConfigDict, Field, model_validator
 
+from mlflow_shapalign.errors import listed
 from mlflow_shapalign.results.effects import (
     DIRECTION_COLUMNS,
     EFFECT_COLUMNS,
@@ -48,6 +49,8 @@ class Recommendation(Result):
     reason: str
     doubt: str | None = None  # why PFI could not serve as the benchmark, as a clause
     rows_needed: int | None = None  # an estimate, where `sample_size` is None and more rows help
+    # In place of either size: the features that are too close to say which are in the top set.
+    tied: list[str] = Field(default_factory=list)
 
 
 class Agreement(Result):
@@ -278,6 +281,8 @@ class Analysis(Result):
 def _advice_lines(advice: Recommendation, agreement: Agreement) -> list[str]:
     if advice.sample_size:
         rows = f"on {advice.sample_size:,} rows"
+    elif advice.tied:
+        rows = f"on the rows you have ({listed(advice.tied, 4)} tie at rank {agreement.top_k})"
     elif advice.rows_needed:
         rows = f"on about {advice.rows_needed:,} rows, more than were explained"
     else:

@@ -98,7 +98,7 @@ def test_the_planted_difference_is_told_in_words(planted):
     *_, analysis = planted
     assert "Use interventional SHAP on" in str(analysis)
     assert any(
-        "path-dependent SHAP" in text and "correlated with 'x" in text for text in analysis.findings
+        "path-dependent SHAP" in text and "apart from 'x" in text for text in analysis.findings
     )
     assert analysis.correlated_pairs[["a", "b"]].to_numpy().tolist() == [["x0", "x1"]]
     assert analysis.overlap["sample_size"].unique().tolist() == [50, 100, 500, 1000]
@@ -191,7 +191,7 @@ def test_the_time_limit_leaves_a_valid_result_that_says_so(monkeypatch):
 
 def test_too_few_rows_give_an_estimate_of_the_rows_needed():
     X = normals(np.random.default_rng(0), 3000, 12)
-    y = X @ np.linspace(1.3, 1, 12)
+    y = X @ np.linspace(2, 1, 12)
     advice = shapalign.analyze(booster(X, y), X[:60], y[:60]).recommendation
     assert advice.sample_size is None
     assert advice.rows_needed > 60

@@ -11,14 +11,14 @@ from scipy.spatial.distance import squareform
 from scipy.special import kl_div
 
 from mlflow_shapalign.analysis.groups.association import STRONG, associations
-from mlflow_shapalign.analysis.groups.exact_dependencies import SEPARATOR, dependent_sets
+from mlflow_shapalign.analysis.groups.exact_dependencies import dependent_sets
 from mlflow_shapalign.analysis.groups.feature_sample import FeatureSample, unusual_rows
+from mlflow_shapalign.analysis.groups.naming import group_names
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.players import Groups
 
 _MAP_FEATURES = 60
 _MAP_MEMBERS = 12  # of one group
-_NAMED_MEMBERS = 3
 _RARE = 0.1  # a column is rare if at most this share of rows differs from its usual value
 
 
@@ -51,15 +51,9 @@ class Dependence:
         if len(free) < 2:
             return groups
         cluster = hierarchy.fcluster(self._tree(free), 1 - STRONG, "distance")
-        taken = {*columns, *groups}
-        for label in np.flatnonzero(np.bincount(cluster) > 1):
-            members = self.names[free[cluster == label]].tolist()
-            name = _name(members, columns)
-            while name in taken:
-                name += " (group)"
-            taken.add(name)
-            groups[name] = members
-        return groups
+        labels = np.flatnonzero(np.bincount(cluster) > 1)
+        found = [self.names[free[cluster == label]].tolist() for label in labels]
+        return groups | dict(zip(group_names(found, columns, groups), found, strict=True))
 
     def outside(self, groups: dict[str, list[str]]) -> pd.DataFrame:
         """Each group's size, and its strongest dependence on a feature outside it."""
@@ -114,14 +108,3 @@ def _beyond_chance(pairwise: Floats, sample: FeatureSample) -> NDArray[np.bool_]
     met = expected + pairwise[a, b] * np.sqrt(unusual[a] * unusual[b])
     beyond[a, b] = 2 * kl_div(met, expected) > by_chance  # the Poisson deviance
     return beyond
-
-
-def _name(members: list[str], columns: tuple[str, ...]) -> str:
-    """The word that the members, and only they, start with. Otherwise a list of them."""
-    for separator in reversed(list(SEPARATOR.finditer(members[0], 1))):
-        prefix = members[0][: separator.end()]
-        if {name for name in columns if name.startswith(prefix)} == set(members):
-            return members[0][: separator.start()]
-    if len(members) <= _NAMED_MEMBERS:
-        return " + ".join(members)
-    return f"{members[0]} + {members[1]} + {len(members) - 2} more"

@@ -13,6 +13,7 @@ STABLE = 0.95  # the share of the top k that a fresh sample must find
 _MOST_DRIFT = 0.025  # how far the overlap with PFI may be from its final value
 FEWEST_ROWS = 30  # below this, resamples say too little about fresh samples
 _MOST_EXTRAPOLATION = 10_000  # `rows_needed` looks up to this many times the rows explained
+_FAR_ROWS, _FAR_FACTOR = 10_000, 5  # a size beyond both is taken for a tie
 
 
 def usual_sizes() -> Iterator[int]:
@@ -52,6 +53,21 @@ def rows_needed(rankings: MethodRankings, perturbation: str) -> int | None:
         if size > rows and _at_size(rankings, perturbation, size)[-1] >= STABLE:
             return size
     return None
+
+
+def tied_at_the_cut(rankings: MethodRankings, perturbation: str, needed: int | None) -> list[str]:
+    """The features that contend for the last places of the top set, if no likely sample parts them.
+
+    An estimate far beyond the rows explained rests on a gap that is much smaller than its noise.
+    """
+    estimate, top_k = rankings.estimates[perturbation], rankings.top_k
+    rows = estimate.running_mean.rows
+    if rows < FEWEST_ROWS or (needed and needed <= max(_FAR_ROWS, _FAR_FACTOR * rows)):
+        return []
+    ranks = estimate.columns("")
+    contends = (ranks["_rank_low"] <= top_k) & (ranks["_rank_high"] > top_k) & (estimate.mean > 0)
+    tied = [rankings.names[at] for at in np.argsort(-estimate.mean, kind="stable") if contends[at]]
+    return tied if len(tied) > 1 else []
 
 
 def _at_size(rankings: MethodRankings, perturbation: str, size: int) -> tuple[float, ...]:

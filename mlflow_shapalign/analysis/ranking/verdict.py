@@ -11,6 +11,7 @@ from mlflow_shapalign.analysis.ranking.sample_size import (
     rows_needed,
     sizes_up_to,
     sufficient_size,
+    tied_at_the_cut,
 )
 from mlflow_shapalign.results.analysis import Recommendation
 from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, Perturbation, Verdict
@@ -43,13 +44,16 @@ def _recommend(
 ) -> Recommendation:
     perturbation, verdict, reason = _decide(rankings, rows, doubt)
     size = sufficient_size(curves, perturbation)
+    needed = None if size else rows_needed(rankings, perturbation)
+    tied = [] if size else tied_at_the_cut(rankings, perturbation, needed)
     return Recommendation(
         perturbation=perturbation,
         verdict=verdict,
         reason=reason,
         doubt=doubt,
         sample_size=size,
-        rows_needed=None if size else rows_needed(rankings, perturbation),
+        rows_needed=None if tied else needed,
+        tied=tied,
     )
 
 

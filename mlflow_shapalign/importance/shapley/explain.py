@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 from mlflow_shapalign.data import Dataset, Floats, Table
 from mlflow_shapalign.errors import LimitError, SettingsError, suggestion
@@ -44,7 +42,8 @@ def explain(
     Parameters
     ----------
     model
-        A fitted model, an MLflow pyfunc, or a function from rows to predictions.
+        A fitted model, an MLflow pyfunc, a function from rows to predictions, or the URI of a
+        logged model, such as "models:/churn@champion".
     X
         The rows to explain: a pandas, Polars or Arrow table, an array or a sparse matrix.
     perturbation
@@ -66,7 +65,8 @@ def explain(
     -------
     shap.Explanation
         Of shape (rows, players), or (rows, players, outputs) for several outputs. It also has the
-        attributes `scale`, `exact`, `notes`, `background_rows` and `output_gap`.
+        attributes `scale`, `exact`, `notes`, `background_rows` and `output_gap`, which its slices
+        keep. `data` has numbers for categories and dates, and `display_data` their own values.
 
     Examples
     --------
@@ -122,14 +122,15 @@ def as_explanation(
     gap: OutputGap,
 ) -> "shap.Explanation":
     """Wrap values whose first axis is the rows and whose last is the outputs."""
-    import shap
+    # Importing shap takes longer than most analyses.
+    from mlflow_shapalign.importance.shapley.explanation import Explanation, feature_values
 
     compiled, outputs = problem.compiled, problem.model.outputs
     single = len(outputs) == 1
-    explanation = shap.Explanation(
+    explanation = Explanation(
         values[..., 0] if single else values,
         base[:, 0] if single else base,
-        data=_feature_values(problem.rows, players),
+        **feature_values(problem.rows, players),
         feature_names=players.names,
         output_names=None if single else list(outputs),
     )
@@ -166,18 +167,3 @@ def _allocate_values(rows: Table, players: int, outputs: int) -> Floats:
         f"take {8 * count / 2**30:,.1f} GiB, as they are dense. Explain fewer rows at a time, "
         "or call analyze, which keeps only their means."
     )
-
-
-def _feature_values(rows: Table, players: Players) -> Any:
-    """What shap's plots show beside each value: the feature's own, and NaN for a group."""
-    if len(players) == len(rows.names):
-        return rows.data.to_numpy(copy=True) if rows.is_frame else rows.data.copy()
-    firsts = rows.select([members[0] for members in players.members.values()])
-    is_group = np.array([len(members) > 1 for members in players.members.values()])
-    if rows.is_sparse:
-        blanks = sparse.csr_matrix(np.where(is_group, np.nan, 0))
-        return firsts.data + blanks[np.zeros(len(rows), int)]
-    frame = firsts.frame().copy()
-    for name in compress(firsts.names, is_group):
-        frame[name] = np.nan
-    return frame.to_numpy()

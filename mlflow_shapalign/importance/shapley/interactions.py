@@ -42,7 +42,7 @@ def interactions(
     Parameters
     ----------
     model
-        A fitted tree model, alone or at the end of a Pipeline.
+        A fitted tree model, alone or at the end of a Pipeline, or the URI of a logged one.
     X
         The rows to explain: a pandas, Polars or Arrow table, an array or a sparse matrix.
     perturbation

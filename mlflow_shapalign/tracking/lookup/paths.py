@@ -1,7 +1,8 @@
 """Which folder of a run holds a model's results.
 
-The first analysed model gets `shapalign/`, and each further one `shapalign/NAME-ID/`. One run tag
-for each model records its folder.
+The first analysed model gets `shapalign/`, and each further one `shapalign/NAME-ID/`. Writers that
+share a run settle who is first with two run tags, by Lamport's splitter ("A fast mutual exclusion
+algorithm", 1987): at most one wins, and none waits.
 """
 
 import re
@@ -15,7 +16,10 @@ ROOT = "shapalign"
 ANALYSIS_FILE = "analysis.json"
 ANALYSIS_TAG = "shapalign_analysis"
 
-_FOLDER_TAG = "shapalign_folder_"  # followed by the model's key
+MODEL_TAG = "shapalign_model"  # the key of the model that the run's tags describe
+
+_CLAIM_TAGS = ("shapalign_claim_1", "shapalign_claim_2")
+_FOLDER_TAG = "shapalign_folder_"  # release 0.1.0 wrote one for each model, with its key appended
 
 
 @dataclass(frozen=True)
@@ -42,25 +46,24 @@ class RunFolder:
 
 
 def assign_folder(client: MlflowClient, run: Any, key: str, name: str) -> RunFolder:
-    """The model's folder in this run, which is chosen and recorded on the first call."""
-    if folder := folder_of(run, key):
-        return folder
-    run_id = run.info.run_id
+    """The model's folder in this run. The first model to ask gets the root."""
+    run_id, (first, second) = run.info.run_id, _CLAIM_TAGS
 
-    def record(path: str) -> RunFolder:
-        client.log_batch(run_id, tags=[RunTag(_FOLDER_TAG + key, path)], synchronous=True)
-        return RunFolder(run_id, path)
+    def claim(tag: str) -> Any:
+        client.log_batch(run_id, tags=[RunTag(tag, key)], synchronous=True)
+        return client.get_run(run_id).data.tags
 
+    is_open = second not in run.data.tags and not _recorded_folders(run)
+    if is_open and second not in claim(first) and claim(second)[first] == key:
+        return RunFolder(run_id, ROOT)
+    return folder_of(run, key, name)
+
+
+def folder_of(run: Any, key: str, name: str) -> RunFolder:
+    """Where this model's files are, if it has any in the run."""
     # The path is also a part of metric keys, which allow few characters.
-    folder = record(f"{ROOT}/{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:40]}-{key[-8:]}")
-    # Each writer sets its tag before it looks for others, so two never both find themselves alone.
-    is_alone = _folders(client.get_run(run_id)).keys() == {key}
-    return record(ROOT) if is_alone else folder
-
-
-def folder_of(run: Any, key: str) -> RunFolder | None:
-    """The folder that this model already has in the run."""
-    return _folders(run).get(key)
+    own = f"{ROOT}/{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:40]}-{key[-8:]}"
+    return _recorded_folders(run).get(key) or RunFolder(run.info.run_id, own)
 
 
 def main_model_key(run: Any) -> str | None:
@@ -68,7 +71,7 @@ def main_model_key(run: Any) -> str | None:
 
     That is the model in `shapalign/`, unless its results were never completed and another's were.
     """
-    folders = _folders(run)
+    folders = _recorded_folders(run)
     tagged = (key for key, one in folders.items() if one.uri == run.data.tags.get(ANALYSIS_TAG))
     in_root = (key for key, one in folders.items() if one.is_root)
     return next(tagged, None) or next(in_root, None)
@@ -79,10 +82,18 @@ def may_tag_run(run: Any, key: str) -> bool:
     return main_model_key(run) in (key, None)
 
 
-def _folders(run: Any) -> dict[str, RunFolder]:
-    return {
-        tag.removeprefix(_FOLDER_TAG): RunFolder(run.info.run_id, path)
-        for tag, path in run.data.tags.items()
-        # An earlier release could leave other text in this tag when it was killed.
+def _recorded_folders(run: Any) -> dict[str, RunFolder]:
+    """The folders that the run's tags give, by the keys of their models."""
+    tags, run_id = run.data.tags, run.info.run_id
+    found = {
+        tag.removeprefix(_FOLDER_TAG): RunFolder(run_id, path)
+        for tag, path in tags.items()
+        # It holds other text if its writer was killed.
         if tag.startswith(_FOLDER_TAG) and path.startswith(ROOT)
     }
+    first, second = map(tags.get, _CLAIM_TAGS)
+    if first and first == second:
+        found[first] = RunFolder(run_id, ROOT)
+    if MODEL_TAG in tags and (described := RunFolder.parse(tags.get(ANALYSIS_TAG, ""))):
+        found[tags[MODEL_TAG]] = described
+    return found

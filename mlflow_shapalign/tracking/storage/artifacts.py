@@ -70,6 +70,10 @@ def upload_summary(client: MlflowClient, run_id: str, stage: Path) -> None:
     client.log_artifact(run_id, str(stage / SUMMARY_FILE))
 
 
+def has_analysis(run: Any, folder: RunFolder) -> bool:
+    return any(Path(file.path).name == ANALYSIS_FILE for file in _listing(run, folder))
+
+
 def fetch(client: MlflowClient, folder: RunFolder) -> Analysis:
     """Download and read the analysis in this folder."""
     run, path = client.get_run(folder.run_id), f"{folder.path}/{ANALYSIS_FILE}"

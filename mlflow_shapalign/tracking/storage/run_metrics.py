@@ -64,7 +64,7 @@ def _summary(analysis: Analysis) -> dict[str, float]:
         "score": analysis.score.value if analysis.score else None,
         "sample_size": analysis.recommendation.sample_size,
         **{f"agreement_{method}": getattr(analysis.agreement, method) for method in METHODS},
-        **{f"seconds_{part}": seconds for part, seconds in analysis.scope.seconds.items()},
+        "seconds_total": analysis.scope.seconds["total"],
     }
     return {
         f"{ROOT}/{name}": math.nan if value is None else float(value)

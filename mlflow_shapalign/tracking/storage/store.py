@@ -19,6 +19,8 @@ from mlflow_shapalign.tracking.lookup.uris import ModelRef, resolve, run_named_b
 from mlflow_shapalign.tracking.storage import artifacts, outcome_tags, run_metrics, tags
 from mlflow_shapalign.tracking.storage.tags import TagHolder
 
+_LONGEST_NAME = 200
+
 
 class NoAnalysisError(ShapAlignError):
     """The model exists, but has no complete analysis."""
@@ -95,8 +97,9 @@ def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
         holders = _holders(ref, model, client)
         run = _run_for(ref, model, holders, client)
         folder = paths.assign_folder(client, run, ref.key, ref.name)
-        if describes_run := folder.is_root or paths.main_model_key(run) == ref.key:
-            holders.append(TagHolder.run(client, run))
+        of_run = None
+        if folder.is_root or paths.main_model_key(run) == ref.key:
+            holders.append(of_run := TagHolder.run(client, run))
         is_second = any(holder.is_complete for holder in holders)
         for holder in holders:
             holder.write(tags.UNFINISHED)
@@ -104,16 +107,16 @@ def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
             copy.withdraw_outcome(outcome_tags.ANALYSED_AGAIN)
         artifacts.upload(client, run, stage, folder)
         # The run's first model may have failed midway, or another thread may still be writing it.
-        if not describes_run and not locate((run := client.get_run(folder.run_id)).data.tags):
-            describes_run = True
-            holders.append(TagHolder.run(client, run))
-        if describes_run:
+        if not of_run and not locate((run := client.get_run(folder.run_id)).data.tags):
+            holders.append(of_run := TagHolder.run(client, run))
+        if of_run:
             artifacts.upload_summary(client, folder.run_id, stage)
         run_metrics.log_metrics(
-            client, run, analysis, folder, ref.model_id, describes_run=describes_run
+            client, run, analysis, folder, ref.model_id, describes_run=of_run is not None
         )
         for holder in holders:
-            holder.write(_complete(analysis, folder))
+            named = {tags.MODEL: ref.key} if holder is of_run else {}
+            holder.write(_complete(analysis, folder) | named)
     return folder
 
 
@@ -158,8 +161,8 @@ def status_of(ref: ModelRef, client: MlflowClient) -> dict[str, str]:
     if not ref.run_id:
         return {}
     run = client.get_run(ref.run_id)
-    folder = paths.folder_of(run, ref.key)
-    if folder and not folder.is_root:
+    folder = paths.folder_of(run, ref.key, ref.name)
+    if not folder.is_root and artifacts.has_analysis(run, folder):
         # An MLflow 2 model has no tags. Its `analysis.json` exists only if every file was written.
         return {tags.ANALYSIS: folder.uri, tags.STATUS: "complete"}
     return tags.status_tags(run.data.tags) if paths.may_tag_run(run, ref.key) else {}
@@ -196,9 +199,16 @@ def _complete(analysis: Analysis, folder: RunFolder) -> dict[str, str]:
         tags.VERDICT: advice.verdict,
         tags.ALERTS: ",".join(kinds) or ("none" if analysis.scope.alerts_checked else "unchecked"),
         **({tags.DOUBT: advice.doubt} if advice.doubt else {}),
+        tags.TOP_FEATURE: _top_feature(analysis),
+        tags.SCORE_METRIC: analysis.score.metric[:_LONGEST_NAME] if analysis.score else "none",
         tags.ANALYSIS: folder.uri,
         tags.STATUS: "complete",
     }
+
+
+def _top_feature(analysis: Analysis) -> str:
+    importance = analysis.importance[analysis.recommendation.perturbation]
+    return importance.index[0][:_LONGEST_NAME] if importance.iloc[0] > 0 else "none"
 
 
 def _logged_model(ref: ModelRef, client: MlflowClient) -> Any:

@@ -10,7 +10,7 @@ from mlflow.entities import RunTag
 from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, storable
-from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_TAG
+from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_TAG, MODEL_TAG
 from mlflow_shapalign.tracking.lookup.uris import ModelRef
 from mlflow_shapalign.tracking.storage import outcome_tags
 
@@ -18,10 +18,17 @@ PERTURBATION = "shapalign_perturbation"
 VERDICT = "shapalign_verdict"
 ALERTS = "shapalign_alerts"
 DOUBT = "shapalign_doubt"
+TOP_FEATURE = "shapalign_top_feature"
+SCORE_METRIC = "shapalign_score_metric"
+MODEL = MODEL_TAG  # only on a run
 ANALYSIS = ANALYSIS_TAG
 REASON = "shapalign_reason"
 STATUS = "shapalign_status"
-NAMES = (PERTURBATION, VERDICT, ALERTS, DOUBT, ANALYSIS, REASON, STATUS)  # in the order written
+# In the order written.
+NAMES = (
+    *(PERTURBATION, VERDICT, ALERTS, DOUBT, TOP_FEATURE, SCORE_METRIC),
+    *(MODEL, ANALYSIS, REASON, STATUS),
+)
 
 # Set before the files are written, so that a killed process or a lost server leaves it behind.
 UNFINISHED = {

@@ -39,10 +39,10 @@ def test_an_exact_difference_and_an_exact_ratio_are_groups_of_three(rng):
     X["pulse"] = (X.systolic - X.diastolic).mask(rng.random(800) < 0.05)
     X["height"], X["weight"] = rng.normal(1.7, 0.07, 800).round(2), rng.normal(80, 12, 800).round(1)
     X["bmi"] = (X.weight / X.height**2).round(1)
-    assert groups_in(X) == {
-        "diastolic + pulse + systolic": ["diastolic", "pulse", "systolic"],
-        "bmi + height + weight": ["bmi", "height", "weight"],
-    }
+    assert sorted(groups_in(X).values()) == [
+        ["bmi", "height", "weight"],
+        ["diastolic", "pulse", "systolic"],
+    ]
 
 
 @pytest.mark.parametrize("drop_first", [False, True])
@@ -104,7 +104,11 @@ def test_columns_of_any_magnitude_are_grouped_without_a_warning(rng):
     a, b = rng.normal(size=(2, 200))
     X = pd.DataFrame({"a": a, "huge": a * 4e307, "b": b, "tiny": b * 1e-300, "empty": np.nan})
     analysis = shapalign.analyze(lambda rows: rows.b + np.sign(rows.huge), X, a + b)
-    assert sorted(analysis.groups) == ["a + huge", "b + tiny", "empty"]
+    assert sorted(map(sorted, analysis.groups.values())) == [
+        ["a", "huge"],
+        ["b", "tiny"],
+        ["empty"],
+    ]
     np.testing.assert_allclose(analysis.correlated_pairs["correlation"], [1, 1])
 
 

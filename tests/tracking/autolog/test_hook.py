@@ -55,7 +55,7 @@ def test_a_logged_model_gets_tags_metrics_and_files(hook):
     summary = {metric.key: metric.value for metric in model.metrics}
     assert summary["shapalign/sample_size"] == advice.sample_size
     assert summary["shapalign/agreement_permutation"] == analysis.agreement.permutation
-    assert "shapalign/seconds_interventional" in summary
+    assert [key for key in summary if "seconds" in key] == ["shapalign/seconds_total"]
     assert not any("overlap" in key for key in summary)
     assert all(
         m.step for key in run.data.metrics for m in hook.get_metric_history(info.run_id, key)

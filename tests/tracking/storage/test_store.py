@@ -173,3 +173,36 @@ def test_an_analysis_too_large_to_load_is_not_stored(store, analyses, monkeypatc
     with pytest.raises(ShapAlignError, match="at most"):
         log_analysis(analyses["a"], info.model_uri)
     assert status(info) is None
+
+
+def _analysed_in_one_run(features):
+    with mlflow.start_run():
+        infos = [log(relying_on(name)) for name in features]
+    for info, name in zip(infos, features, strict=True):
+        log_analysis(shapalign.analyze(relying_on(name), X, y, **QUICK), info.model_uri)
+    return infos
+
+
+def test_the_runs_table_has_the_score_and_top_feature_and_no_column_per_model(store):
+    infos = _analysed_in_one_run("ab")
+    [run] = mlflow.search_runs().to_dict("records")
+    score = load_analysis(infos[0].model_uri).score
+    assert run["metrics.shapalign/score"] == score.value
+    assert run["tags.shapalign_score_metric"] == score.metric
+    assert (run["tags.shapalign_top_feature"], run["tags.shapalign_model"]) == (
+        "a",
+        infos[0].model_id,
+    )
+    assert not [key for key in run if any(info.model_id in key for info in infos)]
+
+
+def test_a_run_with_a_tag_for_each_models_folder_keeps_its_folders(store):
+    first, second = _analysed_in_one_run("ab")
+    for name in ("model", "claim_1", "claim_2"):
+        store.delete_tag(first.run_id, f"shapalign_{name}")
+    store.set_tag(first.run_id, f"shapalign_folder_{first.model_id}", "shapalign")
+    before, again = files_of(first.run_id), shapalign.analyze(relying_on("c"), X, y, **QUICK)
+    log_analysis(again, second.model_uri)
+    assert load_analysis(first.run_id).importance.index[0] == "a"
+    assert log_analysis(again, first.model_uri) == f"runs:/{first.run_id}/shapalign/analysis.json"
+    assert files_of(first.run_id) == before
