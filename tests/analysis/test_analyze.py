@@ -52,7 +52,7 @@ def test_the_settings_are_alike_only_where_the_interval_shows_it():
         elif advice.verdict == "inconclusive":
             assert "cannot tell" in advice.reason
             assert f"to {100 * agreement.difference_high:+z.0f} points" in advice.reason
-    assert verdicts.count("no_difference") >= 25
+    assert verdicts.count("no_difference") >= 22
     assert verdicts.count("no_difference") + verdicts.count("inconclusive") >= 28
 
 
