@@ -1,6 +1,6 @@
 """Each method on each workload, against every peer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -50,11 +50,19 @@ def explain_rows(tool: Callable[..., Any], work: Workload, background: Any, rows
     return tool(work.model, work.X[:rows], background)
 
 
-def race(ours: Timing, peers: dict[str, Any], sizes: list[int], tolerance: float) -> dict[str, Any]:
+def race(
+    ours: Timing,
+    peers: dict[str, Any],
+    sizes: list[int],
+    tolerance: float,
+    unscaled: Container[str] = (),
+) -> dict[str, Any]:
+    """The fastest peer that agrees with us. Those in `unscaled` are run at the last size only."""
     times: dict[str, Timing] = {}
     remarks = []
     for peer, call in peers.items():
-        found = timed_peer(call, sizes, min([_LONGEST, *(t.seconds for t in times.values())]))
+        limit = min([_LONGEST, *(t.seconds for t in times.values())])
+        found = timed_peer(call, sizes[-1:] if peer in unscaled else sizes, limit)
         if isinstance(found, str):
             remarks.append(f"{peer} {found}")
             continue

@@ -74,6 +74,8 @@ def against_peers() -> Iterator[dict[str, Any]]:
                 peer: partial(explain_rows, tool, work, background) for peer, tool in _PEERS.items()
             }
             ours = timed(partial(explain_rows, _ours, work, background, _SIZES[-1]))
-            row = {"workload": name, "cell": setting(background)} | race(ours, peers, _SIZES, EXACT)
+            row: dict[str, Any] = {"workload": name, "cell": setting(background)}
+            # Most of woodelf's time is per leaf, not per row, so it cannot be scaled up.
+            row |= race(ours, peers, _SIZES, EXACT, unscaled=["woodelf"])
             print(f"{name}, {row['cell']}: {row.pop('remarks')}", file=sys.stderr)
             yield row | {"ratio": row.get("seconds", np.nan) / ours.seconds}
