@@ -55,12 +55,14 @@ def _column_words(column: pd.Series) -> Words:
     try:
         codes, distinct = pd.factorize(column)
     except TypeError:  # cells that hold lists or arrays
-        codes, distinct = pd.factorize(column.astype(str))
+        codes, distinct = pd.factorize(column.map(str))
     values = pd.Index(distinct.tolist())
     if values.dtype.kind in "biuf":
         words = _bits(values.to_numpy("f8"))
     else:
-        words = pd.util.hash_array(values.astype(str).to_numpy(object), categorize=False)
+        words = pd.util.hash_array(
+            np.array([str(value) for value in values], object), categorize=False
+        )
     return np.append(words, _bits(np.array([np.nan])))[codes]
 
 

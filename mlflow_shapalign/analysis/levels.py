@@ -20,7 +20,7 @@ _ROWS_PER_BIN = 25  # fewer rows get fewer bins
 _MOST_CODES = 24  # numbers with no more distinct values may be codes, so each gets its own bin
 _MOST_CATEGORIES = 30
 _REACH = FEWEST_ROWS_DESCRIBED // 2  # ranks on either side of a quantile
-_EPOCH = pd.Timestamp(0)
+_EPOCH, _DAY = np.datetime64(0, "s"), np.timedelta64(86_400, "s")
 
 
 class Level(NamedTuple):
@@ -56,8 +56,8 @@ def cut(column: pd.Series, quantiles: int = 10) -> tuple[Indices, list[Level]]:
 def _as_numbers(column: pd.Series) -> Floats:
     """Dates count in days from 1970, and durations in seconds."""
     if column.dtype.kind == "M":
-        column = (column.dt.tz_localize(None) - _EPOCH) / pd.Timedelta(days=1)
-    elif column.dtype.kind == "m":
+        return (pd.DatetimeIndex(column).tz_localize(None).to_numpy("M8[ms]") - _EPOCH) / _DAY
+    if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     values = column.to_numpy("f8", na_value=np.nan)
     return np.where(np.isinf(values), np.nan, values)
@@ -67,7 +67,7 @@ def _categories(column: pd.Series) -> tuple[Indices, list[Level]]:
     """Ordered categories keep their order, and others go by name. Rare ones are pooled."""
     is_category = isinstance(column.dtype, pd.CategoricalDtype)
     keeps_order = is_category and (column.cat.ordered or column.cat.categories.dtype.kind in "iuf")
-    codes, distinct = pd.factorize(column if is_category else column.astype(str), sort=keeps_order)
+    codes, distinct = pd.factorize(column if is_category else column.map(str), sort=keeps_order)
     counts = np.bincount(codes, minlength=len(distinct))
     common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
     common = np.sort(common[counts[common] >= FEWEST_ROWS_DESCRIBED])
@@ -163,7 +163,7 @@ def _text(value: float, kind: str) -> str:
     if kind == "b":
         return str(bool(value))
     if kind == "M":
-        return str((_EPOCH + pd.Timedelta(days=value)).round("s")).removesuffix(" 00:00:00")
+        return str(_EPOCH + value * _DAY).replace("T", " ").removesuffix(" 00:00:00")
     # A float32 such as 0.1 has many more digits as a float64.
     is_narrow = not value.is_integer() and float(np.float32(value)) == value
     text = str(np.float32(value)) if is_narrow else f"{value:.15g}"

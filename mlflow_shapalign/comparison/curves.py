@@ -39,6 +39,7 @@ class Curve:
     end: Floats
     median: Floats
     rows: Floats
+    spread: Floats  # of the SHAP values within each level: (outputs, levels)
     effect: Series
     prediction: Series
     residual: Series
@@ -74,7 +75,9 @@ def read_curves(analysis: Analysis, outputs: Sequence[str]) -> dict[str, Curve]:
         levels = (own[name][0] for name in ("start", "end", "median", "rows"))
         labels, is_bin = own["level"][0].tolist(), own["kind"][0] == "bin"
         start, end, median, rows = levels
-        return Curve(labels, is_bin, start, end, median, rows, effect, prediction, residual)
+        return Curve(
+            labels, is_bin, start, end, median, rows, own["spread"], effect, prediction, residual
+        )
 
     return {name: curve(slice(ends[at], ends[at + 1])) for at, name in enumerate(names)}
 

@@ -26,7 +26,7 @@ class FeatureChange(NamedTuple):
     old_size: float = 0
     new_size: float = 0
     distance: float = 0  # between the two effect curves
-    opposed: float = 0  # the part of the effect that points the other way
+    opposed: float = 0  # the part of the effect that points the other way, beyond its noise
     power: float = 0  # the squared distance, as a share of the squares of all effects
     swapped: tuple[str, ...] = ()  # the two levels whose exchange removes most of `power`
     swap_gain: float = 0  # the share of it that the exchange removes
@@ -69,12 +69,23 @@ def _unused(other: Curve) -> Curve:
     """The curve of a feature that a model lacks or ignores. What it predicts there is not known."""
     zeros = np.zeros_like(other.effect.mean)
     unknown = Series(zeros + np.nan, zeros + np.nan)
-    return replace(other, effect=Series(zeros, zeros), prediction=unknown, residual=unknown)
+    return replace(
+        other, spread=zeros, effect=Series(zeros, zeros), prediction=unknown, residual=unknown
+    )
 
 
 def _sizes(curve: Curve) -> tuple[float, float]:
-    effect = curve.effect.centred(curve.weights).mean
-    return (np.abs(effect) @ curve.weights).sum(), (effect**2 @ curve.weights).sum()
+    """The mean absolute and the mean squared effect.
+
+    A feature that acts only in interactions has a flat curve, whose noise must not pass for its
+    size. So its spread counts instead, where that is much larger.
+    """
+    effect = np.abs(curve.effect.centred(curve.weights).mean)
+    size, power = (
+        max((effect**n @ curve.weights).sum(), ((curve.spread / 2) ** n @ curve.weights).sum())
+        for n in (1, 2)
+    )
+    return size, power
 
 
 def common_factor(sizes: Floats, same_scale: bool) -> float:
@@ -100,6 +111,7 @@ def _change(old: Curve, new: Curve, factor: float, total: float, power: float) -
     before, after = aligned.both(old.effect, new.effect)
     a, b = before.mean, after.mean / factor
     noise = before.variance + after.variance / factor**2
+    opposed = np.where(a * b < 0, np.minimum(np.abs(a), np.abs(b)) - np.sqrt(noise), 0).clip(min=0)
 
     def mean(values: Floats) -> float:
         return float((values @ weights).sum())
@@ -110,7 +122,7 @@ def _change(old: Curve, new: Curve, factor: float, total: float, power: float) -
         mean(np.abs(a)) / total,
         mean(np.abs(b)) / total,
         mean(np.abs(a - b)) / total,
-        mean(np.minimum(np.abs(a), np.abs(b)) * (a * b < 0)) / total,
+        mean(opposed) / total,
         max(0, mean((a - b) ** 2 - noise)) / power,
         *_best_swap(old, new, factor),
         residual_gap,

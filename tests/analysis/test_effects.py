@@ -84,6 +84,7 @@ def test_dates_truth_values_and_ordered_categories_get_readable_levels():
         return [level.level for level in cut(pd.Series(values))[1]]
 
     assert labels(pd.date_range("2024-01-01", periods=60, tz="CET"))[0].startswith("under 2024-0")
+    assert labels(np.array(["2020-01-01", "9999-12-31"] * 10, "M8[s]"))[1] == "9999-12-31"
     assert labels([True, False, None] * 10) == ["False", "True", "(missing)"]
     sizes = pd.Categorical(["S", "L", "M"] * 10 + ["XL"] * 9, ["S", "M", "L", "XL"], ordered=True)
     assert labels(sizes) == ["S", "M", "L"]

@@ -190,3 +190,14 @@ def test_a_clear_but_small_shift_is_not_called_noise():
     assert found.outcome == "unchanged"
     assert "'x1'" in check.text
     assert "a real shift" in check.text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_flat_curves_of_pure_interactions_raise_no_false_alarm(seed):
+    X = normals(np.random.default_rng(seed), 2400, 4)
+    y = X.x0 * X.x1 + X.x2 * X.x3 + np.random.default_rng(9).normal(0, 0.5, len(X))
+    before, after = (
+        analysed(fitted(X[TRAIN], y[TRAIN], seed=start), X, y, slice(start, start + 200))
+        for start in (2000, 2200)
+    )
+    assert compare(before, after).reasons == []

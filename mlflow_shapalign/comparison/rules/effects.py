@@ -3,7 +3,7 @@
 from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
 from mlflow_shapalign.comparison.rules.finding import NOT_APPLICABLE, Finding, leading, likewise
 
-_OPPOSED = 0.03  # of all effects together
+_OPPOSED = 0.025  # of all effects together
 _MOSTLY = 0.6
 _SWAP_GAIN = 0.85
 _SWAP_CHANGE = 0.05
@@ -24,11 +24,10 @@ def effect_reversed(evidence: Evidence) -> Finding:
     if not (found := leading(opposed[opposed >= _OPPOSED])):
         return Finding(False, "No notable effect points the other way.", figures=figures)
     share = opposed[found[0]] / changes.loc[found[0], ["old_size", "new_size"]].min()
-    text = (
-        f"The effect of {found[0]!r} has {'' if share >= _MOSTLY else 'partly '}reversed: "
-        f"{share:.0%} of it points the other way.{likewise(found)}"
-    )
-    return Finding(True, text, found, figures)
+    how = "has reversed: where it raised the output it now lowers it, and the other way round"
+    if share < _MOSTLY:
+        how = f"has partly reversed: {share:.0%} of it clearly points the other way"
+    return Finding(True, f"The effect of {found[0]!r} {how}.{likewise(found)}", found, figures)
 
 
 def codes_swapped(evidence: Evidence) -> Finding:
