@@ -160,7 +160,9 @@ def as_function(fitted):
 @pytest.fixture
 def no_reports(store, monkeypatch):
     """Drawing takes most of the time, so only the first test draws."""
-    monkeypatch.setattr(bundle, "write_bundle", lambda _, folder: (folder / "summary.png").touch())
+    monkeypatch.setattr(
+        bundle, "write_bundle", lambda _, folder, identity: (folder / "summary.png").touch()
+    )
 
 
 def test_each_interface_stores_a_whole_report(store):

@@ -3,7 +3,7 @@
 A new section is one entry here and one template. A new kind of result is one more `Contents`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.report import plots
 from mlflow_shapalign.report.drawing.png import to_small_png
+from mlflow_shapalign.report.effect_panels import leading_features
 from mlflow_shapalign.report.wording import has_groups, shifts_by_status
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison
@@ -30,7 +31,6 @@ class Picture(NamedTuple):
     name: str
     plot: Callable[[Any], Figure]
     when: Callable[[Any], object] = _always
-    on_page: bool = True
 
 
 class Table(NamedTuple):
@@ -59,13 +59,13 @@ class Contents(NamedTuple):
     def templates(self, result: Result) -> list[str]:
         return [f"{self.kind}/{part.name}.html" for part in self.sections if part.when(result)]
 
-    def draw(self, result: Result, *, page_only: bool = False) -> dict[str, bytes]:
-        """The result's pictures as PNG, by name."""
+    def draw(self, result: Result, drawn: Mapping[str, bytes]) -> dict[str, bytes]:
+        """The result's pictures as PNG, by name. Those in `drawn` are not drawn again."""
         return {
-            picture.name: to_small_png(picture.plot(result))
+            picture.name: drawn.get(picture.name) or to_small_png(picture.plot(result))
             for section in self.sections
             for picture in section.pictures
-            if picture.when(result) and (picture.on_page or not page_only)
+            if picture.when(result)
         }
 
     def tables(self, result: Result) -> dict[str, pd.DataFrame]:
@@ -77,10 +77,13 @@ class Contents(NamedTuple):
         }
 
 
+def _has(table: str) -> Callable[[Any], object]:
+    return lambda result: getattr(result, table) is not None and len(getattr(result, table))
+
+
 def _stored(name: str) -> Table:
     """A table of the result itself, written unless it is missing or empty."""
-    rows = attrgetter(name)
-    return Table(name, rows, lambda result: rows(result) is not None and len(rows(result)))
+    return Table(name, attrgetter(name), _has(name))
 
 
 def _has_associations(analysis: Analysis) -> bool:
@@ -96,10 +99,22 @@ def _has_shares(comparison: Comparison) -> bool:
 
 
 _ANALYSIS = [
-    Section("header", [Picture("summary", plots.plot_summary, on_page=False)]),
+    Section("header"),
     Section("findings", when=attrgetter("other_findings")),
+    Section(
+        "effects",
+        tables=[_stored("effects"), _stored("directions")],
+        when=lambda analysis: leading_features(analysis, 1),
+    ),
+    Section("interactions", tables=[_stored("interactions")], when=_has("interactions")),
+    Section(
+        "segments",
+        tables=[_stored("segments"), _stored("segment_importance")],
+        when=_has("segments"),
+    ),
     Section("settings", [Picture("overlap", plots.plot_overlap)], [_stored("overlap")]),
-    Section("rankings", tables=[_stored("importance"), _stored("output_importance")]),
+    Section("rankings", tables=[_stored("importance")]),
+    Section("outputs", tables=[_stored("output_importance")], when=_has("output_importance")),
     Section(
         "groups", [Picture("groups", plots.plot_groups, has_groups)], [_stored("group_importance")]
     ),

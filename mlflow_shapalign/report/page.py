@@ -1,17 +1,22 @@
 """The HTML report: one file that needs no network."""
 
-from base64 import b64encode
+import re
+from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
+from hashlib import sha256
 from html import escape
 from os import PathLike
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mlflow_shapalign.report import palette, tables, wording
+from mlflow_shapalign.report import first_screen, palette, sketches, tables, wording
 from mlflow_shapalign.report.contents import contents_of
+from mlflow_shapalign.report.drawing.labels import labels_of
 from mlflow_shapalign.report.drawing.text import can_draw
 from mlflow_shapalign.report.snippet import snippet
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.identity import Identity
 from mlflow_shapalign.results.names import INTERVENTIONAL, METHOD_LABELS, PERMUTATION
 from mlflow_shapalign.results.stored import Result
 from mlflow_shapalign.results.text import number
@@ -19,6 +24,7 @@ from mlflow_shapalign.results.text import number
 MOST_BYTES = 2_000_000
 # Limits on a table's rows, tried in turn until the page is under MOST_BYTES.
 _ROW_LIMITS = (1_000, 200, 20)
+_PICTURE = re.compile(r'<img data-picture="(\w+)" src="data:image/png;base64,([^"]*)"')
 
 _TEMPLATES = Environment(
     loader=PackageLoader("mlflow_shapalign.report"),
@@ -32,7 +38,9 @@ _TEMPLATES.globals.update(
     METHOD_LABELS=METHOD_LABELS,
     INTERVENTIONAL=INTERVENTIONAL,
     PERMUTATION=PERMUTATION,
+    first_screen=first_screen,
     palette=palette,
+    sketches=sketches,
     tables=tables,
     wording=wording,
     snippet=snippet,
@@ -43,7 +51,12 @@ _TEMPLATES.filters.update(
     percent=wording.percent,
     points=wording.points,
     counted=wording.counted,
+    whole_percent=wording.whole_percent,
+    signed=wording.signed,
     clipped=tables.clipped,
+    name=tables.name,
+    prose=tables.prose,
+    labelled=labels_of,
     base64=lambda png: b64encode(png).decode(),
 )
 
@@ -74,20 +87,33 @@ def render(result: Result) -> Report:
 
     >>> render(analysis).save("report.html")  # doctest: +SKIP
     """
-    return compose(result, contents_of(result).draw(result, page_only=True))
+    return compose(result, contents_of(result).draw(result, {}), Identity())
 
 
-def compose(result: Result, pictures: dict[str, bytes]) -> Report:
+def compose(result: Result, pictures: dict[str, bytes], identity: Identity) -> Report:
     """The page around pictures that are already drawn."""
     contents = contents_of(result)
-    context = {
+    context: dict[str, object] = {
         contents.kind: result,
         "title": contents.title(result),
         "sections": contents.templates(result),
-        "pictures": pictures,
+        "pictures": {name: {"name": name, "png": png} for name, png in pictures.items()},
+        "identity": identity,
+        "stamp": stamp(identity),
     }
+    if isinstance(result, Analysis):
+        context["labels"] = first_screen.feature_labels(result)
     for limit in _ROW_LIMITS:
         html = _TEMPLATES.get_template("base.html").render(context, limit=limit)
         if len(html.encode()) < MOST_BYTES:
             break
     return Report(html)
+
+
+def stamp(identity: Identity) -> str:
+    """A page holds this text if it shows that identity."""
+    return sha256(identity.model_dump_json().encode()).hexdigest()
+
+
+def pictures_in(html: str) -> dict[str, bytes]:
+    return {name: b64decode(png) for name, png in _PICTURE.findall(html)}

@@ -1,17 +1,22 @@
 """The rows of the page's tables, as plain data for the templates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from mlflow_shapalign.report import wording
+from mlflow_shapalign.report.drawing.labels import with_labels, words_of
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import METHOD_LABELS, PERMUTATION, STOP_LABELS
 from mlflow_shapalign.results.text import number
 
-_MOST_OUTPUTS = 30
+_LONGEST_NAME = 300
+_LONGEST_SENTENCE = 1500
+_LONGEST_WORD = 20
 
 
 class Ranked(NamedTuple):
@@ -31,6 +36,32 @@ class Ranked(NamedTuple):
 def clipped(text: str, most: int = 120) -> str:
     """The text, without its middle if it is very long."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def name(text: str) -> Markup:
+    return _breakable(clipped(text, _LONGEST_NAME))
+
+
+def prose(text: str, labels: Mapping[str, str]) -> Markup:
+    """A stored sentence, with short labels for long names."""
+    words = clipped(with_labels(text, labels), _LONGEST_SENTENCE).split()
+    return Markup(" ").join(_breakable(w) if len(w) > 2 * _LONGEST_WORD else w for w in words)
+
+
+def _breakable(text: str) -> Markup:
+    """Text that may break between the words of a name, and inside only a very long word."""
+    pieces = [
+        word[start : start + _LONGEST_WORD]
+        for word in words_of(text)
+        for start in range(0, len(word), _LONGEST_WORD)
+    ]
+    breaks = [Markup("" if piece[-1].isspace() else "<wbr>") for piece in pieces[:-1]]
+    return Markup().join(chain.from_iterable(zip_longest(pieces, breaks, fillvalue="")))
+
+
+def is_crowded(names: pd.Index) -> bool:
+    """Whether a narrow page has no room for these names beside their ranks."""
+    return len(names) > 99 or any(len(name) > 30 for name in names[:15])
 
 
 def ranked_rows(table: pd.DataFrame, methods: Sequence[str]) -> list[dict[str, Any]]:
@@ -55,38 +86,20 @@ def _span(first: float, last: float) -> str:
     return f"({first:.0f}\N{EN DASH}{last:.0f})" if round(first, 0) < round(last, 0) else ""
 
 
-def _percent_of_peak(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+def _percent_of_peak(values: np.ndarray) -> np.ndarray:
     values = np.nan_to_num(values, posinf=0).clip(min=0)
-    peak = values.max(axis=axis, initial=0)
+    peak = values.max(initial=0)
     return np.rint(100 * values / np.where(peak > 0, peak, 1)).astype(int)
 
 
-def leaders(analysis: Analysis) -> list[tuple[str, float, int]]:
-    """The first features, with their share of the recommended setting's importance and a bar."""
-    values = analysis.importance[analysis.recommendation.perturbation]
-    first = values[values > 0].head(6)
-    bars = _percent_of_peak(first.to_numpy(float))
-    return list(zip(first.index, first / values.sum(), bars, strict=True))
-
-
-def by_output(analysis: Analysis, limit: int) -> tuple[list[str], list[tuple[str, list[Any]]]]:
-    """The outputs, and per feature a cell for each: (importance, its text, percent of peak)."""
-    long = analysis.output_importance
-    outputs = list(long["output"].unique()[:_MOST_OUTPUTS])
-    names = analysis.importance.index.intersection(long["feature"], sort=False)[:limit]
-    wide = long.pivot(
-        index="feature", columns="output", values=analysis.recommendation.perturbation
-    )
-    values = wide.loc[names, outputs].to_numpy(float)
-    cells = map(zip, values.tolist(), _aligned(values), _percent_of_peak(values, axis=0).tolist())
-    return outputs, list(zip(names, map(list, cells), strict=True))
-
-
-def _aligned(values: np.ndarray) -> list[list[str]]:
-    """The values with equally many decimals: enough for three digits of the largest."""
-    decimals = 2 - round(np.log10(values.max() or 1))
-    write = f"{{:,.{decimals}f}}".format if 0 <= decimals <= 5 else number
-    return [list(map(write, row)) for row in values.tolist()]
+def by_output(analysis: Analysis) -> list[tuple[str, list[tuple[str, float, int]]]]:
+    """Each output's three leading features, with their importance and its percent of the first."""
+    setting, rows = analysis.recommendation.perturbation, []
+    for output, table in analysis.output_importance.groupby("output", sort=False):
+        first = table[table[setting] > 0].nlargest(3, setting)
+        bars = _percent_of_peak(first[setting].to_numpy(float))
+        rows.append((str(output), list(zip(first["feature"], first[setting], bars, strict=True))))
+    return rows
 
 
 def facts(analysis: Analysis) -> dict[str, str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.results.names import GROUP_SHAPLEY, PERMUTATION, PERTURBATIONS
-from mlflow_shapalign.results.text import counted
+from mlflow_shapalign.results.text import counted, number
 
 VERDICT_NAMES = {
     "interventional_better": "Interventional better",
@@ -21,6 +21,18 @@ VERDICT_NAMES = {
 
 def percent(share: float) -> str:
     return "\N{EN DASH}" if math.isnan(share) else f"{share:.1%}"
+
+
+def whole_percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def signed(value: float, largest: float) -> str:
+    """With a sign, and with the decimals that give `largest` two digits."""
+    decimals = 1 - math.floor(math.log10(largest or 1))
+    if largest >= 1e6 or decimals > 4:
+        return f"{'+' * (value > 0)}{number(value, 2)}"
+    return f"{value:+z,.{max(0, decimals)}f}"
 
 
 def points(shift: float) -> str:
@@ -62,6 +74,16 @@ def group_label(analysis: Analysis, name: str, most: int = 34) -> str:
 
 def output_noun(analysis: Analysis) -> str:
     return "class" if analysis.scope.task == "multiclass" else "target"
+
+
+def explained(analysis: Analysis) -> str:
+    """What rises when a SHAP value does."""
+    scope = analysis.scope
+    if len(scope.outputs) > 1:
+        return f"each {output_noun(analysis)}"
+    if scope.task == "binary":
+        return f"the chance of {scope.target or 'class'} = {scope.classes[0][-1]}"
+    return "the prediction"
 
 
 def rows_advice(analysis: Analysis) -> str:

@@ -11,11 +11,12 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import mlflow_shapalign as shapalign
+from mlflow_shapalign.results.identity import GateOutcome, Identity
 
 AWKWARD_NAMES = [
     '<script>document.title="run"</script>',
     '"><img src=x onerror=alert(1)>',
-    "cost in $ or $\\notacommand{",
+    "in $ or $\\nocommand{",
     "=1+1",
     "@SUM(A1);=2+2",
     "{{ 7 * 7 }}",
@@ -73,6 +74,28 @@ def awkward():
     return held_out(fit, X, y.rename("<u>y</u>"), groups=groups, log_shap_values=True)
 
 
+def credit():
+    rng, rows = np.random.default_rng(0), 1600
+    X = pd.DataFrame(
+        {
+            "Contract": pd.Categorical(rng.choice(["Monthly", "One year", "Two years"], rows)),
+            "Income": np.where(rng.random(rows) < 0.1, np.nan, rng.uniform(20e3, 90e3, rows)),
+            "Debt": rng.normal(size=rows),
+            "Age": rng.integers(18, 80, rows),
+        }
+    )
+    monthly = X["Contract"] == "Monthly"
+    risk = monthly * (3 + 2 * X["Debt"]) - (X["Income"].fillna(-20e3) - 30e3) / 20e3
+    return X, pd.Series(np.where(risk > rng.logistic(size=rows), "yes", "no"), name="Default")
+
+
+def long_names():
+    """300 names that differ only in the middle. The first eight form a group."""
+    X, y = independent(300, rows=300)
+    X.columns = [f"customer_rolling_window_{n}d_amount_in_local_currency" for n in range(300)]
+    return held_out(tree, X, y, groups={"amounts": list(X.columns[:8])})
+
+
 def two_targets():
     X = normal(400, 5)
     return held_out(tree, X, pd.DataFrame({"first": X.f0 * 1e7, "second": X.f1 * 1e7}))
@@ -91,6 +114,8 @@ _MAKERS = {
     "cut short": lambda: held_out(regressor, *independent(8, rows=6000), time_limit=1e-9),
     "wide": lambda: held_out(tree, *independent(1200, rows=200)),
     "awkward": awkward,
+    "credit": lambda: held_out(classifier, *credit(), segments=["Contract", "Income"]),
+    "long names": long_names,
 }
 CASES = list(_MAKERS)
 
@@ -111,6 +136,25 @@ def broken_comparison():
 @cache
 def page_of(case):
     return shapalign.render(analysis_of(case))
+
+
+def identity_with(outcome):
+    gate = GateOutcome(
+        outcome=outcome,
+        candidate="credit version 3",
+        baseline="credit version 2",
+        summary="The effect of 'Income' is reversed, so that it now raises the output as it grows.",
+        page="shapalign/comparisons/with-2/comparison.html",
+        link="comparisons/with-2/comparison.html",
+    )
+    return Identity(
+        run_name="brave-owl",
+        run_id="01234567" * 4,
+        model_name="model",
+        model_id="m-" + "89abcdef" * 4,
+        versions=["credit version 3"],
+        outcomes=[gate],
+    )
 
 
 def history(versions):

@@ -26,8 +26,8 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    """A page the size of MLflow's narrower frame."""
-    page = browser.new_page(viewport={"width": 625, "height": 652})
+    """A page the size of MLflow's pane in a window 1,280 pixels wide."""
+    page = browser.new_page(viewport={"width": 514, "height": 560})
     page.set_default_timeout(120_000)
     yield page
     page.close()

@@ -20,6 +20,7 @@ def test_an_analysis_gives_its_page_pictures_and_tables_but_no_rows(tmp_path):
     write_bundle(analysis, tmp_path)
     pictures = {"summary", "overlap", "groups", "beeswarm", "group_beeswarm", "correlation"}
     tables = {"importance", "group_importance", "overlap", "correlated_pairs"}
+    tables |= {"effects", "directions", "interactions"}
     assert names_in(tmp_path) == (
         {"report.html"} | {f"{name}.png" for name in pictures} | {f"{name}.csv" for name in tables}
     )
@@ -28,6 +29,14 @@ def test_an_analysis_gives_its_page_pictures_and_tables_but_no_rows(tmp_path):
     stored = pd.read_csv(tmp_path / "importance.csv", index_col="feature")
     assert list(stored.index) == list(analysis.importance.index)
     np.testing.assert_allclose(stored["interventional"], analysis.importance["interventional"])
+
+
+def test_segments_have_their_two_tables(tmp_path):
+    write_bundle(analysis := analysis_of("credit"), tmp_path)
+    for name in ("segments", "segment_importance"):
+        assert list(pd.read_csv(tmp_path / f"{name}.csv")["rows"]) == list(
+            getattr(analysis, name)["rows"]
+        )
 
 
 def test_a_comparison_gives_its_page_picture_and_tables(tmp_path):

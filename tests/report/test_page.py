@@ -12,27 +12,34 @@ from tests.report.cases import CASES, analysis_of, broken_comparison, page_of
 def words_of(report):
     """The text that a reader sees."""
     body = re.search("<main>(.*)</main>", report.html, re.DOTALL)[1]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body.replace("<wbr>", ""))).split())
+
+
+def header_of(report):
+    return report.html.split("</header>")[0]
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_kind_of_result_opens_with_its_recommendation_and_shows_no_gaps(case):
     analysis, words = analysis_of(case), words_of(page_of(case))
     advice = analysis.recommendation
-    assert f"Use {advice.perturbation} SHAP on" in words[:500]
+    assert f"Use {advice.perturbation} SHAP on" in header_of(page_of(case))
     assert " ".join(advice.reason.split()) in words
     assert not re.search(r"\b(nan|None|inf)\b", words)
     assert len(page_of(case).html.encode()) < MOST_BYTES
 
 
 def test_the_sections_come_in_reading_order():
-    analysis = analysis_of("binary").model_copy(update={"findings": ["Something to know."]})
+    analysis = analysis_of("credit").model_copy(update={"findings": ["Something to know."]})
     assert re.findall("<h2>(.*?)</h2>", shapalign.render(analysis).html) == [
         "Findings",
-        "Which setting, and how many rows",
+        "How the chance of Default = yes responds",
+        "Features that act together",
+        "Segments",
+        "Which setting, how many rows, and the code",
         "Feature rankings",
         "Groups",
-        "Direction and spread",
+        "Beeswarms",
         "Correlation",
         "What was computed",
     ]

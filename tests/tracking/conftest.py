@@ -18,14 +18,14 @@ def written_reports(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def cached_reports(written_reports, monkeypatch):
-    """The real report writer, run once for results that differ only in their timings."""
+    """The real report writer, run once for results that differ only in timings and identity."""
     write_bundle = bundle.write_bundle
 
-    def cached(result, folder):
+    def cached(result, folder, identity):
         content = result.model_dump_json(exclude={"scope": {"seconds"}})
         written = written_reports / sha256(content.encode()).hexdigest()
         if not written.exists():
-            write_bundle(result, folder)
+            write_bundle(result, folder, identity)
             draft = shutil.copytree(folder, written_reports / uuid4().hex)
             with suppress(OSError):  # another thread has written the same report
                 draft.rename(written)

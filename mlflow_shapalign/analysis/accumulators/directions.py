@@ -80,7 +80,7 @@ def _sentence(curve: _Curve, feature: str | None) -> str:
             parts.append(f"highest {missing}")
         elif above[~is_missing][:, is_missing].all():
             parts.append(f"lowest {missing}")
-    if len(parts) == 2 and parts[1].split()[0] in parts[0]:  # only one level can be the highest
+    if len(parts) == 2 and parts[0].startswith(("high", "low")):  # of the known levels only
         return f"{parts[1]}; otherwise {parts[0]}"
     return "; ".join(filter(None, parts))
 
@@ -117,7 +117,8 @@ def _extremes(curve: _Curve, feature: str | None) -> str:
     parts: list[str] = []
     for word, levels in ends.items():
         if len(levels) and "other" not in curve.kind[levels]:
-            parts.append(f"{word} for {prefix * (not parts)}{' or '.join(curve.level[levels])}")
+            names = [name if feature else f"'{name}'" for name in curve.level[levels]]
+            parts.append(f"{word} for {prefix * (not parts)}{' or '.join(names)}")
     return ", ".join(parts)
 
 

@@ -22,9 +22,9 @@ from mlflow_shapalign.report.drawing.text import (
 )
 from mlflow_shapalign.report.palette import INK, MUTED, PAPER
 
-WIDTH = 540
+WIDTH = 420  # in MLflow's pane of 514 pixels, the smallest text is then about 10 pixels high
 MARGIN = 12
-HEADING = 46  # the height of a title and its subtitle
+HEADING = 52  # the height of a title and two lines of subtitle
 _DPI = 144
 
 Area = Figure | SubFigure
@@ -108,7 +108,8 @@ def add_heading(area: Area, title: str, subtitle: str, left: float = MARGIN) -> 
     (title,) = shortened([title], width - left - MARGIN, LARGE, bold=True)
     style = text_style(title, LARGE, bold=True)
     area.suptitle(title, x=left / width, y=1 - 19 / height, ha="left", va="baseline", **style)
-    write(area, left, 33, shortened([subtitle], width - left - MARGIN, SMALL)[0], SMALL, MUTED)
+    for row, line in enumerate(wrapped(subtitle, width - left - MARGIN, SMALL, 2)):
+        write(area, left, 32 + 10.5 * row, line, SMALL, MUTED)
 
 
 def write(

@@ -2,10 +2,8 @@
 
 import textwrap
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import matplotlib
 from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
+from mlflow_shapalign.report.drawing.labels import distinct
 from mlflow_shapalign.report.palette import INK
 
 FAMILY = "DejaVu Sans"  # ships with matplotlib
@@ -58,7 +57,7 @@ def shortened(
     """A drawable label for each name, at most `room` wide. Different names get different labels."""
     names = list(names)
     unique = list(dict.fromkeys(names))
-    labels = _fitted(partial(_distinct, list(map(drawable, unique))), room, size, bold)
+    labels = _fitted(partial(distinct, list(map(drawable, unique))), room, size, bold)
     return list(map(dict(zip(unique, labels, strict=True)).__getitem__, names))
 
 
@@ -78,41 +77,6 @@ def _fitted(cut: Callable[[int], list[str]], room: float, size: float, bold: boo
         if width <= room or characters == _FEWEST_CHARACTERS:
             return texts
         characters = max(_FEWEST_CHARACTERS, int(min(characters, len(widest)) * room / width))
-
-
-def _distinct(names: list[str], characters: int) -> list[str]:
-    """Cut each name's middle, unless names differ only there. Number any that still match."""
-    plain = [_ends(name, characters) for name in names]
-    labels = []
-    for name, label in zip(names, plain, strict=True):
-        twins = [b for b, cut in zip(names, plain, strict=True) if cut == label and b != name]
-        shared = max((_shared_start(name, twin) for twin in twins), default=0)
-        labels.append(_around(name, shared, characters) if twins else label)
-    counts = Counter(labels)
-    return [
-        label if counts[label] == 1 else f"{_ends(label, characters - 3)} #{row}"
-        for row, label in enumerate(labels, 1)
-    ]
-
-
-def _shared_start(a: str, b: str) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))))
-
-
-def _ends(name: str, characters: int) -> str:
-    if len(name) <= characters:
-        return name
-    head = characters // 2
-    return f"{name[:head]}…{name[len(name) - (characters - head - 1) :]}"
-
-
-def _around(name: str, position: int, characters: int) -> str:
-    """The start of the name, and the part around `position`."""
-    head = characters // 3
-    length = characters - head - 2
-    start = max(head, position - length // 2)
-    stop = start + length
-    return f"{name[:head]}…{name[start:stop]}{'…' if stop < len(name) else ''}"
 
 
 def _font(text: str, size: float, bold: bool) -> FontProperties:

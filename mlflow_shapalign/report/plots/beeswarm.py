@@ -33,14 +33,15 @@ from mlflow_shapalign.report.drawing.style import (
     swatch,
     value_axis,
 )
-from mlflow_shapalign.report.drawing.text import shortened, text_style
-from mlflow_shapalign.report.palette import FAINT, LEVELS, MUTED
+from mlflow_shapalign.report.drawing.text import SMALL, shortened, text_style, width_of
+from mlflow_shapalign.report.palette import FAINT, LEVELS
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import METHOD_LABELS
 from mlflow_shapalign.results.text import number
 
-_ROW = 19.5
+_ROW = 21
 _DOT = 3
+_MOST_CATEGORIES = 6
 _DOTS_PER_POINT = 0.6  # of a row's width
 _TITLE, _TICKS, _LEGEND = 18, 24, 20  # heights
 
@@ -82,14 +83,15 @@ def plot_beeswarm(
     panels = _panels(analysis, outputs, groups, _ROW * len(names[0]), pad, ax)
 
     shown = pd.concat(bins)
-    for panel, own, rows in zip(panels, bins, names, strict=True):
+    for panel, output_name, own, rows in zip(panels, outputs, bins, names, strict=True):
         # Classes share a scale. Targets may each have their own unit.
         values = (shown if analysis.scope.task == "multiclass" else own)["value"]
         value_axis(panel, values, number)
         name_rows(panel, [labels[name] for name in rows], pad)
-        _draw_swarm(panel, own, rows)
+        named = _category_names(analysis, output_name, rows)
+        _draw_swarm(panel, own, rows, named)
     bottom_left = panels[(len(panels) - 1) // 2 * 2]
-    add_legend(bottom_left, _legend(shown["level"]), _TICKS + 2, handle_length=3)
+    add_legend(bottom_left, _legend(shown["level"]), _TICKS + 2, left=pad, handle_length=3)
     return figure_of(panels[0])
 
 
@@ -105,7 +107,7 @@ def _leading(analysis: Analysis, bins: pd.DataFrame, groups: bool) -> list[str]:
 
 def _labels(analysis: Analysis, names: list[list[str]], groups: bool) -> dict[str, str]:
     """A label for each name in any panel. Panels side by side have less room for them."""
-    characters, room = (34, 165) if len(names) == 1 else (17, 112)
+    characters, room = (30, 150) if len(names) == 1 else (15, 92)
     every = [name for rows in names for name in rows]
     labels = [wording.group_label(analysis, name, characters) if groups else name for name in every]
     return dict(zip(every, shortened(labels, room), strict=True))
@@ -158,8 +160,36 @@ def _legend(levels: pd.Series) -> list[tuple[str, Any]]:
     return entries
 
 
-def _draw_swarm(ax: Axes, bins: pd.DataFrame, names: list[str]) -> None:
-    marks.segments(ax, (0, 0), ax.get_ylim(), MUTED)
+def _category_names(analysis: Analysis, output: str, names: list[str]) -> dict[int, pd.Series]:
+    """By row: the mean SHAP value of each category of a feature, the largest first."""
+    effects = analysis.effects
+    shown = effects[(effects["output"] == output) & (effects["kind"] == "category")]
+    shown = shown[shown["feature"].isin(names)].sort_values("effect", key=abs, ascending=False)
+    return {
+        names.index(str(name)): levels.set_index("level")["effect"]
+        for name, levels in shown.groupby("feature")
+    }
+
+
+def _name_categories(ax: Axes, row: int, effects: pd.Series) -> None:
+    """Above its dots, the name of each category that has room."""
+    (left, right), width = ax.get_xlim(), size_of(ax)[0]
+    taken: list[tuple[float, float]] = []
+    effects = effects.head(_MOST_CATEGORIES)
+    for label, effect in zip(shortened(effects.index, 0.45 * width, SMALL), effects, strict=True):
+        half = (width_of(label, SMALL) / 2 + 2) * (right - left) / width
+        x = float(np.clip(effect, left + half, right - half))
+        if all(abs(x - other) > half + other_half for other, other_half in taken):
+            taken.append((x, half))
+            marks.note(ax, x, row - 0.27, label, zorder=4)
+
+
+def _draw_swarm(
+    ax: Axes, bins: pd.DataFrame, names: list[str], categories: dict[int, pd.Series]
+) -> None:
+    for row, effects in categories.items():
+        _name_categories(ax, row, effects)
+    marks.segments(ax, (0, 0), ax.get_ylim(), FAINT)
     rng, width = np.random.default_rng(0), size_of(ax)[0]
     dot_width = _DOT * np.ptp(ax.get_xlim()) / width  # in SHAP units
     rows = pd.Index(names).get_indexer(bins["name"])
@@ -173,7 +203,10 @@ def _draw_swarm(ax: Axes, bins: pd.DataFrame, names: list[str]) -> None:
         copies = np.ceil(count * min(1, _DOTS_PER_POINT * width / count.sum())).astype(int)
         picks = rng.permutation(np.repeat(np.arange(len(value)), copies))
         x = value[picks] + spread * rng.uniform(-0.5, 0.5, len(picks))
-        dots.append((x, row + _stacked(np.round(x / dot_width)), level[picks]))
+        offsets = _stacked(np.round(x / dot_width))
+        if row in categories:  # the upper half of the row is for their names
+            offsets = 0.18 + offsets / 2
+        dots.append((x, row + offsets, level[picks]))
     x, y, level = np.concatenate(dots, axis=1)
     colours = np.where(np.isnan(level)[:, None], to_rgba(FAINT), colour_map(LEVELS)(level))
     marks.dots(ax, x, y, _DOT, colours)

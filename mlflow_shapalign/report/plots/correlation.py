@@ -40,7 +40,7 @@ def plot_correlation(analysis: Analysis, *, ax: Axes | None = None) -> Figure:
     """
     names = list(analysis.association.columns)
     count, blocks = max(1, len(names)), _blocks(analysis, names)
-    group_labels = shortened([block.name for block in blocks], 130, SMALL)
+    group_labels = shortened([block.name for block in blocks], 110, SMALL)
     left = MARGIN + (label_width(group_labels, SMALL) + 12 if blocks else 0)
     subtitle = (
         f"{wording.part_of(len(names), len(analysis.importance), 'feature')}. "
@@ -52,7 +52,7 @@ def plot_correlation(analysis: Analysis, *, ax: Axes | None = None) -> Figure:
 
     width, height = size_of(ax)
     size = min(NORMAL, 0.8 * height / count)
-    labels = shortened(names, 0.38 * width, size)
+    labels = shortened(names, 0.45 * width, size)
     # The x axis runs on past the last column, to leave room for the names on the diagonal.
     cell_width = min(1.4 * height / count, (width - label_width(labels, size) - 6) / count)
     values = analysis.association.to_numpy(float)

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.report.arguments import positive
 from mlflow_shapalign.report.drawing import marks
+from mlflow_shapalign.report.drawing.curves import Ruler, curve_axes, tick_room
 from mlflow_shapalign.report.drawing.figure import (
     HEADING,
     MARGIN,
@@ -24,15 +24,12 @@ from mlflow_shapalign.report.drawing.figure import (
     write,
 )
 from mlflow_shapalign.report.drawing.style import (
-    ROUND_STEPS,
-    add_grid,
     label_width,
-    limits_around,
     name_rows,
     size_of,
     value_axis,
 )
-from mlflow_shapalign.report.drawing.text import NORMAL, SMALL, shortened, text_style, width_of
+from mlflow_shapalign.report.drawing.text import NORMAL, SMALL, shortened, width_of
 from mlflow_shapalign.report.palette import CAUTION, FAINT, INK, MUTED, PAPER
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.results.text import number
@@ -110,47 +107,14 @@ def _draw_feature(cell: Area, table: pd.DataFrame, colour: str, name_output: boo
 
 
 def _draw_curves(cell: Area, table: pd.DataFrame, sides: list[pd.DataFrame], colour: str) -> None:
-    """The bins of the side that has most are evenly spaced, so the x axis is about a quantile."""
-    bins = [side[side["kind"] == "bin"] for side in sides]
-    ruler = max(bins, key=len)
-    outer = [*(side["median"].min() for side in bins), *(side["median"].max() for side in bins)]
-    knots = np.unique([*ruler["median"], np.nanmin(outer), np.nanmax(outer)])
-    missing_at = 1.22 * max(len(knots) - 1, 1)
-    limits = limits_around(table["effect"])
-    ticks = MaxNLocator(6, steps=ROUND_STEPS)
-    left = label_width([number(tick) for tick in ticks.tick_values(*limits)], SMALL) + 6
-    (ax,) = add_panels(cell, Margins(MARGIN + left, 34, MARGIN + 18, 26))
-    ax.set_ylim(limits)
-    ax.yaxis.set_major_locator(ticks)
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: number(y)))
-    add_grid(ax.yaxis)
-    for side, numbers, tone in zip(sides, bins, (None, colour), strict=True):
-        x = np.interp(numbers["median"], knots, np.arange(len(knots)))
-        marks.lines(ax, [np.column_stack([x, numbers["effect"]])], tone or FAINT, 1.5)
-        missing = side["effect"][side["kind"] == "missing"]
-        _dots(ax, [*x, *[missing_at] * len(missing)], [*numbers["effect"], *missing], tone)
-
-    has_missing = "missing" in set(table["kind"])
-    last = missing_at if has_missing else max(len(knots) - 1, 1)
-    ax.set_xlim(-0.04 * last, 1.04 * last)
-    # A date or a single value is best told by its label, and any other bin by its median.
-    is_date = ruler["level"].str.contains(r"\d{4}-\d\d-\d\d")
-    names = ruler["median"].map(lambda median: number(median, 4))
-    names = names.mask(ruler["start"] == ruler["end"], ruler["level"])
-    names = names.mask(is_date, ruler["level"].str.extract(r"(\d{4}-\d\d-\d\d)")[0])
-    places = np.searchsorted(knots, ruler["median"]).tolist()
-    entries = [*zip(places, names, strict=True), *[(missing_at, "missing")] * has_missing]
-    _name_places(ax, entries, size_of(ax)[0] / (1.08 * last))
-
-
-def _name_places(ax: Axes, entries: list[tuple[float, str]], points_per_unit: float) -> None:
-    """Ticks for as many of the entries as have room, from the last one back."""
-    shown, free_up_to = {}, np.inf
-    for place, name in reversed(entries):
-        half = (width_of(name, SMALL) / 2 + 3) / points_per_unit
-        if place + half <= free_up_to:
-            shown[place], free_up_to = name, place - half
-    ax.set_xticks(list(shown), list(shown.values()), **text_style("", SMALL, MUTED))
+    ruler = Ruler.of(sides)
+    (ax,) = add_panels(cell, Margins(MARGIN + tick_room(table["effect"]), 34, MARGIN + 18, 26))
+    curve_axes(ax, ruler, table["effect"])
+    for side, tone in zip(sides, (None, colour), strict=True):
+        levels = side[side["kind"].isin(["bin", "missing"])]
+        points = np.column_stack([ruler.places(levels), levels["effect"]])
+        marks.lines(ax, [points[levels["kind"] == "bin"]], tone or FAINT, 1.5)
+        _dots(ax, points[:, 0], points[:, 1], tone)
 
 
 def _draw_categories(

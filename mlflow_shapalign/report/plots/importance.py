@@ -102,7 +102,7 @@ def draw_rankings(
 ) -> None:
     """A row per name and an Axes per method in `units`. Rows marked `member` are indented."""
     member = table["member"].to_numpy() if "member" in table else np.zeros(len(table), bool)
-    names = shortened(table.index, 0.32 * size_of(area)[0])
+    names = shortened(table.index, 0.35 * size_of(area)[0])
     labels = [_INDENT * int(inside) + name for name, inside in zip(names, member, strict=True)]
     ranks = {method: _rank_labels(table, method, member) for method in units}
     rank_room = 12 + 5.25 * max(len(rank) for column in ranks.values() for rank in column)

@@ -45,22 +45,22 @@ def plot_overlap(analysis: Analysis) -> Figure:
 
     >>> plot_overlap(analysis).savefig("overlap.svg")  # doctest: +SKIP
     """
-    figure, measures = new_figure(255), curve_measures(analysis)
+    figure, measures = new_figure(240), _measures(analysis)
     for area, measure in zip(split(figure, widths=[1] * len(measures)), measures, strict=True):
-        draw_curves(area, analysis, measure, legend=measure == measures[0])
+        _draw_curves(area, analysis, measure, legend=measure == measures[0])
     return figure
 
 
-def curve_measures(analysis: Analysis) -> list[str]:
+def _measures(analysis: Analysis) -> list[str]:
     return ["overlap", "stability"] if analysis.overlap["overlap"].notna().any() else ["stability"]
 
 
-def draw_curves(area: Area, analysis: Analysis, measure: str, *, legend: bool = True) -> None:
+def _draw_curves(area: Area, analysis: Analysis, measure: str, *, legend: bool) -> None:
     """A titled chart of the column `overlap` or `stability`, with a curve per SHAP setting."""
     top = analysis.agreement.top_k
     title, subtitle = {
         "overlap": ("Overlap with PFI", f"Share of PFI's top {top} found, with 90% ranges"),
-        "stability": ("Stability", f"Share of its own top {top} that a fresh sample finds"),
+        "stability": ("Stability", f"Share of its top {top} in a fresh sample"),
     }[measure]
     add_heading(area, title, subtitle)
     (ax,) = add_panels(area, Margins(MARGIN + _TICK_ROOM, HEADING + 12, MARGIN + 6, 54))
@@ -77,7 +77,7 @@ def draw_curves(area: Area, analysis: Analysis, measure: str, *, legend: bool = 
     if size := analysis.recommendation.sample_size:
         _mark_size(ax, size)
     if legend:
-        names = METHOD_LABELS | {PERMUTATION: "PFI with itself"}
+        names = METHOD_LABELS | {PERMUTATION: "PFI on resampled rows"}
         entries = [(names[method], swatch(METHOD_COLOURS[method])) for method in methods]
         add_legend(ax, entries, 37, left=_TICK_ROOM)
 

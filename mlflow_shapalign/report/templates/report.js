@@ -1,6 +1,6 @@
 "use strict";
 // Users' text is only ever read from the page here, never written to it as markup.
-const FOLDED_ROWS = { features: 15, shifts: 15, outputs: 10, groups: 8, pairs: 6 };
+const FOLDED_ROWS = { features: 15, shifts: 15, outputs: 15, groups: 8, pairs: 6, interactions: 5 };
 
 function element(tag, properties) {
   return Object.assign(document.createElement(tag), properties);
@@ -23,7 +23,7 @@ function enhance(container) {
   const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter" });
   const fold = element("button", { className: "action" });
   const nothing = element("p", { className: "note", textContent: "No row matches." });
-  const folded = FOLDED_ROWS[container.id];
+  const folded = FOLDED_ROWS[container.id] ?? 12;
   let open = false;
 
   function show() {
@@ -33,6 +33,9 @@ function enhance(container) {
       const words = [...row.querySelectorAll("th, td:not([data-sort])")];
       const match = words.some((cell) => cell.textContent.toLowerCase().includes(wanted));
       matches += match;
+      for (const more of row.querySelectorAll("details")) {
+        more.open = wanted !== "" && more.textContent.toLowerCase().includes(wanted);
+      }
       row.hidden = !match || (!open && matches > folded);
     }
     fold.hidden = matches <= folded;
@@ -61,7 +64,7 @@ function enhance(container) {
     show();
     if (!open) container.scrollIntoView({ block: "nearest" });
   });
-  if (rows.length > folded) container.prepend(filter);
+  if (rows.length > folded && container.id !== "interactions") container.prepend(filter);
   container.querySelector(".scroll").after(nothing, fold);
   show();
 }
@@ -76,5 +79,17 @@ function offerCopy(code) {
   code.after(button);
 }
 
+function chooseOutput(select) {
+  select.addEventListener("change", () => {
+    for (const panel of document.querySelectorAll(".panel")) {
+      const { output, main } = panel.dataset;
+      panel.hidden = select.value ? output !== select.value : main === undefined;
+    }
+  });
+}
+
+// MLflow shows the page in a sandboxed frame with no address, from which no link leads anywhere.
+if (window !== top) document.querySelectorAll("a").forEach((a) => a.removeAttribute("href"));
+document.querySelectorAll("#effects select").forEach(chooseOutput);
 document.querySelectorAll(".table").forEach(enhance);
 document.querySelectorAll("#snippet").forEach(offerCopy);

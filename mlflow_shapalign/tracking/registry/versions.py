@@ -117,8 +117,9 @@ def compare_new_version(name: str, version: str, settings: Settings) -> None:
     with wrap_store_errors(f"find the baseline for version {version} of {name!r}"):
         baseline = _baseline_of(name, int(version), settings.compare_to, client)
         if isinstance(baseline, str):
-            holder = TagHolder.version(client, client.get_model_version(name, version))
-            holder.mark_undecided(baseline)
+            registered = client.get_model_version(name, version)
+            TagHolder.version(client, registered).mark_undecided(baseline)
+            store.update_report(of_version(registered, client), client)
             return
     comparison = compare_logged(baseline.uri, uri, None, settings, log=True)
     if comparison.changed:
@@ -157,8 +158,11 @@ def _stored_baseline(uri: str) -> Analysis | str:
 def _undecided_until_done(candidate: ModelRef, client: MlflowClient) -> Iterator[None]:
     """An earlier outcome must not stand for a comparison that failed, or was killed."""
     with _storing(candidate):
-        for holder in _holders(candidate, client):
+        earlier = [holder for holder in _holders(candidate, client) if holder.has_outcome]
+        for holder in earlier:
             holder.withdraw_outcome("The last comparison did not finish. Compare it again.")
+        if earlier:
+            store.update_report(candidate, client)
     try:
         yield
     except Exception as error:
@@ -195,6 +199,7 @@ def _log(
     uri = f"runs:/{run_id}/{path}/{artifacts.COMPARISON_FILE}"
     for holder in _holders(candidate, client):
         holder.set_tags(outcome_tags.of_comparison(comparison, uri))
+    store.update_report(candidate, client)
 
 
 def _folder_name(comparison: Comparison) -> str:

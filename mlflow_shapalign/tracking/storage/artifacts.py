@@ -13,6 +13,7 @@ from pydantic import BaseModel, StrictInt, ValidationError
 from mlflow_shapalign.errors import LimitError, ShapAlignError
 from mlflow_shapalign.results.analysis import SCHEMA_VERSION, Analysis
 from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.identity import Identity
 from mlflow_shapalign.tracking.compat.transport import best_effort, download, repository
 from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_FILE, RunFolder
 
@@ -25,9 +26,14 @@ COMPARISON_FILE = "comparison.json"
 _OPTIONAL_FILES = {
     "correlated_pairs.csv",
     "correlation.png",
+    "directions.csv",
+    "effects.csv",
     "group_beeswarm.png",
     "groups.png",
+    "interactions.csv",
     "output_importance.csv",
+    "segment_importance.csv",
+    "segments.csv",
 }
 _ROW_VALUES = "shap_values.csv"
 
@@ -36,23 +42,23 @@ class _Header(BaseModel):
     schema_version: StrictInt
 
 
-def save(result: Analysis | Comparison, folder: Path) -> None:
+def save(result: Analysis | Comparison, folder: Path, identity: Identity | None = None) -> None:
     """Write the report, the plots, the tables and the JSON into an existing folder."""
     # Reading an analysis should not cost the import of matplotlib.
     from mlflow_shapalign.report.bundle import write_bundle
 
-    write_bundle(result, folder)
+    write_bundle(result, folder, identity)
     name = ANALYSIS_FILE if isinstance(result, Analysis) else COMPARISON_FILE
     (folder / name).write_text(result.model_dump_json(), encoding="utf-8")
 
 
 @contextmanager
-def staged(analysis: Analysis) -> Iterator[Path]:
+def staged(analysis: Analysis, identity: Identity) -> Iterator[Path]:
     """A temporary folder with every file, so that a fault in drawing leaves the run untouched."""
     with TemporaryDirectory(prefix="shapalign-") as name:
         stage, bundle = Path(name), Path(name, "bundle")
         bundle.mkdir()
-        save(analysis, bundle)
+        save(analysis, bundle, identity)
         shutil.copy(bundle / "summary.png", stage / SUMMARY_FILE)
         _within_limits((bundle / ANALYSIS_FILE).rename(stage / ANALYSIS_FILE), "The analysis")
         yield stage
@@ -72,6 +78,27 @@ def upload_summary(client: MlflowClient, run_id: str, stage: Path) -> None:
 
 def has_analysis(run: Any, folder: RunFolder) -> bool:
     return any(Path(file.path).name == ANALYSIS_FILE for file in _listing(run, folder))
+
+
+def update_identity(
+    client: MlflowClient, run: Any, folder: RunFolder, identity: Identity, *, describes_run: bool
+) -> None:
+    """Replace the page and the summary picture, unless they show this identity already."""
+    from mlflow_shapalign.report.bundle import shows, write_updated
+
+    with TemporaryDirectory(prefix="shapalign-") as name:
+        stage, bundle = Path(name), Path(name, "bundle")
+        page = download(run.info.artifact_uri, f"{folder.path}/report.html", name)
+        if shows(html := page.read_text(encoding="utf-8"), identity):
+            return
+        bundle.mkdir()
+        write_updated(fetch(client, folder), html, identity, bundle)
+        # The page goes last, as it tells the next call whether there is work left.
+        client.log_artifact(folder.run_id, str(bundle / "summary.png"), folder.path)
+        if describes_run:
+            shutil.copy(bundle / "summary.png", stage / SUMMARY_FILE)
+            upload_summary(client, folder.run_id, stage)
+        client.log_artifact(folder.run_id, str(bundle / "report.html"), folder.path)
 
 
 def fetch(client: MlflowClient, folder: RunFolder) -> Analysis:

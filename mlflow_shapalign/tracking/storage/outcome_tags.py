@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.names import Outcome
 
 BASELINE = "shapalign_baseline"
 CANDIDATE = "shapalign_candidate"
@@ -15,7 +16,12 @@ CHANGED = "shapalign_changed"
 
 ANALYSED_AGAIN = "The model was analysed again after its last comparison. Compare it again."
 
-_VALUE_OF_OUTCOME = {"unchanged": "false", "changed": "true", "undecided": "unknown"}
+OUTCOME_OF_VALUE: dict[str, Outcome] = {
+    "false": "unchanged",
+    "true": "changed",
+    "unknown": "undecided",
+}
+_VALUE_OF_OUTCOME = {outcome: value for value, outcome in OUTCOME_OF_VALUE.items()}
 _FEATURES_TAGGED = 10
 _LONGEST = 1_000
 

@@ -16,7 +16,7 @@ from mlflow_shapalign.tracking.compat.transport import best_effort, wrap_store_e
 from mlflow_shapalign.tracking.lookup import paths
 from mlflow_shapalign.tracking.lookup.paths import RunFolder
 from mlflow_shapalign.tracking.lookup.uris import ModelRef, resolve, run_named_by
-from mlflow_shapalign.tracking.storage import artifacts, outcome_tags, run_metrics, tags
+from mlflow_shapalign.tracking.storage import artifacts, identity, outcome_tags, run_metrics, tags
 from mlflow_shapalign.tracking.storage.tags import TagHolder
 
 _LONGEST_NAME = 200
@@ -92,7 +92,10 @@ def load_analysis(uri: str | os.PathLike[str]) -> Analysis:
 def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
     """Store an analysis: files, then metrics, then the tags that say it is complete."""
     client = MlflowClient()
-    with wrap_store_errors(f"store the analysis of {ref.uri}"), artifacts.staged(analysis) as stage:
+    with (
+        wrap_store_errors(f"store the analysis of {ref.uri}"),
+        artifacts.staged(analysis, identity.before_comparison(ref, client)) as stage,
+    ):
         model = _logged_model(ref, client)
         holders = _holders(ref, model, client)
         run = _run_for(ref, model, holders, client)
@@ -103,8 +106,8 @@ def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
         is_second = any(holder.is_complete for holder in holders)
         for holder in holders:
             holder.write(tags.UNFINISHED)
-        for copy in tags.versions_analysed_in(folder.uri, client) if is_second else ():
-            copy.withdraw_outcome(outcome_tags.ANALYSED_AGAIN)
+        for copy in tags.analysed_in(folder.uri, client) if is_second else ():
+            TagHolder.version(client, copy).withdraw_outcome(outcome_tags.ANALYSED_AGAIN)
         artifacts.upload(client, run, stage, folder)
         # The run's first model may have failed midway, or another thread may still be writing it.
         if not of_run and not locate((run := client.get_run(folder.run_id)).data.tags):
@@ -118,6 +121,12 @@ def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
             named = {tags.MODEL: ref.key} if holder is of_run else {}
             holder.write(_complete(analysis, folder) | named)
     return folder
+
+
+def update_report(ref: ModelRef, client: MlflowClient) -> None:
+    """Bring the model's stored report, if it has one, up to date with its versions and outcomes."""
+    if folder := locate(status_of(ref, client)):
+        identity.update_report(ref, folder, client)
 
 
 def share(ref: ModelRef, twin: ModelRef, analysis: Analysis) -> None:

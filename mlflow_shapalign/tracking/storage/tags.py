@@ -130,6 +130,10 @@ def status_tags(tags: Mapping[str, str]) -> dict[str, str]:
 
 
 def versions_of(ref: ModelRef, client: MlflowClient) -> list[TagHolder]:
+    return [TagHolder.version(client, version) for version in registered(ref, client)]
+
+
+def registered(ref: ModelRef, client: MlflowClient) -> list[Any]:
     """The registered versions of a model."""
     source = f"models:/{ref.model_id}"
     found = _search_versions(f"source_path = '{source}'", client) if ref.model_id else []
@@ -137,13 +141,12 @@ def versions_of(ref: ModelRef, client: MlflowClient) -> list[TagHolder]:
     if ref.registered_name and ref.version:
         address = ref.registered_name, ref.version
         versions[address] = versions.get(address) or client.get_model_version(*address)
-    return [TagHolder.version(client, version) for version in versions.values()]
+    return list(versions.values())
 
 
-def versions_analysed_in(uri: str, client: MlflowClient) -> list[TagHolder]:
+def analysed_in(uri: str, client: MlflowClient) -> list[Any]:
     """The versions whose tags point to this `analysis.json`, which copies of a version do too."""
-    found = _search_versions(f"tags.{ANALYSIS} = '{uri}'", client)
-    return [TagHolder.version(client, version) for version in found]
+    return _search_versions(f"tags.{ANALYSIS} = '{uri}'", client)
 
 
 def _search_versions(condition: str, client: MlflowClient) -> list[Any]:

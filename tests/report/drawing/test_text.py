@@ -27,6 +27,14 @@ def test_names_that_differ_only_in_the_middle_keep_the_middle():
         assert f"_{window}_" in label
 
 
+def test_a_family_of_long_names_keeps_every_word_that_varies():
+    parts = [(days, how) for days in ("7d", "30d") for how in ("min", "max")]
+    names = [f"customer_rolling_{days}_amount_in_currency_{how}_scaled_v2" for days, how in parts]
+    for (days, how), label in zip(parts, text.shortened(names, 150), strict=True):
+        assert f"{days}_" in label
+        assert f"{how}_" in label
+
+
 def test_names_that_fit_are_left_whole():
     assert text.shortened(["age", "monthly income"], 150) == ["age", "monthly income"]
 

@@ -138,3 +138,36 @@ def test_the_summary_shows_the_stored_checks_and_judges_nothing_itself():
     )
     assert {"!", "As it was stored", "By another release."} <= words
     assert "✓" not in words
+
+
+def test_an_effect_curve_passes_through_its_bins_with_missing_values_apart():
+    table = analysis_of("credit").effects.query("feature == 'Income'")
+    (ax,) = plots.plot_effects(analysis_of("credit"), "Income").axes
+    x, y = np.asarray(labelled(ax, "Effect").get_offsets()).T
+    np.testing.assert_allclose(y, table["effect"])
+    assert x[-1] - x[-2] > x[1] - x[0] > 0
+    assert (
+        dict(zip(ax.get_xticks(), ax.get_xticklabels(), strict=True))[x[-1]].get_text() == "missing"
+    )
+    heights = np.array([bar.get_extents().height for bar in labelled(ax, "Rows").get_paths()])
+    np.testing.assert_allclose(heights / heights.sum(), table["rows"] / table["rows"].sum())
+
+
+def test_an_effect_can_be_plotted_for_any_class():
+    analysis = analysis_of("multiclass")
+    feature = analysis.importance.index[0]
+    for output, table in analysis.effects.query("feature == @feature").groupby("output"):
+        (ax,) = plots.plot_effects(analysis, feature, output=output).axes
+        np.testing.assert_allclose(labelled(ax, "Effect").get_offsets()[:, 1], table["effect"])
+    with pytest.raises(ShapAlignError, match="no effect of 'colour'"):
+        plots.plot_effects(analysis, "colour")
+    with pytest.raises(ShapAlignError, match="has no effects"):
+        plots.plot_effects(analysis_of("no skill"))
+
+
+def test_a_beeswarm_names_categories_where_their_dots_are():
+    analysis = analysis_of("credit")
+    (ax,) = plots.plot_beeswarm(analysis).axes
+    x, y = {text.get_text(): text.get_position() for text in ax.texts}["Monthly"]
+    assert row_names(ax)[round(y)] == "Contract"
+    assert x == pytest.approx(analysis.effects.set_index("level").loc["Monthly", "effect"])

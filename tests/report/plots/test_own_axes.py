@@ -9,6 +9,8 @@ from tests.report.figures import assert_readable, row_names
 SINGLE_PANELS = {
     "beeswarm": lambda **ax: plots.plot_beeswarm(analysis_of("binary"), **ax),
     "one class": lambda **ax: plots.plot_beeswarm(analysis_of("awkward"), output="$x^$", **ax),
+    "levels": lambda **ax: plots.plot_effects(analysis_of("credit"), "Contract", **ax),
+    "curve": lambda **ax: plots.plot_effects(analysis_of("credit"), "Income", **ax),
     "correlation": lambda **ax: plots.plot_correlation(analysis_of("binary"), **ax),
     "history": lambda **ax: plots.plot_history(*history(6), **ax),
 }
@@ -38,4 +40,6 @@ def test_several_outputs_do_not_fit_one_axes():
     ax = Figure().subplots()
     with pytest.raises(ShapAlignError, match="Pass output= with one of '0', '1', '2'"):
         plots.plot_beeswarm(analysis_of("multiclass"), ax=ax)
+    with pytest.raises(ShapAlignError, match="Pass feature= with one of"):
+        plots.plot_effects(analysis_of("credit"), ax=ax)
     assert not ax.has_data()

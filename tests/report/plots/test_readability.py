@@ -14,6 +14,8 @@ from tests.report.figures import OF_ANALYSES, assert_readable, row_names, words_
 def test_no_label_is_cut_off_or_covered(case):
     for plot in OF_ANALYSES:
         assert_readable(plot(analysis_of(case)))
+    if case not in ("no skill", "cut short"):
+        assert_readable(plots.plot_effects(analysis_of(case)))
 
 
 def test_long_model_names_fit_the_comparison():
@@ -41,7 +43,7 @@ def test_long_names_keep_the_ends_that_tell_them_apart():
 @pytest.mark.parametrize("kind", ["png", "svg", "pdf"])
 def test_dollars_and_other_scripts_are_saved_as_text(kind, caplog):
     figure = plots.plot_groups(analysis_of("awkward"))
-    assert "cost in $ or $\\notacommand{" in map(str.strip, words_in(figure))
+    assert "in $ or $\\nocommand{" in map(str.strip, words_in(figure))
     figure.savefig(file := BytesIO(), format=kind)
     assert file.tell() > 5_000
     assert not [record for record in caplog.records if record.name.startswith("matplotlib")]
@@ -50,5 +52,5 @@ def test_dollars_and_other_scripts_are_saved_as_text(kind, caplog):
 def test_the_summary_shows_the_first_findings_and_counts_the_rest():
     findings = ["'id' looks like a row number.", "WORD " * 300, "Third.", "Fourth.", "Fifth."]
     figure = plots.plot_summary(analysis_of("binary").model_copy(update={"findings": findings}))
-    assert {findings[0], "Third.", "The report has 2 more."} <= words_in(figure)
+    assert {findings[0], "The report has 3 more."} <= words_in(figure)
     assert_readable(figure)
