@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtr
 
-from mlflow_shapalign.data import Indices, Table, blocks
+from mlflow_shapalign.data import Indices, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import CompiledTrees, RowBlock
 from mlflow_shapalign.importance.prepare import Problem
@@ -22,8 +22,9 @@ _PANEL_ROWS = 3  # per cluster
 class LeafCounts:
     """Compares how the hold-out fills the leaves with how the training rows did."""
 
-    def __init__(self, problem: Problem, compiled: CompiledTrees) -> None:
-        self._problem, self._compiled = problem, compiled
+    def __init__(self, problem: Problem, compiled: CompiledTrees, rows: Indices) -> None:
+        """`rows` are those of the hold-out, in random order."""
+        self._problem, self._compiled, self._rows = problem, compiled, rows
         ensemble = compiled.trees.ensemble
         self._covers = np.where(ensemble.column == LEAF, ensemble.cover, 0.0)
         tree_ends = np.append(ensemble.root[1:], len(ensemble.column))
@@ -33,7 +34,7 @@ class LeafCounts:
 
     def match_exactly(self) -> bool:
         """Whether the hold-out is all the training rows. A first tree weighs all rows alike."""
-        rows, nodes = self._problem.rows, self._nodes[0]
+        rows, nodes = self._rows, self._nodes[0]
         expected = self._covers[nodes] * len(rows) / (self.training_weight or 1)
         # Counting takes a pass over all rows, so it is done only where their number fits.
         is_whole = np.abs(expected - expected.round()).max() < 0.01
@@ -78,9 +79,9 @@ class LeafCounts:
         return chi_squared / freedom, freedom**2 / max(overlap, freedom)
 
     @cached_property
-    def _sample(self) -> Table:
+    def _sample(self) -> Indices:
         size = min(_MOST_ROWS, _MOST_CELLS // self._problem.compiled.width + 1)
-        return self._problem.rows.take(self._problem.resampling.order[:size])
+        return self._rows[:size]
 
     @cached_property
     def _covers_are_counts(self) -> bool:
@@ -94,7 +95,7 @@ class LeafCounts:
         count = min(_MOST_TREES, len(self._nodes), _MOST_LEAVES // (leaves or 1) + 1)
         return slice(len(self._nodes) - count, len(self._nodes))
 
-    def _leaves_of(self, rows: Table, trees: slice) -> Indices:
+    def _leaves_of(self, rows: Indices, trees: slice) -> Indices:
         """(rows, trees), from a copy of the trees whose leaves hold their own node numbers."""
         packed, count = self._compiled.packed, trees.stop - trees.start
         numbered = replace(
@@ -105,5 +106,6 @@ class LeafCounts:
         )
         copy = replace(self._compiled, packed=numbered)
         spans = blocks(len(rows), BLOCK_CELLS // max(count, self._problem.compiled.width))
-        reached = [copy.output(RowBlock(rows.take(span)).encoded_for(copy)) for span in spans]
+        tables = (self._problem.rows.take(rows[span]) for span in spans)
+        reached = [copy.output(RowBlock(table).encoded_for(copy)) for table in tables]
         return np.concatenate(reached).astype(int)

@@ -7,9 +7,8 @@ import pandas as pd
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.alerts.leaf_counts import LeafCounts
-from mlflow_shapalign.data import Table
+from mlflow_shapalign.data import Indices, Table
 from mlflow_shapalign.data.numeric import as_numbers
-from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Alert
 
 _FEWEST_ROWS = 30
@@ -22,16 +21,19 @@ _ADVICE = "Scores and permutation importance on training rows are too good. Give
 
 def training_rows(context: AlertContext) -> Iterator[Alert]:
     problem = context.problem
-    if len(problem.rows) < _FEWEST_ROWS:
+    rows = problem.resampling.order[problem.labelled_positions]  # the others are not scored
+    if len(rows) < _FEWEST_ROWS:
         return
     members = [trees for trees in problem.compiled.compiled_trees if trees and trees.packed.depth]
-    leaves = LeafCounts(problem, members[0]) if members else None
+    leaves = LeafCounts(problem, members[0], rows) if members else None
     if leaves and (leaves.match_exactly() or leaves.match_too_well(_SIGNIFICANCE)):
         text = "These seem to be training rows: they fill the model's leaves just as in training."
         yield Alert(kind="training_rows", features=[], text=f"{text} {_ADVICE}")
     elif problem.background is not None:
-        shared = _share_in_background(context, problem.background)
-        if shared and not (leaves and _is_other_background(problem, problem.background, leaves)):
+        shared = _share_in_background(context, rows, problem.background)
+        if shared and not (
+            leaves and _is_other_background(len(problem.background), len(rows), leaves)
+        ):
             text = (
                 f"{shared:.0%} of the hold-out rows are also in the background, so they seem to be "
                 "training rows."
@@ -39,17 +41,17 @@ def training_rows(context: AlertContext) -> Iterator[Alert]:
             yield Alert(kind="training_rows", features=[], text=f"{text} {_ADVICE}")
 
 
-def _is_other_background(problem: Problem, background: Table, leaves: LeafCounts) -> bool:
+def _is_other_background(background_rows: int, rows: int, leaves: LeafCounts) -> bool:
     """Whether the background is all the data, or the hold-out itself, and not training rows."""
-    if len(background) - len(problem.rows) == round(leaves.training_weight):
+    if background_rows - rows == round(leaves.training_weight):
         return True
-    return len(background) == len(problem.rows) and not leaves.match_too_well(_IF_ALSO_BACKGROUND)
+    return background_rows == rows and not leaves.match_too_well(_IF_ALSO_BACKGROUND)
 
 
-def _share_in_background(context: AlertContext, background: Table) -> float:
+def _share_in_background(context: AlertContext, rows: Indices, background: Table) -> float:
     """0 unless rows recur more often than rows of few distinct values do by themselves."""
     problem, columns = context.problem, list(context.shares.index[:_MOST_COMPARED_COLUMNS])
-    sought = problem.rows.take(problem.resampling.order[:_MOST_SOUGHT_ROWS]).select(columns)
+    sought = problem.rows.take(rows[:_MOST_SOUGHT_ROWS]).select(columns)
     known = background.sample(_MOST_CELLS // len(columns), np.random.default_rng(0))
     values, _ = as_numbers(sought.followed_by(known.select(columns)).frame())
     keys = pd.util.hash_pandas_object(pd.DataFrame(values), index=False)

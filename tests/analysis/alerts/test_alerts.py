@@ -98,3 +98,9 @@ def test_too_few_labels_give_no_tick():
     found = shapalign.analyze(booster(rows.X_train, rows.y_train), rows.X, None, **QUICK)
     assert not found.scope.alerts_checked
     assert (found.checks[0].passed, found.checks[0].title) == (False, "Not fully checked")
+
+
+def test_training_rows_without_labels_are_not_scored_and_so_raise_no_alert():
+    X, y = table("regression")
+    model, labels = booster(X[:1200], y[:1200]), y.where(y.index >= 1200)
+    assert shapalign.analyze(model, X, labels, background=X[:1200], **QUICK).alerts == []
