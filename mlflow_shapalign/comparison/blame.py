@@ -16,8 +16,8 @@ _LEAST_BLAME = 0.25  # of the first suspect's
 _DIRECT = ("inputs_moved", "codes_swapped", "effect_reversed", "new_alert")
 _DIRECT_WEIGHT = 2.0
 _TAKER_WEIGHT = 0.6
-_LEAST_CHANGE, _STANDS_OUT = 0.08, 3.5
-_MUCH_MOVED = 0.3
+_LEAST_CHANGE, _STANDS_OUT = 0.08, 3.5  # for a feature that no rule names
+_MUCH_MOVED = 0.3  # share of rows with other values
 _LABEL_ERRORS = 4.0
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isfinite
 
 import pandas as pd
 
@@ -66,7 +67,7 @@ def compare(
     reasons, evidence = blocking, whole
     if not blocking:
         fired, unsure, checked = first = _run_rules(whole)
-        if features:
+        if features:  # what no longer fires without these features was accepted
             evidence = replace(whole, accepted=features)
             fired, unsure, checked = _run_rules(evidence)
         fired = [reason for reason in fired if reason.rule not in settings.accept]
@@ -131,9 +132,9 @@ def _run_rules(evidence: Evidence) -> tuple[list[Reason], list[Reason], list[Rea
     for rule in RULES:
         fired, text, features, figures = rule(evidence)
         if text:  # a rule that does not apply has nothing to say
-            reason = Reason(
-                rule=rule.__name__, text=text, features=list(features), figures=figures or {}
-            )
+            name = "not_checked" if fired is None else rule.__name__
+            finite = {key: value for key, value in (figures or {}).items() if isfinite(value)}
+            reason = Reason(rule=name, text=text, features=list(features), figures=finite)
             by_result[fired].append(reason)
     return by_result[True], by_result[None], by_result[False]
 

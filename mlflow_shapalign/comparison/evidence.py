@@ -18,9 +18,10 @@ NOTABLE_COST = 0.03
 _FALSE_ALARM = 0.01  # of each test, over all features together
 _LEAST_RESIDUAL = 0.02  # of the predictions' variance; a near-perfect fit is no measure of size
 _NOTABLE_FALL, _NOTABLE_ERRORS = 0.05, 2.0
-_ABANDONED = 0.15
-_INVERTED = 0.5
-_RELIED_ON = 0.05
+_ABANDONED = 0.15  # of its former effect
+_INVERTED = 0.5  # of all effects together
+_RELIED_ON = 0.05  # share of the importance
+_DRIFT = 0.1  # share of rows, on top of twice the noise of two samples
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Evidence:
             residuals_moved=residuals_moved,
             # The prediction along a feature is the joint effect of it and all that go with it.
             joint_moved=residuals_moved & table["fits_worse"] | predictions_moved,
-            inputs_drifted=table["input_distance"] > 0.1 + 2 * np.sqrt(2 / rows),
+            inputs_drifted=table["input_distance"] > _DRIFT + 2 * np.sqrt(2 / rows),
         )
 
     @cached_property

@@ -17,7 +17,7 @@ from projects.gate_study.models import LIBRARIES
     "--role", type=click.Choice(["tuning", "held_out"]), default="held_out", help="Which tables."
 )
 @click.option("--rows", type=click.IntRange(400), default=public_data.MOST_ROWS, help="Per table.")
-@click.option("--splits", type=click.IntRange(1), default=2, help="Random splits of each table.")
+@click.option("--splits", type=click.IntRange(1), default=1, help="Random splits of each table.")
 @click.option(
     "--cache", default="", help="A folder for the analyses, so that only the gate reruns."
 )

@@ -36,8 +36,8 @@ def a_little_worse(rows="same"):
         ({"max_rows": 99}, y, "too_few_rows", "a larger max_rows"),
         ({"rows": slice(2000, 2005)}, y, "too_few_rows", "a larger hold-out"),
         ({"time_limit": 1e-9}, y, "cut_short", "a longer time_limit"),
-        ({}, None, "score_fell", "Analyse with labels"),
-        ({"metric": "neg_mean_absolute_error"}, y, "score_fell", "with one metric"),
+        ({}, None, "not_checked", "Analyse with labels"),
+        ({"metric": "neg_mean_absolute_error"}, y, "not_checked", "with one metric"),
     ],
 )
 def test_too_little_evidence_on_either_side_is_undecided(settings, labels, rule, advice):

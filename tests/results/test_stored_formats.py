@@ -6,6 +6,9 @@ version_1.json is of a LightGBM model of Fisher's iris data, as scikit-learn shi
 import json
 from pathlib import Path
 
+from sklearn.datasets import load_iris
+from sklearn.tree import DecisionTreeClassifier
+
 import mlflow_shapalign as shapalign
 
 VERSION_1 = Path(__file__).with_name("version_1.json")
@@ -29,3 +32,14 @@ def test_format_1_renders_and_compares():
     comparison = shapalign.compare(analysis, analysis)
     assert (comparison.outcome, comparison.changed) == ("undecided", True)
     assert "Analyse it again" in shapalign.render(comparison).html
+
+
+def test_format_1_against_todays_is_undecided_on_either_side():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    old = shapalign.load_analysis(VERSION_1)
+    y = y.map(dict(enumerate(old.scope.outputs))).rename(old.scope.target)
+    new = shapalign.analyze(DecisionTreeClassifier(random_state=0).fit(X, y), X, y)
+    for found in (shapalign.compare(old, new), shapalign.compare(new, old)):
+        assert (found.outcome, found.reasons[0].rule) == ("undecided", "old_analysis")
+        assert not found.same_rows
+        assert "Undecided" in shapalign.render(found).html

@@ -1,9 +1,7 @@
 """The candidate's analysis has an alert that the baseline's has not."""
 
 from mlflow_shapalign.comparison.evidence import Evidence
-from mlflow_shapalign.comparison.rules.finding import (
-    Finding,
-)
+from mlflow_shapalign.comparison.rules.finding import Finding
 from mlflow_shapalign.results.analysis import Alert
 
 

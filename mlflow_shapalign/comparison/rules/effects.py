@@ -4,8 +4,8 @@ from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
 from mlflow_shapalign.comparison.rules.finding import NOT_APPLICABLE, Finding, leading, likewise
 
 _OPPOSED = 0.025  # of all effects together
-_MOSTLY = 0.6
-_SWAP_GAIN = 0.85
+_MOSTLY = 0.6  # of the feature's own effect
+_SWAP_GAIN = 0.85  # of the squared distance between the curves
 _SWAP_CHANGE = 0.05
 # Retraining moves every feature's curve, so the other features show how much noise to expect.
 # The lower bar is for a change that is costly, or whose candidate also scores worse.

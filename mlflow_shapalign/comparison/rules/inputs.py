@@ -1,14 +1,9 @@
 """A feature's values are not those of before, so its two curves have little to be compared on."""
 
 from mlflow_shapalign.comparison.evidence import Evidence
-from mlflow_shapalign.comparison.rules.finding import (
-    NOT_APPLICABLE,
-    Finding,
-    leading,
-    likewise,
-)
+from mlflow_shapalign.comparison.rules.finding import NOT_APPLICABLE, Finding, leading, likewise
 
-_MOSTLY = 0.5
+_MOSTLY = 0.5  # share of the rows
 
 
 def inputs_moved(evidence: Evidence) -> Finding:

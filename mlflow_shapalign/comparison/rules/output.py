@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
-from mlflow_shapalign.comparison.rules.finding import (
-    Finding,
-)
+from mlflow_shapalign.comparison.rules.finding import Finding
 from mlflow_shapalign.results.text import number
 
 _ERRORS = 3.5

@@ -3,14 +3,11 @@
 import pandas as pd
 
 from mlflow_shapalign.comparison.evidence import Evidence
-from mlflow_shapalign.comparison.rules.finding import (
-    NAMED,
-    Finding,
-)
+from mlflow_shapalign.comparison.rules.finding import NAMED, Finding
 from mlflow_shapalign.errors import listed
 
-_FACTOR = 4
-_TOGETHER = 0.1
+_FACTOR = 4  # by which a small share must move
+_TOGETHER = 0.1  # of the importance
 _FEWEST_GROUPS = 4
 
 

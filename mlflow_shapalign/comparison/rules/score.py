@@ -1,9 +1,7 @@
 """The candidate is worse on its hold-out."""
 
 from mlflow_shapalign.comparison.evidence import Evidence
-from mlflow_shapalign.comparison.rules.finding import (
-    Finding,
-)
+from mlflow_shapalign.comparison.rules.finding import Finding
 
 # Retraining on a resample of a small table can cost over 10% of the loss with nothing wrong.
 DEFAULT_TOLERANCE = 0.2
