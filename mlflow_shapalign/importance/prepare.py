@@ -72,10 +72,11 @@ def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
     """Read the model, match the dataset to it, and check its trees against its own predictions."""
     stopwatch = Stopwatch(settings.time_limit)
     dataset = dataset.with_weight()
-    check_side_columns(dataset.X, settings)
+    check_side_columns(dataset.X, settings, None)
     offsets = None if settings.offset is None else read_offsets(dataset.X, settings.offset)
     matched = read_model_beside(model, dataset, settings)
     rows, background = matched.rows, matched.background
+    check_side_columns(dataset.X, settings, rows.names)
     check_named_columns(dataset.X, rows, settings)
     features = Players.of(rows.names, fixed=settings.fixed)
     if settings.time_limit and any(member.trees for member in matched.model.members):

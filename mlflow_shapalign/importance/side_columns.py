@@ -13,8 +13,10 @@ from mlflow_shapalign.models.read import MatchedModel, read_model
 from mlflow_shapalign.settings import Settings
 
 
-def check_side_columns(X: Table, settings: Settings) -> None:
-    segments = (("segments", name) for name in settings.segments)
+def check_side_columns(X: Table, settings: Settings, features: tuple[str, ...] | None) -> None:
+    """An array takes its names from the model, so its segments wait until `features` are known."""
+    unknown = [name for name in settings.segments if name not in (features or ())]
+    segments = [("segments", name) for name in unknown if features or X.is_frame]
     for setting, name in (("offset", settings.offset), ("cluster", settings.cluster), *segments):
         if name is not None and name not in X.names:
             raise SettingsError(

@@ -62,7 +62,7 @@ def test_credit_that_moves_to_a_twin_is_no_alarm():
     )
     found = shapalign.compare(baseline, candidate)
     assert not found.changed
-    assert found.moved_within_groups["group"].to_dict() == {"twin": "twin + x0", "x0": "twin + x0"}
+    assert found.moved_within_groups["group"].to_dict() == {"twin": "x0 + twin", "x0": "x0 + twin"}
 
 
 def test_the_same_rows_are_paired_also_across_libraries():

@@ -1,3 +1,5 @@
+import html
+import re
 import subprocess
 import sys
 
@@ -36,3 +38,15 @@ def test_a_model_without_names_takes_the_columns_of_its_signature(store):
 def test_explain_alone_does_not_import_mlflow():
     code = "import sys; from mlflow_shapalign import explain; print('mlflow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_the_snippet_of_a_stored_report_runs_as_pasted(store):
+    with mlflow.start_run():
+        info = log(relying_on("a"))
+    analysis = shapalign.analyze(relying_on("a"), X, X["a"], background=X, n_repeats=1)
+    shapalign.log_analysis(analysis, info.model_uri)
+    page = mlflow.artifacts.load_text(f"runs:/{info.run_id}/shapalign/report.html")
+    variables = {"X": X, "X_train": X}
+    exec(html.unescape(re.search(r'id="snippet">(.*?)</code>', page, re.DOTALL)[1]), variables)
+    assert variables["model"] == f"models:/{info.model_id}"
+    assert variables["values"].feature_names == list(X)

@@ -59,6 +59,8 @@ class Reliance:
         is_other = np.array([name not in own for name in self.features])
         tested = [at for at in self._shown(segmentation) if is_other[at]]
         codes, total = segmentation.codes[: self.sizes.shape[1]], self.sizes[is_other].sum(axis=0)
+        # If the column itself decides nearly everything, a shift among the others matters little.
+        weight = self.means.weights @ total / (self.means.weights @ self.sizes.sum(axis=0) or 1)
         found = {}
         for code, level in enumerate(segmentation.levels if tested else ()):
             inside, outside, p_value = contrast(
@@ -68,6 +70,7 @@ class Reliance:
                 (p_value * is_other.sum() < threshold)
                 & (inside > outside + _MATERIAL_POINTS)
                 & (inside > outside * _MATERIAL_FACTOR)
+                & (weight * (inside - outside) > _MATERIAL_POINTS / 2)
             )
             if stands_out.any():
                 at = np.argmax(np.where(stands_out, inside - outside, 0))

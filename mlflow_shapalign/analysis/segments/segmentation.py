@@ -29,7 +29,8 @@ def segmentations(problem: Problem) -> list[Segmentation]:
     rows = order[: limit and max(limit, last_labelled + 1)]
     found = []
     for column in problem.settings.segments:
-        codes, levels = cut(problem.dataset.X.select([column]).take(rows).frame().iloc[:, 0])
+        table = problem.rows if column in problem.rows.names else problem.dataset.X
+        codes, levels = cut(table.select([column]).take(rows).frame().iloc[:, 0])
         found.append(Segmentation(column, [level.level for level in levels], codes))
     return found
 

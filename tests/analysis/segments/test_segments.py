@@ -134,3 +134,13 @@ def test_a_misspelt_segment_is_named():
         shapalign.SettingsError, match=r"segments names 'shoq'.*Did you mean 'shop'"
     ):
         shapalign.analyze(boosted(X, Y), X.assign(shop=SHOP), Y, segments=["shoq"])
+
+
+def test_an_array_is_segmented_by_the_models_names():
+    model = boosted(X, Y)
+    of_array, of_frame = (
+        shapalign.analyze(model, rows, Y, segments=["a"], **QUICK) for rows in (X.to_numpy(), X)
+    )
+    pd.testing.assert_frame_equal(of_array.segments, of_frame.segments)
+    with pytest.raises(shapalign.SettingsError, match="segments names 'z'"):
+        shapalign.analyze(model, X.to_numpy(), Y, segments=["z"])
