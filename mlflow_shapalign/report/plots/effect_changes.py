@@ -100,7 +100,7 @@ def _draw_feature(cell: Area, table: pd.DataFrame, colour: str, name_output: boo
     write(cell, MARGIN, 14, shortened([feature], room, bold=True)[0], bold=True)
     is_curve = all((side["kind"] == "bin").any() for side in sides if len(side))
     if not is_curve and (levels := table["level"].nunique()) > _MOST_CATEGORIES:
-        notes.append(f"the {_MOST_CATEGORIES} of {levels} levels that changed most")
+        notes.append(f"{_MOST_CATEGORIES} of {levels} levels")
     if notes:
         write(cell, MARGIN, 25, shortened(["; ".join(notes)], room, SMALL)[0], SMALL, MUTED)
     (_draw_curves if is_curve else _draw_categories)(cell, table, sides, colour)
