@@ -31,6 +31,11 @@ def inlined(function: Callable[..., Any]) -> Any:
     return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def called(function: Callable[..., Any]) -> Any:
+    """Compile a large helper on its own, so that it does not slow the kernel's other branches."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
 def kernel_array(array: Any, dtype: str) -> Array:
     """A writable, C-ordered array. numba would compile the kernel again for any other form."""
     return np.require(array, dtype, ["C", "W", "A", "E"])

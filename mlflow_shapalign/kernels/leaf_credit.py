@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlflow_shapalign.data import Floats
-from mlflow_shapalign.kernels.compiling import Array, inlined
+from mlflow_shapalign.kernels.compiling import Array, called, inlined
 from mlflow_shapalign.kernels.pair_cells import pairs_among
 from mlflow_shapalign.kernels.row_patterns import RowPatterns
 from mlflow_shapalign.kernels.simd import (
@@ -97,7 +97,7 @@ def credit_players(pairing: Pairing, counts: tuple[int, int], chunks: int, credi
             store(credit, ((b * chunks + chunk) * LANES,), values)
 
 
-@inlined
+@called
 def credit_pairs(
     pairing: Pairing, counts: tuple[int, int], slots: int, fixed: int, width: int, credit: Array
 ) -> None:

@@ -13,14 +13,10 @@ r from the player's splits above it, let u = a (goes_left - s) and F = t + (1 - 
     U = U_right + f (U_left - U_right),
     the player gets r u * integral of P (U_left - U_right) / F^2.
 
-The interaction of two players is the same integral with both of their factors replaced by a - r.
-So the split's player and any other player above it get that last integral times the other's
-g = (a - r) / (t a + (1 - t) r), with a and r as they are at this split.
-
 The game is that of Tree SHAP in Lundberg et al. (2020), "From local explanations to global
 understanding with explainable AI for trees", doi:10.1038/s42256-019-0138-9. The integral is the
 multilinear extension of Owen (1972), "Multilinear extensions of games". Sharing the work along the
-edges follows Yu et al. (2022), "Linear TreeShap".
+edges follows Yu et al. (2022), "Linear TreeShap". `path_pairs` adds the interactions.
 """
 
 from functools import cache
@@ -31,7 +27,8 @@ import numpy as np
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
-from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of
+from mlflow_shapalign.kernels.pair_cells import PairCells
+from mlflow_shapalign.kernels.path_pairs import PathPairs, credit_path_pairs
 from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, filled, load, only, store
 
 # A tile is the vectors of rows that go through a tree together. At this size the products of the
@@ -60,15 +57,6 @@ class _Path(NamedTuple):
     u: Array  # (depth, vector, lane)
     product: Array  # (depth, vector, point, lane) P
     subtree: Array  # (depth, side, vector, point, lane) U
-
-
-class _Interactions(NamedTuple):
-    cells: PairCells
-    values: Array  # (outputs, cells, rows)
-    last_level: Array  # (slot,) the depth of the player's lowest split on the current path
-    g: Array  # (point,) of a row that follows the other player's splits
-    integrand: Array  # (vector, point, lane) of the split's own credit
-    if_failing: Array  # (vector, lane) the interaction of a row that does not follow them
 
 
 def path_dependent(
@@ -105,7 +93,7 @@ def path_dependent(
     quadrature = _Quadrature(points_of_tree, t, weight)
     interactions = None
     if pairs:
-        interactions = _Interactions(
+        interactions = PathPairs(
             cells=pairs,
             values=aligned((len(packed.offset), pairs.spare + 1, rows.shape[1])),
             last_level=np.zeros(levels, "i8"),
@@ -131,7 +119,7 @@ def _path_dependent_shap(
     rows: Array,
     path: _Path,
     values: Array,
-    interactions: _Interactions | None,  # with None, numba does not compile the code for them
+    interactions: PathPairs | None,  # with None, numba does not compile the code for them
 ) -> None:
     fixed_player, width = values.shape[1] - 1, trees.value.shape[1]
     for start in range(0, rows.shape[1], path.a.shape[1] * LANES):
@@ -199,7 +187,9 @@ def _path_dependent_shap(
                     t = quadrature.t[points, :points]
                     _fill_integrand(interactions, path, depth, t, vectors, strides)
                     first = (trees.first_output[tree] + output, start)
-                    _credit_pairs(interactions, trees.path_slots, path, depth, t, vectors, first)
+                    credit_path_pairs(
+                        interactions, trees.path_slots, path, depth, t, vectors, first
+                    )
                 depth -= 1
 
 
@@ -241,7 +231,7 @@ def _join_children(
 
 @inlined
 def _fill_integrand(
-    interactions: _Interactions,
+    interactions: PathPairs,
     path: _Path,
     depth: int,
     t: Array,
@@ -257,36 +247,3 @@ def _fill_integrand(
             store(interactions.integrand, (vector, point, 0), integrand)
             if_failing = if_failing + integrand * (1 / (t[point] - 1))  # g where a = 0
         store(interactions.if_failing, (vector, 0), if_failing)
-
-
-@inlined
-def _credit_pairs(
-    interactions: _Interactions,
-    path_slots: Array,
-    path: _Path,
-    depth: int,
-    t: Array,
-    vectors: int,
-    first: tuple[int, int],
-) -> None:
-    """Credit a split's player with each other player above. `first` is the output and first row."""
-    own, g, values = path_slots[path.split[depth]], interactions.g, interactions.values
-    for level in range(depth + 1):
-        interactions.last_level[path_slots[path.split[level]].slot] = level
-    for slot in range(own.slots):
-        if slot == own.slot:
-            continue
-        level = interactions.last_level[slot]
-        cell = cell_of(interactions.cells, own.player, path_slots[path.split[level]].player)
-        r = path.r[level + 1]
-        for point in range(len(t)):
-            g[point] = (1 - r) / (t[point] + (1 - t[point]) * r)
-        for vector in range(vectors):
-            if_following, follows = filled(0.0), path.a[level + 1, vector]
-            for point in range(len(t)):
-                integrand = load(interactions.integrand, (vector, point, 0))
-                if_following = if_following + integrand * g[point]
-            if_failing = load(interactions.if_failing, (vector, 0))
-            credit = only(follows, if_following) + only(~follows, if_failing)
-            index = (first[0], cell, first[1] + vector * LANES)
-            store(values, index, load(values, index) + credit)

@@ -87,3 +87,15 @@ def test_a_weak_pair_is_found_among_many_stronger_main_effects_in_little_memory(
     assert analysis.importance.interventional_rank["x1999"] > 128
     assert pairs_of(analysis) == [("x1998", "x1999")]
     assert peak < 500e6  # all pairs of these rows would take 10 GB
+
+
+def test_pairs_get_at_most_a_tenth_of_the_time_limit(planted):
+    _, X, y = planted
+    forest = RandomForestRegressor(100, random_state=0).fit(X, y)
+    roomy, tight = (
+        shapalign.analyze(forest, X[:100], None, background=X[:20], time_limit=limit)
+        for limit in (None, 0.2)
+    )
+    assert roomy.scope.rows_paired >= 32
+    assert tight.scope.rows_paired == 0
+    assert tight.interactions.empty
