@@ -6,6 +6,7 @@ from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.drawing.labels import labels_of
 from mlflow_shapalign.results.analysis import Analysis, Check, Score
 from mlflow_shapalign.results.identity import GateOutcome, Identity
+from mlflow_shapalign.results.text import number
 
 NOT_COMPARED = "Not compared with another version."
 MOST_VERSIONS = 3
@@ -24,7 +25,10 @@ def feature_labels(analysis: Analysis) -> dict[str, str]:
 
 
 def title(analysis: Analysis, identity: Identity) -> str:
-    return next(iter(identity.versions), identity.model_name or analysis.scope.model)
+    if identity.versions:
+        return identity.versions[0]
+    model = identity.model_name or analysis.scope.model
+    return f"{model} of run {identity.run_name}" if identity.run_name else model
 
 
 def origin(identity: Identity) -> str:
@@ -51,8 +55,11 @@ def score(analysis: Analysis) -> tuple[str, str]:
         stored = "The release that made this analysis stored none."
         return "No score", stored if analysis.schema_version == 1 else "No row was scored."
     interval = found.interval_text + " for this fitted model" * (found.low is not None)
+    headline = f"{found.name[:1].upper()}{found.name[1:]} {found.text(found.value)}"
+    if found.metric == "neg_mean_squared_error":  # its root is in the target's own unit
+        headline += f" (root {number(abs(found.value) ** 0.5)})"
     return (
-        f"{found.name[:1].upper()}{found.name[1:]} {found.text(found.value)}",
+        headline,
         f"{'Lower' if found.sign < 0 else 'Higher'} is better. "
         f"On {wording.counted(found.rows, 'row')}; {interval}.",
     )

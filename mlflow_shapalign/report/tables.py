@@ -124,6 +124,7 @@ def facts(analysis: Analysis) -> dict[str, str]:
         + STOP_LABELS[scope.stopped],
         "Intervals": "For this fitted model; they resample "
         + (f"{scope.clusters:,} clusters of rows" if scope.clusters else "rows"),
+        "Pairs": f"From {scope.rows_paired:,} rows" if scope.rows_paired else "Not computed",
         "Fixed features": ", ".join(settings.pop("fixed", None) or ()),
         "Background": f"{scope.background_rows:,} {scope.background_source} rows",
         "PFI": f"{scope.metric}, on {wording.counted(scope.rows_scored, 'labelled row')}" * scored,

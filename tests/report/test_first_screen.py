@@ -48,6 +48,11 @@ def test_no_tick_stands_beside_an_alert_or_a_change(outcome, alerted, ticked, tm
     assert ("✓" in words_in(plots.plot_summary(analysis, identity))) == ticked
 
 
+def test_a_model_without_a_version_goes_by_its_run():
+    identity = identity_with("changed").model_copy(update={"versions": [], "outcomes": []})
+    assert "model of run brave-owl" in words_in(plots.plot_summary(analysis_of("credit"), identity))
+
+
 def test_an_update_keeps_the_pictures_and_writes_only_two_files(tmp_path):
     before, identity = page_of("credit"), identity_with("undecided")
     after = updated(analysis_of("credit"), before, identity, tmp_path)

@@ -62,6 +62,7 @@ class Ruler(NamedTuple):
 def _bin_names(bins: pd.DataFrame) -> pd.Series:
     """A date or a single value is best told by its label, and any other bin by its median."""
     names = bins["median"].map(lambda median: number(median, 4))
+    names = names.mask(bins["median"].abs() < 10_000, names.str.replace(",", ""))  # may be years
     names = names.mask(bins["start"] == bins["end"], bins["level"])
     return bins["level"].str.extract(_DATE)[0].where(pd.notna, names)
 

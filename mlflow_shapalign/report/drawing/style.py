@@ -62,7 +62,8 @@ def value_axis(ax: Axes, values: ArrayLike, label: Callable[[float], str]) -> No
     limits = ax.set_xlim(limits_around(values))
     longest = max(len(label(x)) for x in MaxNLocator(4, steps=ROUND_STEPS).tick_values(*limits))
     bins = int(np.clip(size_of(ax)[0] / (0.6 * SMALL * longest + 6), 1, 7))
-    ax.xaxis.set_major_locator(MaxNLocator(bins, steps=ROUND_STEPS))
+    fewest = 2 if bins > 2 or longest < 6 else 1  # two long labels may not fit
+    ax.xaxis.set_major_locator(MaxNLocator(bins, steps=ROUND_STEPS, min_n_ticks=fewest))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: label(x)))
     add_grid(ax.xaxis)
 

@@ -1,6 +1,5 @@
 """Beeswarms, rebuilt from the histograms that an analysis stores."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -74,7 +73,7 @@ def plot_beeswarm(
             f"ax holds one output, and this analysis has {len(analysis.scope.outputs):,}. "
             f"Pass output= with one of {listed(outputs)}, or leave out ax."
         )
-    top = max(4, 15 // math.ceil(len(outputs) / 2)) if top is None else positive(top)
+    top = max(4, 15 // len(outputs)) if top is None else positive(top)
     bins = [swarm[swarm["output"] == name] for name in outputs]
     names = [_leading(analysis, own, groups)[:top] for own in bins]
     bins = [own[own["name"].isin(rows)] for own, rows in zip(bins, names, strict=True)]
@@ -90,8 +89,7 @@ def plot_beeswarm(
         name_rows(panel, [labels[name] for name in rows], pad)
         named = _category_names(analysis, output_name, rows)
         _draw_swarm(panel, own, rows, named)
-    bottom_left = panels[(len(panels) - 1) // 2 * 2]
-    add_legend(bottom_left, _legend(shown["level"]), _TICKS + 2, left=pad, handle_length=3)
+    add_legend(panels[-1], _legend(shown["level"]), _TICKS + 2, left=pad, handle_length=3)
     return figure_of(panels[0])
 
 
@@ -106,17 +104,16 @@ def _leading(analysis: Analysis, bins: pd.DataFrame, groups: bool) -> list[str]:
 
 
 def _labels(analysis: Analysis, names: list[list[str]], groups: bool) -> dict[str, str]:
-    """A label for each name in any panel. Panels side by side have less room for them."""
-    characters, room = (30, 150) if len(names) == 1 else (15, 92)
+    """A label for each name in any panel."""
     every = [name for rows in names for name in rows]
-    labels = [wording.group_label(analysis, name, characters) if groups else name for name in every]
-    return dict(zip(every, shortened(labels, room), strict=True))
+    labels = [wording.group_label(analysis, name, 30) if groups else name for name in every]
+    return dict(zip(every, shortened(labels, 150), strict=True))
 
 
 def _panels(
     analysis: Analysis, outputs: list[str], groups: bool, height: float, pad: float, ax: Axes | None
 ) -> list[Axes]:
-    """A titled Axes for each output, two to a line."""
+    """A titled Axes for each output, one under the other."""
     title = f"How each {'group' if groups else 'feature'} moves the output"
     subtitle, noun = _subtitle(analysis, outputs, groups), wording.output_noun(analysis)
     margins = Margins(MARGIN + pad, HEADING, MARGIN + 6, _TICKS + _LEGEND)
@@ -124,16 +121,16 @@ def _panels(
         if len(analysis.scope.outputs) > 1:
             title += f" for {noun} {outputs[0]}"
         return [single_panel(ax, title, subtitle, height, margins)]
-    lines, step = math.ceil(len(outputs) / 2), _TITLE + height + _TICKS
+    lines, step = len(outputs), _TITLE + height + _TICKS
     figure = new_figure(HEADING + lines * step + _LEGEND)
     add_heading(figure, title, subtitle)
     panels = []
     for line in range(lines):
         top, bottom = HEADING + line * step + _TITLE, margins.bottom + (lines - line - 1) * step
-        panels += add_panels(figure, margins._replace(top=top, bottom=bottom), 2, gap=pad + 18)
-    if len(outputs) % 2:
-        panels.pop().remove()
-    titles = shortened([f"{noun.title()}: {name}" for name in outputs], WIDTH / 2 - 30, bold=True)
+        panels += add_panels(figure, margins._replace(top=top, bottom=bottom))
+    titles = shortened(
+        [f"{noun.title()}: {name}" for name in outputs], WIDTH - 2 * MARGIN, bold=True
+    )
     for panel, text in zip(panels, titles, strict=True):
         x = -pad / size_of(panel)[0]
         panel.set_title(text, loc="left", x=x, y=1, pad=6, **text_style(text, bold=True))

@@ -73,13 +73,14 @@ def plot_groups(analysis: Analysis, *, top: int = 12) -> Figure:
     >>> plot_groups(analysis).savefig("groups.png")  # doctest: +SKIP
     """
     table = _groups_with_members(analysis, positive(top))
-    units = {GROUP_SHAPLEY: "groups as players", PERMUTATION: "shuffled as one"}
+    units = {GROUP_SHAPLEY: "as one player", PERMUTATION: "shuffled as one"}
     figure = new_figure(rankings_height(len(table)))
     add_heading(
         figure,
         "Importance of groups, with their members",
         f"{wording.part_of((~table['member']).sum(), len(analysis.groups), 'group')}; "
-        "numbers are ranks, lines are 95% intervals, pale bars are members on their own.",
+        "numbers are ranks, lines are 95% intervals, pale bars are members on their own, "
+        "and (+N) counts those not shown.",
     )
     methods = wording.group_methods(analysis)
     draw_rankings(figure, table, {method: units.get(method, "SHAP summed") for method in methods})
@@ -87,9 +88,7 @@ def plot_groups(analysis: Analysis, *, top: int = 12) -> Figure:
 
 
 def feature_units(methods: Sequence[str]) -> dict[str, str]:
-    return {
-        name: "score lost if shuffled" if name == PERMUTATION else "mean |SHAP|" for name in methods
-    }
+    return {name: "score lost" if name == PERMUTATION else "mean |SHAP|" for name in methods}
 
 
 def rankings_height(rows: int) -> float:
@@ -102,8 +101,12 @@ def draw_rankings(
 ) -> None:
     """A row per name and an Axes per method in `units`. Rows marked `member` are indented."""
     member = table["member"].to_numpy() if "member" in table else np.zeros(len(table), bool)
-    names = shortened(table.index, 0.35 * size_of(area)[0])
-    labels = [_INDENT * int(inside) + name for name, inside in zip(names, member, strict=True)]
+    more = [f" (+{count:,})" if count else "" for count in table.get("hidden", [0] * len(table))]
+    names = shortened(table.index, 0.36 * size_of(area)[0] - label_width(more, SMALL))
+    labels = [
+        _INDENT * int(inside) + name + end
+        for name, inside, end in zip(names, member, more, strict=True)
+    ]
     ranks = {method: _rank_labels(table, method, member) for method in units}
     rank_room = 12 + 5.25 * max(len(rank) for column in ranks.values() for rank in column)
     pad = label_width(labels) + rank_room + 4
@@ -160,7 +163,7 @@ def _groups_with_members(analysis: Analysis, top: int) -> pd.DataFrame:
         if sizes[sizes > 1].clip(max=most).sum() <= _MOST_MEMBER_ROWS
     )
     most = next(fitting, 2)
-    rows, labels = [], []
+    rows, labels, hidden = [], [], {}
     for row, (name, size) in enumerate(zip(groups.index, sizes, strict=True)):
         rows.append(row)
         labels.append(wording.group_label(analysis, name))
@@ -168,7 +171,7 @@ def _groups_with_members(analysis: Analysis, top: int) -> pd.DataFrame:
         if list(features.index[members]) != [name]:
             rows.extend(len(groups) + members)
             labels.extend(features.index[members])
-        if size > most:
-            labels[-1] += f" ({size - most:,.0f} not shown)"
+        hidden[len(rows) - 1] = max(0, int(size) - most)
     both = pd.concat([table.select_dtypes("number") for table in (groups, features)])
-    return both.iloc[rows].set_axis(labels).assign(member=np.array(rows) >= len(groups))
+    member, unshown = np.array(rows) >= len(groups), [hidden.get(at, 0) for at in range(len(rows))]
+    return both.iloc[rows].set_axis(labels).assign(member=member, hidden=unshown)

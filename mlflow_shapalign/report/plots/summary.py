@@ -109,6 +109,7 @@ def plot_summary(analysis: Analysis, identity: Identity | None = None) -> Figure
         sheet.signed("good" if check.passed else "caution", check.title, detail)
     if analysis.other_findings:
         sheet.rule()
+        sheet.heading("Findings")
         _sentences(sheet, "finding", "", analysis.other_findings)
     return sheet.figure()
 

@@ -54,3 +54,16 @@ def test_the_summary_shows_the_first_findings_and_counts_the_rest():
     figure = plots.plot_summary(analysis_of("binary").model_copy(update={"findings": findings}))
     assert {findings[0], "The report has 3 more."} <= words_in(figure)
     assert_readable(figure)
+
+
+def test_a_large_group_counts_its_members_that_are_not_shown():
+    names = row_names(plots.plot_groups(analysis_of("long names")).axes[0])
+    assert names[0] == "amounts"
+    assert names[5].endswith(" (+3)")
+
+
+def test_large_effects_of_long_categories_fit_their_panel():
+    analysis = analysis_of("credit")
+    figures = analysis.effects[["effect", "low", "high", "spread"]] * 12_000
+    effects = analysis.effects.assign(**figures, level=analysis.effects["level"] + " contract term")
+    assert_readable(plots.plot_effects(analysis.model_copy(update={"effects": effects})))
