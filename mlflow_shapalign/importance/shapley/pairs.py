@@ -21,7 +21,7 @@ def why_no_interactions(compiled: CompiledModel) -> str | None:
     if not compiled.exact:
         return f"is a black box here ({'; '.join(compiled.notes)})"
     if any(link is not IDENTITY for link in (model.finish, *(m.link for m in model.members))):
-        return f"turns its trees' margins into a {model.scale}, which adds interactions of its own"
+        return "passes its trees' margins through a link, which adds interactions of its own"
     return None
 
 

@@ -74,6 +74,16 @@ def test_a_pipelines_source_columns_are_the_players():
     np.testing.assert_allclose(found.values, enumerated(model.predict, X[:6], X[50:90]), atol=1e-10)
 
 
+def test_the_members_of_an_average_are_weighted():
+    X = normals(np.random.default_rng(0), 300, 3)
+    data = lgb.Dataset(X, X.x0 * X.x1)
+    folds = lgb.cv({"verbose": -1}, data, 5, nfold=3, stratified=False, return_cvbooster=True)
+    model = folds["cvbooster"]
+    expected = enumerated(lambda rows: np.mean(model.predict(rows), axis=0), X[:5], X[5:30])
+    found = shapalign.interactions(model, X[:5], background=X[5:30])
+    np.testing.assert_allclose(found.values, expected, atol=1e-10)
+
+
 def test_a_path_of_over_64_players_is_right():
     width, varied = 90, [3, 15, 16, 17, 70, 89]
     X = np.vstack([np.eye(width), np.zeros(width)])

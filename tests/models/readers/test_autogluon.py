@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mlflow_shapalign import analyze, explain
+from mlflow_shapalign import UnsupportedModelError, analyze, explain, interactions
 from mlflow_shapalign.models.read import expected_columns
 from tests.models.checks import assert_estimated, assert_exact, classes_of, matched, numeric
+from tests.oracles import enumerated_shapley, interactions_from
 
 tabular = pytest.importorskip("autogluon.tabular", reason="needs the extra `autogluon`")
 
@@ -53,6 +54,16 @@ def test_each_tree_member_of_a_regressor_is_exact(tmp_path, member):
     predictor = fit(tmp_path, Y, {member: TREES[member]}, num_bag_folds=2)
     predictor.persist()
     assert_exact(predictor, X, predictor.predict, atol=1e-5)
+
+
+def test_interactions_are_exact_for_a_regressor_and_refused_for_probabilities(tmp_path, bagged):
+    predictor = fit(tmp_path, Y, {"GBM": TREES["GBM"]}, num_bag_folds=2)
+    found = interactions(predictor, X[:4], background=X[20:30])
+    expected = enumerated_shapley(predictor.predict, X[:4], X[20:30], index=interactions_from)
+    np.testing.assert_allclose(found.values, expected, atol=1e-5)
+    with pytest.raises(UnsupportedModelError, match="interactions of its own"):
+        interactions(bagged, X[:4])
+    assert analyze(bagged, X[:40], None).scope.rows_paired == 0
 
 
 def test_a_weighted_regressor_is_exact_also_after_refitting(tmp_path):
