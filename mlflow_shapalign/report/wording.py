@@ -82,7 +82,8 @@ def explained(analysis: Analysis) -> str:
     if len(scope.outputs) > 1:
         return f"each {output_noun(analysis)}"
     if scope.task == "binary":
-        return f"the chance of {scope.target or 'class'} = {scope.classes[0][-1]}"
+        named = f"{scope.target} =" if scope.target else "class"
+        return f"the chance of {named} {scope.classes[0][-1]}"
     return "the prediction"
 
 

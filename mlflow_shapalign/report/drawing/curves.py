@@ -20,7 +20,7 @@ from mlflow_shapalign.report.drawing.text import SMALL, text_style, width_of
 from mlflow_shapalign.report.palette import MUTED
 from mlflow_shapalign.results.text import number
 
-_DATE = r"(\d{4}-\d\d-\d\d)"
+_DATE = r"\d{4}-\d\d-\d\d"
 
 
 class Ruler(NamedTuple):
@@ -59,12 +59,22 @@ class Ruler(NamedTuple):
         return shown
 
 
-def _bin_names(bins: pd.DataFrame) -> pd.Series:
-    """A date or a single value is best told by its label, and any other bin by its median."""
-    names = bins["median"].map(lambda median: number(median, 4))
-    names = names.mask(bins["median"].abs() < 10_000, names.str.replace(",", ""))  # may be years
-    names = names.mask(bins["start"] == bins["end"], bins["level"])
-    return bins["level"].str.extract(_DATE)[0].where(pd.notna, names)
+def _bin_names(bins: pd.DataFrame) -> list[str]:
+    """A bin goes by its median, or by its label if it holds a single value."""
+    medians = bins["median"].to_numpy(float)
+    if bins["level"].str.contains(_DATE).any():  # these count in days from 1970
+        return list(map(str, np.floor(medians).astype("int64").astype("M8[D]")))
+    return [
+        label if is_single else _plain(median)
+        for label, median, is_single in zip(
+            bins["level"], medians, bins["start"] == bins["end"], strict=True
+        )
+    ]
+
+
+def _plain(value: float) -> str:
+    """Four digits get no comma, as they may be a year."""
+    return number(value, 4).replace(",", "") if abs(value) < 10_000 else number(value, 4)
 
 
 def effect_ticks(values: ArrayLike, most: int = 6) -> list[float]:

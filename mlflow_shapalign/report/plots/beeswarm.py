@@ -158,10 +158,11 @@ def _legend(levels: pd.Series) -> list[tuple[str, Any]]:
 
 
 def _category_names(analysis: Analysis, output: str, names: list[str]) -> dict[int, pd.Series]:
-    """By row: the mean SHAP value of each category of a feature, the largest first."""
+    """By row: the mean SHAP value of each category of a feature, the weightiest first."""
     effects = analysis.effects
     shown = effects[(effects["output"] == output) & (effects["kind"] == "category")]
-    shown = shown[shown["feature"].isin(names)].sort_values("effect", key=abs, ascending=False)
+    shown = shown[shown["feature"].isin(names)]
+    shown = shown.iloc[np.argsort(-(shown["effect"] ** 2 * shown["rows"]).to_numpy(float))]
     return {
         names.index(str(name)): levels.set_index("level")["effect"]
         for name, levels in shown.groupby("feature")

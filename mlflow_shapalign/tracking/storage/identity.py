@@ -27,7 +27,8 @@ def update_report(ref: ModelRef, folder: RunFolder, client: MlflowClient) -> Non
     try:
         run = client.get_run(folder.run_id)
         versions = [*tags.registered(ref, client), *tags.analysed_in(folder.uri, client)]
-        describes_run = run.data.tags.get(tags.ANALYSIS) == folder.uri
+        tagged = run.data.tags.get(tags.ANALYSIS)  # absent while an analysis is being replaced
+        describes_run = tagged == folder.uri if tagged else folder.is_root
         # A copy of a version comes with its original's outcome, which is not its own.
         holders = [
             version.tags

@@ -104,10 +104,14 @@ def write(ref: ModelRef, analysis: Analysis) -> RunFolder:
         if folder.is_root or paths.main_model_key(run) == ref.key:
             holders.append(of_run := TagHolder.run(client, run))
         is_second = any(holder.is_complete for holder in holders)
+        compared = {locate(holder.tags) for holder in holders if holder.has_outcome}
         for holder in holders:
             holder.write(tags.UNFINISHED)
         for copy in tags.analysed_in(folder.uri, client) if is_second else ():
             TagHolder.version(client, copy).withdraw_outcome(outcome_tags.ANALYSED_AGAIN)
+        # The earlier report stays if it is in another run, or if the upload fails.
+        for earlier in filter(None, compared):
+            identity.update_report(ref, earlier, client)
         artifacts.upload(client, run, stage, folder)
         # The run's first model may have failed midway, or another thread may still be writing it.
         if not of_run and not locate((run := client.get_run(folder.run_id)).data.tags):

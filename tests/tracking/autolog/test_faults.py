@@ -206,7 +206,7 @@ def test_a_server_that_fails_at_any_point_never_leaves_complete_over_a_part(prox
                 assert "shapalign/seconds_total" in mlflow.get_run(info.run_id).data.metrics
         if not proxy.refused:
             break
-    assert 10 < requests < 30
+    assert 10 < requests < 35
     assert (status(info), run_tags(info)["shapalign_status"]) == ("complete", "complete")
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import mlflow_shapalign as shapalign
 from mlflow_shapalign.tracking.storage import artifacts
-from tests.tracking.cases import log, relying_on
+from tests.tracking.cases import LABELLED, QUICK, log, relying_on
 
 
 @pytest.fixture
@@ -67,3 +67,22 @@ def test_the_report_never_shows_an_outcome_that_the_tags_do_not(hook, monkeypatc
     monkeypatch.setattr(artifacts, "update_identity", None)
     assert shapalign.compare_versions("models:/churn/1", "models:/churn/2").outcome == "changed"
     assert "Could not update the report" in warned[-1]
+
+
+def test_an_analysis_in_another_run_takes_the_outcome_off_the_earlier_report(hook):
+    with mlflow.start_run():
+        info = log(registered_model_name="churn")
+    shapalign.compare_versions(info.model_uri, "models:/churn/1")
+    assert "Unchanged from" in header(info.run_id)
+    compared = picture(info.run_id)
+    mlflow.models.evaluate(
+        "models:/churn/1",
+        LABELLED,
+        targets="label",
+        model_type="regressor",
+        evaluators="shapalign",
+        evaluator_config=QUICK,
+    )
+    assert "Not compared" in header(info.run_id)
+    assert picture(info.run_id) != compared
+    assert "churn version 1" in header(mlflow.last_active_run().info.run_id)
