@@ -26,6 +26,7 @@ def timed(call: Callable[[], Any], repeats: int = 3) -> Timing:
     """The median of a few runs, or one run of a slow call."""
     seconds: list[float] = []
     while len(seconds) < repeats and max(seconds, default=0) < _REPEAT_BELOW:
+        result = None  # frees the last run's memory
         started = perf_counter()
         result = call()
         seconds.append(perf_counter() - started)

@@ -12,7 +12,8 @@ from mlflow_shapalign.importance.workers import run_all
 from mlflow_shapalign.kernels.pair_cells import pair_cells
 from mlflow_shapalign.models.links import IDENTITY
 
-_BLOCK_ROWS = 2048
+# Interventional blocks are large, as each pays for the background again. The others save memory.
+_INTERVENTIONAL_ROWS, _PATH_DEPENDENT_ROWS = 2048, 512
 
 
 def why_no_interactions(compiled: CompiledModel) -> str | None:
@@ -32,6 +33,7 @@ class PairExplainer:
         self, problem: Problem, players: Players, chosen: Indices, background: Table | None
     ) -> None:
         self._problem, cells = problem, pair_cells(len(players), chosen)
+        self._block_rows = _INTERVENTIONAL_ROWS if background else _PATH_DEPENDENT_ROWS
         # The two players of each pair, in the order of the values.
         self.second, self.first = chosen[np.array(np.tril_indices(len(chosen), -1))]
         of_members = tree_explainers(problem.compiled, players, background, cells)
@@ -42,7 +44,7 @@ class PairExplainer:
         cells = (len(self.first) + 1) * len(self._problem.model.outputs)
         parts = max(1, sum(len(explainer.parts) for explainer in self._of_trees))
         limits = [
-            _BLOCK_ROWS,
+            self._block_rows,
             2 * BLOCK_CELLS // self._problem.compiled.width,
             8 * BLOCK_CELLS // (cells * parts),
             *(explainer.largest_block for explainer in self._of_trees),
