@@ -27,7 +27,7 @@ def feature_labels(analysis: Analysis) -> dict[str, str]:
 def title(analysis: Analysis, identity: Identity) -> str:
     if identity.versions:
         return identity.versions[0]
-    model = identity.model_name or analysis.scope.model
+    model = identity.logged_name or analysis.scope.model
     return f"{model} of run {identity.run_name}" if identity.run_name else model
 
 
@@ -38,7 +38,7 @@ def origin(identity: Identity) -> str:
         others.append(f"{len(rest):,} more")
     parts = [
         identity.run_name and f"Run {identity.run_name} ({(identity.run_id or '')[:8]})",
-        identity.model_name and f"logged as {identity.model_name}{_short_id(identity.model_id)}",
+        identity.logged_name and f"logged as {identity.logged_name}{_short_id(identity.logged_id)}",
         others and f"also {', '.join(others)}",
     ]
     return " · ".join(str(part) for part in parts if part)

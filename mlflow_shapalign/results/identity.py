@@ -23,7 +23,7 @@ class GateOutcome(Result):
 class Identity(Result):
     run_name: str | None = None
     run_id: str | None = None
-    model_name: str | None = None
-    model_id: str | None = None
+    logged_name: str | None = None
+    logged_id: str | None = None
     versions: list[str] = Field(default_factory=list)  # "churn version 3"; the newest first
     outcomes: list[GateOutcome] = Field(default_factory=list)

@@ -150,8 +150,8 @@ def identity_with(outcome):
     return Identity(
         run_name="brave-owl",
         run_id="01234567" * 4,
-        model_name="model",
-        model_id="m-" + "89abcdef" * 4,
+        logged_name="model",
+        logged_id="m-" + "89abcdef" * 4,
         versions=["credit version 3"],
         outcomes=[gate],
     )

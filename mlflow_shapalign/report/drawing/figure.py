@@ -86,11 +86,16 @@ def add_panels(area: Area, margins: Margins, columns: int = 1, gap: float = 0) -
 
 
 def single_panel(
-    ax: Axes | None, title: str, subtitle: str, height: float, margins: Margins
+    ax: Axes | None,
+    title: str,
+    subtitle: str,
+    height: float,
+    margins: Margins,
+    width: float = WIDTH,
 ) -> Axes:
     """The user's `ax` with a title, or else an Axes of that height on a new, titled Figure."""
     if ax is None:
-        figure = new_figure(margins.top + height + margins.bottom)
+        figure = new_figure(margins.top + height + margins.bottom, width)
         add_heading(figure, title, subtitle)
         return add_panels(figure, margins)[0]
     width, raised = size_of(ax)[0], margins.top - HEADING + 8

@@ -36,6 +36,7 @@ from mlflow_shapalign.report.palette import (
     VERDICT_COLOURS,
 )
 
+_WIDTH = 540  # wider than the report's pictures, for the versions and the legend
 _ROW = 18
 _WIDEST_CELL = 68
 _SCORE_ROWS = 4
@@ -85,7 +86,7 @@ def plot_history(
     )
     margins = Margins(MARGIN + pad, HEADING + _ROW, MARGIN + 8, 56 + _LEGEND_ROW * gate_rows)
     all_rows = len(labels) + gate_rows + score_rows
-    ax = single_panel(ax, "What each version relies on", subtitle, _ROW * all_rows, margins)
+    ax = single_panel(ax, "What each version relies on", subtitle, _ROW * all_rows, margins, _WIDTH)
 
     width, height = size_of(ax)
     cell_width = min(_WIDEST_CELL, width / len(shares))

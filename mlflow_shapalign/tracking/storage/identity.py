@@ -59,8 +59,8 @@ def _identity(
     return Identity(
         run_name=run.info.run_name if run else None,
         run_id=run.info.run_id if run else None,
-        model_name=ref.name if is_model else None,
-        model_id=ref.model_id,
+        logged_name=ref.name if is_model else None,
+        logged_id=ref.model_id,
         versions=list(dict.fromkeys(names)),
         outcomes=outcomes,
     )
