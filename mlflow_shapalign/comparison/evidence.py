@@ -139,6 +139,15 @@ class Evidence:
         return compare_shares(self.baseline, self.candidate, features, self.not_excused)
 
     @cached_property
+    def with_partners(self) -> pd.Index:
+        """The features that are in a correlated group."""
+        return self.shares.group.index[self.shares.group.duplicated(keep=False)]
+
+    @cached_property
+    def excused(self) -> pd.Index:
+        return self.with_partners.difference(self.not_excused)
+
+    @cached_property
     def waived(self) -> set[str]:
         """The accepted features, and their correlated partners, whose credit moves with theirs."""
         groups = [*self.baseline.groups.values(), *self.candidate.groups.values()]

@@ -1,6 +1,7 @@
 """`python -m projects.gate_study`."""
 
 from itertools import product
+from typing import get_args
 
 import click
 import pandas as pd
@@ -14,7 +15,10 @@ from projects.gate_study.models import LIBRARIES
 
 @click.command(context_settings={"show_default": True})
 @click.option(
-    "--role", type=click.Choice(["tuning", "held_out"]), default="held_out", help="Which tables."
+    "--role",
+    type=click.Choice(get_args(public_data.Role)),
+    default="held_out",
+    help="Which tables.",
 )
 @click.option("--rows", type=click.IntRange(400), default=public_data.MOST_ROWS, help="Per table.")
 @click.option("--splits", type=click.IntRange(1), default=1, help="Random splits of each table.")

@@ -13,7 +13,7 @@ from projects.gate_study.changes import Change, breaks, retrains
 from projects.gate_study.models import fit, row_losses
 
 # Simulated tables of many features of like size, by their role.
-WIDE = {"wide_150": "tuning", "wide_300": "held_out"}
+WIDE = {"wide_150": "tuning", "wide_300": "held_out", "wide_250": "fresh"}
 _SETTINGS = {
     "n_repeats": 1,
     "background_size": 100,

@@ -21,12 +21,20 @@ def effect_reversed(evidence: Evidence) -> Finding:
     if evidence.is_inverted:
         text = "Most effects point the other way, as if the labels were inverted."
         return Finding(True, text, figures=figures)
-    if not (found := leading(opposed[opposed >= _OPPOSED])):
-        return Finding(False, "No notable effect points the other way.", figures=figures)
-    share = opposed[found[0]] / changes.loc[found[0], ["old_size", "new_size"]].min()
+    share = opposed / changes[["old_size", "new_size"]].min(axis=1)
+    # Correlated partners can trade a part of a curve, but not its whole direction.
+    is_traded = (
+        changes.index.isin(evidence.excused) & (share < _MOSTLY) & (not evidence.scores_worse)
+    )
+    if not (found := leading(opposed[(opposed >= _OPPOSED) & ~is_traded])):
+        return Finding(
+            False,
+            "No notable effect points the other way, unless a partner offsets it.",
+            figures=figures,
+        )
     how = "has reversed: where it raised the output it now lowers it, and the other way round"
-    if share < _MOSTLY:
-        how = f"has partly reversed: {share:.0%} of it clearly points the other way"
+    if share[found[0]] < _MOSTLY:
+        how = "has partly reversed: at some of its values it now points the other way"
     return Finding(True, f"The effect of {found[0]!r} {how}.{likewise(found)}", found, figures)
 
 
@@ -47,10 +55,9 @@ def codes_swapped(evidence: Evidence) -> Finding:
 
 
 def effect_reshaped(evidence: Evidence) -> Finding:
-    changes, group = evidence.changes, evidence.shares.group
+    changes = evidence.changes
     change, cost, typical = changes["change"], changes["cost"], evidence.typical_change
-    has_partner = changes.index.isin(group.index[group.duplicated(keep=False)])
-    excused = has_partner & ~changes.index.isin(evidence.not_excused)
+    has_partner, excused = map(changes.index.isin, (evidence.with_partners, evidence.excused))
     is_harmful = evidence.scores_worse | (cost >= _HIGH_COST) & ~has_partner
     stands_out = (change >= max(_LARGE_CHANGE, _STANDS_OUT * typical)) | is_harmful & (
         change >= max(_LARGE_IF_HARMFUL, _STANDS_OUT_IF_HARMFUL * typical)

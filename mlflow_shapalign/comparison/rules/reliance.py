@@ -2,13 +2,14 @@
 
 import pandas as pd
 
-from mlflow_shapalign.comparison.evidence import Evidence
+from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
 from mlflow_shapalign.comparison.rules.finding import NAMED, Finding
 from mlflow_shapalign.errors import listed
 
 _FACTOR = 4  # by which a small share must move
 _TOGETHER = 0.1  # of the importance
 _FEWEST_GROUPS = 4
+_ONE_SIDED = 3
 
 
 def reliance_moved(evidence: Evidence) -> Finding:
@@ -34,22 +35,31 @@ def many_shares_moved(evidence: Evidence) -> Finding:
     shares = evidence.shares
     shifts = shares.shifts.drop([*evidence.waived, *shares.movers.index], errors="ignore")
     groups = shifts[["baseline", "candidate"]].groupby(shares.group).sum()
-    totals = {}
-    for verb, was, now in (("lost", "baseline", "candidate"), ("gained", "candidate", "baseline")):
-        # Features that a model barely uses come and go with every retrain.
-        is_solid = groups[was] >= groups[was][groups[was] > 0].mean() / 2
-        moved = groups[is_solid & (_FACTOR * groups[now] < groups[was])]
-        totals[verb] = (moved[was] - moved[now]).sum()
-        if totals[verb] >= _TOGETHER and len(moved) >= _FEWEST_GROUPS:
-            members = shifts[shares.group[shifts.index].isin(moved.index)]
+    moved = {
+        "lost": _collapsed(groups, "baseline", "candidate"),
+        "gained": _collapsed(groups, "candidate", "baseline"),
+    }
+    totals = {verb: abs(some["baseline"] - some["candidate"]).sum() for verb, some in moved.items()}
+    for verb, some in moved.items():
+        members = shifts.index[shares.group[shifts.index].isin(some.index)]
+        # Trees pick among many weak features almost by lot. Then as many come as go, at no cost.
+        is_one_sided = verb == "lost" and totals["lost"] >= _ONE_SIDED * totals["gained"]
+        is_costly = evidence.changes["cost"].reindex(members).sum() >= NOTABLE_COST
+        is_many = totals[verb] >= _TOGETHER and len(some) >= _FEWEST_GROUPS
+        if is_many and (is_one_sided or is_costly):
             text = (
                 f"{len(members):,} features have {verb} most of their use: together their share "
-                f"of the importance went {_from_to(moved.sum())}. They are "
-                f"{listed(members.index, NAMED)}."
+                f"of the importance went {_from_to(some.sum())}. They are {listed(members, NAMED)}."
             )
-            return Finding(True, text, tuple(members.index), moved.sum().to_dict())
-    text = "No large set of small features fell out of use, or came into it."
+            return Finding(True, text, tuple(members), some.sum().to_dict())
+    text = "No large set of small features fell out of use or came into it, at a notable cost."
     return Finding(False, text, figures=totals)
+
+
+def _collapsed(groups: pd.DataFrame, was: str, now: str) -> pd.DataFrame:
+    """The groups with a far smaller share in the column `now`, of those not tiny in `was`."""
+    is_solid = groups[was] >= groups[was][groups[was] > 0].mean() / 2
+    return groups[is_solid & (_FACTOR * groups[now] < groups[was])]
 
 
 def _largest_shift(evidence: Evidence) -> str:

@@ -42,7 +42,11 @@ def plot_comparison(comparison: Comparison, *, top: int = 15) -> Figure:
         raise DataError("This comparison had no baseline, so it has no shares to plot.")
     table = wording.shifts_by_status(comparison).head(positive(top))
     figure = new_figure(_ABOVE + len(table) * ROW + _BELOW)
-    counts = {"moved": comparison.movers, "added": comparison.added, "removed": comparison.removed}
+    counts = {
+        "moved far": comparison.movers,
+        "added": comparison.added,
+        "removed": comparison.removed,
+    }
     add_heading(
         figure,
         "Shares of importance, before and after",

@@ -154,7 +154,8 @@ def _draw_outcomes(ax: Axes, outcomes: pd.Series, cell_width: float, pad: float)
     for outcome, (sign, name) in _OUTCOMES.items():
         if len(x := np.flatnonzero(outcomes == outcome)):
             colour = OUTCOME_COLOURS[outcome]
-            entries.append((name, marks.dots(ax, x, np.full(len(x), -1), diameter, colour)))
+            marks.dots(ax, x, np.full(len(x), -1), diameter, colour)
+            entries.append((name, swatch(colour)))
             for column in x.tolist() if cell_width >= 12 else ():
                 marks.note(ax, column, -1, sign, colour=PAPER, zorder=4)
     add_legend(ax, entries, 11, left=pad)
