@@ -55,6 +55,8 @@ class SettingsKeywords(TypedDict, total=False):
 class Settings(BaseModel):
     """How an analysis is run. Values may also be given as text, as a shell gives them.
 
+    Examples
+    --------
     >>> Settings.of(top_k=10, sample_sizes="100,50").sample_sizes
     (50, 100)
     """

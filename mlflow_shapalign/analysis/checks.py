@@ -23,7 +23,7 @@ def checks(
         _enough_rows(advice, agreement.top_k, scope),
         _exact_values(scope),
     ]
-    # A sound ranking of an unsound model is no comfort, so no tick stands beside an alert.
+    # Beside an alert, passed checks are dropped, so that they do not seem to vouch for the model.
     return [check for check in found if not (alerts and check.passed)]
 
 

@@ -1,4 +1,4 @@
-"""Checksums that show whether two analyses saw the same rows. Each is too short to give one away.
+"""Checksums that show whether two analyses saw the same rows. They are too short to reveal any.
 
 They depend on the values and their order, but not on the container or the width of a number.
 """
@@ -29,7 +29,7 @@ def column_digests(rows: Table) -> dict[str, str]:
 
 
 def label_digest(problem: Problem) -> str:
-    """Of what counts beside the features: the labels, weights and offsets."""
+    """The checksum of the labels, weights and offsets."""
     labels = problem.labels.values if problem.labels else None
     parts = [labels, problem.weights, problem.offsets]
     table = Table.of(np.column_stack([part for part in parts if part is not None]))

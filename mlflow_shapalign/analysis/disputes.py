@@ -20,7 +20,7 @@ _LOW, _HIGH = f"{PERMUTATION}_low", f"{PERMUTATION}_high"
 def about_disputes(
     context: AlertContext, groups: pd.DataFrame, alerted: list[str], recommended: str, top_k: int
 ) -> Iterator[str]:
-    """`groups` is the groups' importance, whose PFI shows what a feature's partners have to do."""
+    """A finding per disputed feature. `groups` is `Analysis.group_importance`."""
     importance = context.importance
     disputed_by: dict[str, str] = {}
     for perturbation in dict.fromkeys([recommended, *PERTURBATIONS]):

@@ -1,6 +1,6 @@
 """A column cut into levels: bins or categories, and missing values. None has under 10 rows.
 
-Edges and medians are round numbers from among some ten rows, and the outer bins are open, so no
+Edges and medians are rounded within the span of about ten rows, and the outer bins are open, so no
 single row's value can be read from them.
 """
 
@@ -34,7 +34,7 @@ class Level(NamedTuple):
 
 
 def cut(column: pd.Series, quantiles: int = 10) -> tuple[Indices, list[Level]]:
-    """Each row's level, and the levels. A row that is in none gets the number past the last."""
+    """Each row's level, and the levels. A row that is in none gets `len(levels)`."""
     if column.dtype == object:
         column = column.convert_dtypes()
     kind = column.dtype.kind

@@ -88,7 +88,7 @@ def _by_row_loss(
     losses = metric.row_loss(responses(problem.model, predictions.outputs), predictions.y)
     mean = RunningMean(problem.resampling, 1)
     mean.add_rows(predictions.positions, losses[:, None], predictions.weights)
-    # The row losses of accuracy and R² are what they lack of 1.
+    # Accuracy and R² are 1 minus their mean row loss.
     best = 0 if metric.name.startswith("neg_") else 1
     return float(best - mean.mean[0]), best - mean.replicates()[:, 0]
 

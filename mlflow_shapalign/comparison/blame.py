@@ -15,10 +15,10 @@ _LEAST_BLAME = 0.25  # of the first suspect's
 # These rules see a fault itself. The others also name the features that only make up for one.
 _DIRECT = ("inputs_moved", "codes_swapped", "effect_reversed", "new_alert")
 _DIRECT_WEIGHT = 2.0
-_TAKER_WEIGHT = 0.6
+_TAKER_WEIGHT = 0.6  # for a feature that only absorbed another's change in credit
 _LEAST_CHANGE, _STANDS_OUT = 0.08, 3.5  # for a feature that no rule names
 _MUCH_MOVED = 0.3  # share of rows with other values
-_LABEL_ERRORS = 4.0
+_LABEL_ERRORS = 4.0  # standard errors by which the labels' mean must move
 
 
 def suspects(evidence: Evidence, reasons: Sequence[Reason]) -> list[str]:
@@ -41,7 +41,7 @@ def suspects(evidence: Evidence, reasons: Sequence[Reason]) -> list[str]:
 
 
 def _blame(evidence: Evidence, features: pd.Index) -> pd.Series:
-    """On the scale of `change`: a difference between the roots of two shares."""
+    """How far each feature moved, in square roots of shares of importance, as `change` is."""
     shares = evidence.shares.shifts[["baseline", "candidate"]].reindex(features, fill_value=0)
     changes = evidence.changes[["change", "input_distance"]].reindex(features, fill_value=0)
     # One feature's gain shrinks all other shares alike, which is no fault of theirs.
@@ -52,7 +52,7 @@ def _blame(evidence: Evidence, features: pd.Index) -> pd.Series:
     # When a feature breaks, others take its credit. When one leaks, it takes that of the others.
     is_better = bool(evidence.score and evidence.score.fall < -2 * evidence.score.error)
     blame[(moved < 0) if is_better else (moved > 0)] *= _TAKER_WEIGHT
-    # An input that died under the same model keeps its share, and has no curve left to differ.
+    # An input that went constant under the same model keeps its share, and has no curve to compare.
     lost = changes["input_distance"].where(changes["input_distance"] > _MUCH_MOVED, 0)
     return np.maximum(blame, lost * roots["baseline"])
 

@@ -84,7 +84,7 @@ def read_curves(analysis: Analysis, outputs: Sequence[str]) -> dict[str, Curve]:
 
 @dataclass(frozen=True)
 class Alignment:
-    """The points at which both curves are known. Each mixing matrix is (levels, points)."""
+    """The points at which both curves are known. `old` and `new` interpolate: (levels, points)."""
 
     old: Floats
     new: Floats
@@ -155,7 +155,7 @@ def _excess_in_categories(one: dict[str, float], other: dict[str, float]) -> flo
 
 
 def _excess_below(one: Curve, other: Curve) -> float:
-    """The most by which `one` surely has a larger share of its rows below some value."""
+    """A lower bound, from the bins, on the one-sided Kolmogorov-Smirnov distance."""
     limits = np.where(one.start == one.end, np.nextafter(one.end, np.inf), one.end)[one.is_bin]
     at_most = (other.start < limits[:, None]) @ other.weights
     return float((one.weights[one.is_bin].cumsum() - at_most).max())

@@ -16,7 +16,7 @@ from mlflow_shapalign.comparison.curves import Alignment, Curve, Series, input_d
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.results.analysis import Analysis
 
-_USUAL_LEVELS = 15
+_USUAL_LEVELS = 15  # a feature with more levels is allowed more noise
 _SWAP_CANDIDATES = 4  # the levels that moved most
 
 
@@ -31,7 +31,7 @@ class FeatureChange(NamedTuple):
     swapped: tuple[str, ...] = ()  # the two levels whose exchange removes most of `power`
     swap_gain: float = 0  # the share of it that the exchange removes
     # Mean squared gaps between the curves of residuals and of predictions, less their noise, with
-    # the chance of such a gap between two samples.
+    # their p-values.
     residual_gap: float = 0
     residual_chance: float = 1
     fits_worse: bool = False
@@ -57,8 +57,8 @@ def feature_changes(
     total, power = (whole or 1 for whole in sizes.sum(axis=0).mean(axis=0))
     changes = [_change(*pair, factor, total, power) for pair in pairs]
     table = pd.DataFrame(changes, names, FeatureChange._fields)
-    # The noise of training grows about with the root of a feature's size, and with the root of
-    # its number of categories where it has many. This evens both out.
+    # Retraining moves a curve by about the square root of its size, and of its number of levels
+    # where it has many. Dividing by both makes `change` comparable between features.
     roots = table["old_size"] ** 0.5 + table["new_size"] ** 0.5
     roots *= (table["levels"].clip(lower=_USUAL_LEVELS) / _USUAL_LEVELS) ** 0.5
     table["change"] = table["distance"] / roots.where(roots > 0, 1)
@@ -137,10 +137,10 @@ def _change(old: Curve, new: Curve, factor: float, total: float, power: float) -
 def _gap(
     aligned: Alignment, curves: tuple[Curve, Curve], old: Series, new: Series
 ) -> tuple[float, float]:
-    """The mean squared gap between two curves beyond its noise, and the chance of such a gap.
+    """The mean squared gap between two curves beyond its noise, and its p-value.
 
-    The noise is that of two independent samples, also on the same rows. There it stands in for
-    the two training sets, which are seldom smaller than the hold-out. The gap is a quadratic form
+    The noise is that of two independent samples, even on the same rows, where it stands in for
+    the noise of training: training sets are seldom smaller. The gap is a quadratic form
     in the levels' means, taken as chi-squared after Satterthwaite.
     """
     means = np.hstack([old.mean, new.mean])

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlflow_shapalign.results.analysis import Score
 
-_NO_ROOM = 1e-9  # what a perfect score is taken to lack
+_NO_ROOM = 1e-9  # the least loss, so that a perfect baseline gives no division by zero
 
 
 @dataclass(frozen=True)
@@ -53,5 +53,5 @@ class ScoreChange:
 
 
 def _tops_at_1(score: Score) -> bool:
-    """As accuracy, AUC and R² do. Their loss is what they lack of 1."""
+    """Whether the best score is 1, as for accuracy, AUC and R². The loss is then 1 - score."""
     return score.sign > 0 and 0 <= score.value <= 1

@@ -19,7 +19,7 @@ from mlflow_shapalign.results.analysis import Analysis
 # the change in the root of the share, on which that noise is about even: 0.15 is 0 to 2.3%,
 # 5% to 14%, or 40% to 61%.
 _LARGE = 0.15
-_NEAR_COPY = 0.95
+_NEAR_COPY = 0.95  # the association from which two features count as copies
 _FALSE_ALARM = 0.05  # over all features together
 
 
@@ -36,7 +36,7 @@ class Shares:
 def compare_shares(
     baseline: Analysis, candidate: Analysis, features: pd.Index, not_excused: Collection[str]
 ) -> Shares:
-    """Shares among `features`. No group excuses a shift of those in `not_excused`."""
+    """Shares among `features`. Those in `not_excused` count even if their group holds still."""
     before, after = _shares(baseline, features), _shares(candidate, features)
     rows = min(baseline.scope.rows_explained, candidate.scope.rows_explained)
     shifts = _shifts(before, after, rows).set_axis(features)
@@ -48,20 +48,20 @@ def compare_shares(
     copies, group, group_name = _partners(baseline, candidate, features)
     group_shifts = of_groups(group)
     moved, group_moved = _moved(shifts), _moved(group_shifts)
-    # A group can move while none of its members does alone. The one that moved most speaks for it.
+    # A group can move while none of its members does alone. Then the top member is named.
     along = (shifts["shift"] * np.sign(group_shifts["shift"])).groupby(group).rank(ascending=False)
     speaks = (along == 1) & ~moved.groupby(group).transform("any")
     # A leak drains its correlated partners too. Only near copies may trade credit without bound.
     copy_shifts = of_groups(copies)
     jumped = moved & _moved(copy_shifts, 2 * _LARGE)
-    # A model trained while an input was dead ignores it, whatever rows it is analysed on.
+    # A model trained while an input was constant ignores it, whatever rows it is analysed on.
     dropped = (
         moved
         & (shifts["candidate"] == 0)
         & _moved(copy_shifts, _LARGE / 2)
         & (copy_shifts["shift"] < 0)
     )
-    # With the training rows as background, a feature keeps its SHAP values when its input dies.
+    # With the training rows as background, a feature keeps its SHAP values when it goes constant.
     dead = set(candidate.scope.constant_features) - set(baseline.scope.constant_features)
     died = features.isin(dead) & (np.sqrt(shifts["baseline"]) >= _LARGE)
     unexcused = moved & features.isin(not_excused)

@@ -2,7 +2,7 @@
 
 In a file, " Husband" may be what the model learnt, or "Husband" with a stray space. An empty cell
 may be a missing value, or the category "". So the model is asked: it has learnt a spelling if it
-predicts otherwise for that than for text that it cannot have seen.
+predicts differently for it than for text that it cannot have seen.
 """
 
 import logging

@@ -25,11 +25,11 @@ _FEWEST_KEY_VALUES = 8  # of a column that is one of a pair
 _LEAST_EXCESS = 0.05  # of the pairs with one equal value that have a second, beyond chance
 _ALIKE = 0.3  # the intraclass correlation from which a column counts as shared
 _SURE = 4.0  # standard errors, as many columns and keys are tried
-_RUNS = 50
+_RUNS = 50  # batches of pairs, for a standard error by batch means
 # One shared column is usually a look-up, such as a job's department. So a cluster must share this
 # part of the columns, or have two that are nearly constant in it.
 _SHARED_PART, _NEARLY_CONSTANT = 0.25, 0.8
-_BLOCK_REACHES = 3  # a block of neighbours is this many times as long as their likeness reaches
+_BLOCK_REACHES = 3  # a block of neighbours is this many times as long as their autocorrelation
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _effective_count(codes: Floats | Indices) -> float:
 
 def _likeness(within: Floats, beyond: Floats) -> Floats:
     """Each column's intraclass correlation, or 0 where it is small or may be chance."""
-    # Pairs that follow each other share rows, so the error is taken between runs of pairs.
+    # Consecutive pairs share rows, so the standard error is from the means of batches.
     starts = np.linspace(0, len(within), min(len(within), _RUNS), endpoint=False).astype(int)
     gains = np.add.reduceat(beyond - within, starts) * len(starts) / len(within)
     gain, error = gains.mean(axis=0), gains.std(axis=0) / np.sqrt(len(gains))

@@ -141,7 +141,7 @@ class CompiledModel:
         return max([combining, *(m.trees.tolerance for m in self.compiled_trees if m)])
 
     def first_block(self, seconds: float | None) -> int:
-        """How many rows the kernels surely finish in a small part of this time."""
+        """The rows of the first block: few enough to take only a small part of this time limit."""
         work = self.splits + _SPLITS_PER_FEATURE * self.features * len(self.model.outputs)
         return int((seconds or 1e6) / (_SECONDS_PER_SPLIT * work)) + 2
 

@@ -1,4 +1,4 @@
-"""Comparing the outputs behind a result with those that the model gives when it is simply asked."""
+"""The additivity check: the outputs behind a result must match the model's own predictions."""
 
 from dataclasses import dataclass
 
@@ -54,6 +54,6 @@ def output_gap(compiled: CompiledModel, rows: Table, found: Floats, reached: Flo
 
 
 def _is_random(model: Model, rows: Table) -> bool:
-    """Asks for many rows, since chance may change only a few of them."""
+    """Whether two calls differ. It uses many rows, since only a few may be random."""
     many = rows.take(np.arange(_RARE_EVENT_ROWS) % len(rows))
     return bool(model.noise) or not np.allclose(model.output(many), model.output(many))

@@ -52,7 +52,7 @@ class Players:
         return bool((self.of_feature == len(self)).any())
 
     def holding(self, features: Indices) -> Indices:
-        """The players that hold any of these features. Where none does, the first."""
+        """The players that hold any of these features. Never empty: it falls back to player 0."""
         found = np.setdiff1d(self.of_feature[features], [len(self)])
         return found if len(found) else np.zeros(1, int)
 

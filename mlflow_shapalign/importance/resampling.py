@@ -34,7 +34,7 @@ def random_order(rows: int, random_state: int) -> Indices:
 class Resampling:
     """One seeded plan, shared by all methods so that their bootstrap replicates are paired.
 
-    A row's *position* is its place in `order`. Whole clusters of rows are dealt to at most 2,048
+    A row's *position* is its place in `order`. Whole clusters of rows are put into at most 2,048
     buckets, and the bootstrap draws buckets, so its memory does not grow with the rows. An
     independent row is a cluster of one, and with few of those this is the ordinary bootstrap.
     """
@@ -61,7 +61,7 @@ class Resampling:
         """(replicates, rows): weights on the first rows that imitate other background draws.
 
         Applied to centred values, they give how far the mean of a background of `size` rows would
-        move. `given` is the number of rows it was drawn from; None if it is these first rows.
+        move. `given` is how many rows it was drawn from, or None if it is these very rows.
         """
         buckets = self._bucket[:rows]
         if given is None:

@@ -32,7 +32,7 @@ class RunningMean:
         self._weights += to_buckets.sum(axis=1)
 
     def widened(self, places: Indices, columns: int) -> "RunningMean":
-        """These columns at their places among more columns, the others being zero in every row."""
+        """A copy with `columns` columns: these at `places`, and zeros elsewhere."""
         wider = RunningMean(self.resampling, columns, self._rows_per_value)
         wider.rows, wider._weights = self.rows, self._weights
         wider._sums[:, places] = self._sums

@@ -14,7 +14,7 @@ from mlflow_shapalign.settings import Settings
 
 
 def check_side_columns(X: Table, settings: Settings, features: tuple[str, ...] | None) -> None:
-    """An array takes its names from the model, so its segments wait until `features` are known."""
+    """Refuse names that X lacks. An array's segments are checked once `features` are known."""
     unknown = [name for name in settings.segments if name not in (features or ())]
     segments = [("segments", name) for name in unknown if features or X.is_frame]
     for setting, name in (("offset", settings.offset), ("cluster", settings.cluster), *segments):
@@ -28,8 +28,8 @@ def check_side_columns(X: Table, settings: Settings, features: tuple[str, ...] |
 def read_model_beside(model: Any, dataset: Dataset, settings: Settings) -> MatchedModel:
     """Read the model, also one that cannot say which columns are its own, such as a function.
 
-    The offset and the cluster are seldom inputs, so it gets them only if it fails without them.
-    Segments usually are, so it loses one only if it fails with it.
+    The offset and cluster columns are seldom inputs, so the model gets them only if it fails
+    without them. Segment columns usually are, so one is dropped only if the model fails with it.
     """
     optional = [name for name in settings.side_columns if name not in dataset.inputs]
     seldom = [name for name in optional if name in (settings.offset, settings.cluster)]
@@ -54,7 +54,7 @@ def read_model_beside(model: Any, dataset: Dataset, settings: Settings) -> Match
 
 
 def _the_only_reading(working: dict[tuple[str, ...], MatchedModel]) -> MatchedModel:
-    """A model that reads by position takes any columns of the right number."""
+    """Refuse to guess where several sets of columns work, as for a model that reads by position."""
     if len(working) > 1:
         doubtful = list(dict.fromkeys(name for dropped in working for name in dropped))
         raise DataError(

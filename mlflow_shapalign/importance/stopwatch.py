@@ -26,7 +26,7 @@ class Stopwatch:
         return self.timing(_COMPILING)
 
     def deadline(self, share: float, reserve: float = 0) -> float:
-        """When this share of the time left will have passed, keeping `reserve` seconds back."""
+        """The clock time at which this share of the time left, less `reserve` seconds, is used."""
         end = self._started + self._seconds.get(_COMPILING, 0) + self._time_limit - reserve
         return monotonic() + share * (end - monotonic())
 

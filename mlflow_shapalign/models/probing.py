@@ -46,7 +46,7 @@ def probed_sources(step: Callable[[Table], Table], rows: Table, source: Indices)
 
 
 def _varied(rows: Table, group: Indices, rng: np.random.Generator) -> Table:
-    """Real rows, then mixtures in which rare categories, extremes and gaps are common."""
+    """Real rows, then mixtures in which rare categories, extremes and NaN are common."""
     most = max(_MOST_PROBE_CELLS // len(group) // 2, 2)
     notable: list[list[int]] = [[] for _ in range(group.max() + 1)]
     if rows.is_sparse:

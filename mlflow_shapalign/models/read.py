@@ -77,7 +77,7 @@ def _read_row_by_row(
 ) -> MatchedModel:
     """Read a model that may look beyond a row's columns: at its index, or at the other rows.
 
-    It gets the index only if it reads it. Mixed rows repeat their labels, which breaks a join.
+    It gets the index only if it reads it, since mixed rows repeat index labels and break joins.
     """
     X = dataset.X
     if not X.is_frame:

@@ -72,14 +72,14 @@ def outcome_title(gate: GateOutcome, identity: Identity) -> str:
 
 
 def outcome_tone(gate: GateOutcome, analysis: Analysis) -> str:
-    """To be unchanged from an earlier version is no comfort beside an alert."""
+    """The outcome's colour. Beside an alert, "unchanged" is not shown as good."""
     if gate.outcome == "unchanged":
         return "plain" if analysis.alerts else "good"
     return "caution" if gate.outcome == "changed" else "unsure"
 
 
 def checks(analysis: Analysis, identity: Identity) -> list[Check]:
-    """No tick stands beside a changed outcome, which a reader could take it to outweigh."""
+    """The checks to show. After a change, passed ones are left out: they might seem to clear it."""
     changed = any(gate.outcome == "changed" for gate in identity.outcomes)
     return [check for check in analysis.checks if not (changed and check.passed)]
 

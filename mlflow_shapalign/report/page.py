@@ -82,9 +82,18 @@ class Report:
 def render(result: Result) -> Report:
     """The report of an analysis or a comparison, as one HTML page.
 
-    Args:
-        result: What `analyze`, `load_analysis` or `compare` returned.
+    Parameters
+    ----------
+    result
+        What `analyze`, `load_analysis` or `compare` returned.
 
+    Returns
+    -------
+    Report
+        With `.html` and `.save(path)`.
+
+    Examples
+    --------
     >>> render(analysis).save("report.html")  # doctest: +SKIP
     """
     return compose(result, contents_of(result).draw(result, {}), Identity())
@@ -111,7 +120,7 @@ def compose(result: Result, pictures: dict[str, bytes], identity: Identity) -> R
 
 
 def stamp(identity: Identity) -> str:
-    """A page holds this text if it shows that identity."""
+    """A hash that the page embeds, so that a stale run, version or outcome can be detected."""
     return sha256(identity.model_dump_json().encode()).hexdigest()
 
 

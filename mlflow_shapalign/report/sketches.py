@@ -78,7 +78,7 @@ def pairs(analysis: Analysis) -> list[dict[str, Any]]:
 
 
 def segments(analysis: Analysis) -> list[tuple[str, list[dict[str, Any]]]]:
-    """Each column's levels, on one scale. Scores are as people say them, so a loss is positive."""
+    """Each column's levels, on one scale. A loss is shown as a positive number."""
     table, score = analysis.segments, analysis.score
     overall, limits = 0.0, (0.0, 1.0)
     if score:

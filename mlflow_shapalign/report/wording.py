@@ -77,7 +77,7 @@ def output_noun(analysis: Analysis) -> str:
 
 
 def explained(analysis: Analysis) -> str:
-    """What rises when a SHAP value does."""
+    """The explained output in words, such as "the chance of class 1"."""
     scope = analysis.scope
     if len(scope.outputs) > 1:
         return f"each {output_noun(analysis)}"

@@ -107,7 +107,7 @@ class Score(Result):
 
     @property
     def sign(self) -> int:
-        """What turns a value into the quantity that `name` names."""
+        """-1 for a negated loss, so that `sign * value` is the quantity in `name`."""
         return -1 if self.metric.startswith("neg_") else 1
 
     def text(self, value: float, digits: int = 3) -> str:
@@ -142,8 +142,8 @@ class Scope(Result):
     rows_available: int
     rows_explained: int
     rows_scored: int
-    rows_paired: int = 0  # behind `interactions`; 0 where pairs were not looked for
-    clusters: int | None = None  # of rows that the intervals resample; None for independent rows
+    rows_paired: int = 0  # the rows used for `interactions`; 0 where pairs were not looked for
+    clusters: int | None = None  # how many the bootstrap resamples; None for independent rows
     alerts_checked: bool = False  # the rows and labels were enough to test for skill and leaks
     background_rows: int
     background_source: Literal["given", "hold-out"]
@@ -151,7 +151,7 @@ class Scope(Result):
     column_digests: dict[str, str]  # checksums that show whether two analyses saw the same rows
     label_digest: str | None = None  # the same for labels, weights and offsets; not in format 1
     constant_features: list[str]  # in the rows sampled
-    seconds: dict[str, float]  # per method, "groups" and "total"
+    seconds: dict[str, float]  # per method and step, and the "total"
     settings: dict[str, Any]
 
 

@@ -63,7 +63,7 @@ class Comparison(Result):
     candidate_scale: str = ""
     scale_factor: float = 1.0  # how many times as large the candidate's effects typically are
     # The rest is empty or None where there is no baseline.
-    movers: _Shifts = Field(default_factory=_no_shifts)  # beyond noise; the top mover first
+    movers: _Shifts = Field(default_factory=_no_shifts)  # large, beyond noise; largest first
     # Credit that only moved inside a correlated group (the extra column `group`): no alarm.
     moved_within_groups: _Shifts = Field(default_factory=_no_shifts)
     shifts: _Shifts = Field(default_factory=_no_shifts)  # every feature

@@ -35,7 +35,7 @@ ALERT_LABELS: Final[dict[str, str]] = {
     "no_skill": "No skill",
     "label_scale": "Labels on another scale",
 }
-# Nothing that is stored describes fewer rows by value.
+# For privacy, no stored mean, bin or category rests on fewer rows.
 FEWEST_ROWS_DESCRIBED: Final = 10
 LevelKind = Literal["bin", "category", "other", "missing"]
 Outcome = Literal["unchanged", "changed", "undecided"]

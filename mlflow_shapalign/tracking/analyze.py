@@ -68,7 +68,7 @@ def load_with_dataset(
         return [load_model(uri, data.X) for uri in uris], data
     models = [load_model(uri) for uri in uris]
     dataset = read_files(data, models, settings)
-    # An AutoGluon predictor stands for its PythonModel only if both predict alike on these rows.
+    # An AutoGluon predictor replaces its PythonModel only if both predict alike on these rows.
     checked = [
         load_model(uri, dataset.X) if is_autogluon_predictor(loaded.model) else loaded
         for uri, loaded in zip(uris, models, strict=True)

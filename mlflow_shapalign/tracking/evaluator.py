@@ -23,6 +23,8 @@ _KEY = "shapalign"
 class ShapAlignEvaluator(ModelEvaluator):
     """Analyses the model on the evaluation data, and returns the summary metrics.
 
+    Examples
+    --------
     >>> mlflow.models.evaluate(  # doctest: +SKIP
     ...     "models:/churn/1", test, targets="label", model_type="classifier",
     ...     evaluators="shapalign", evaluator_config={"top_k": 10},

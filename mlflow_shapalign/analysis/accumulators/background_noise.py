@@ -22,7 +22,7 @@ _BINS, _MOST_CATEGORIES = 12, 63
 def background_noise(
     problem: Problem, background_rows: int, values: Floats, interactions: Floats
 ) -> Floats | float:
-    """(replicates, players), from the first rows' values (rows, players, outputs)."""
+    """The noise in mean |SHAP| as (replicates, players). `values` is (rows, players, outputs)."""
     signs = np.sign(values)
     influence = (signs * interactions - values * signs.mean(axis=0)).mean(axis=2)
     return moved_by_background(problem, background_rows, influence)
@@ -31,7 +31,7 @@ def background_noise(
 def moved_by_background(
     problem: Problem, background_rows: int, influence: Floats
 ) -> Floats | float:
-    """(replicates, columns), from what each of the first rows would add as a background row."""
+    """The noise in a mean as (replicates, columns), from each row's influence as background."""
     if background_rows < _FEWEST_RANDOM_ROWS:
         return 0.0
     given = None if problem.background is None else len(problem.background)

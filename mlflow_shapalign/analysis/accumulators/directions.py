@@ -14,7 +14,7 @@ _FEATURES = 12
 _SMALLEST_TURN = 0.2  # of a curve's range; a smaller move against the trend is a wiggle
 _SMALLEST_GAP = 0.05  # of the range; categories closer than this are tied
 _LEAST_EXPLAINED = 0.2  # of the SHAP values' variance; the rest depends on other features
-_MOST_NAMED = 2
+_MOST_NAMED = 2  # categories in a sentence
 
 
 class _Curve(NamedTuple):
@@ -35,7 +35,7 @@ class _Curve(NamedTuple):
 
     @property
     def variance(self) -> float:
-        """Of the effect over the rows."""
+        """The variance of the effect, with each level weighted by its rows."""
         mean = np.average(self.effect, weights=self.rows)
         return float(np.average((self.effect - mean) ** 2, weights=self.rows))
 
@@ -63,7 +63,7 @@ def directions(effects: pd.DataFrame) -> pd.DataFrame:
 
 
 def _sentence(curve: _Curve, feature: str | None) -> str:
-    """Without the feature's name, the words are for a place where it is already given."""
+    """The effect in words, or "". With `feature` None, the name is left out."""
     within = np.average(curve.spread**2, weights=curve.rows)
     if curve.variance <= _LEAST_EXPLAINED * (curve.variance + within):
         return ""
@@ -95,7 +95,7 @@ def _trend(curve: _Curve, feature: str | None) -> str:
 
 
 def _turning_points(effect: Floats) -> list[int]:
-    """The lows and highs in turn, from the start of the first move to the end of the last."""
+    """The indices of the curve's alternating minima and maxima, ignoring wiggles."""
     least = _SMALLEST_TURN * np.ptp(effect)
     start = next(at for at in range(len(effect)) if np.ptp(effect[: at + 1]) > least)
     turns = sorted([int(effect[: start + 1].argmin()), int(effect[: start + 1].argmax())])

@@ -31,7 +31,7 @@ _DIGITS = 5
 
 
 class Effects:
-    """Keeps the first rows' values until the leaders are known. Rows come in random order."""
+    """Keeps a random sample of SHAP values until the features are ranked, and then bins it."""
 
     def __init__(self, problem: Problem, grouping: Grouping) -> None:
         self._problem = problem
@@ -141,7 +141,7 @@ def _predictions(
 
 
 def _rounded(figures: Floats) -> Floats:
-    """Each row to some digits below its standard deviation, which keeps the stored form small."""
+    """Round each row to `_DIGITS` digits below its standard deviation, to keep the JSON small."""
     sizes = np.nan_to_num(pd.DataFrame(figures.T).std().to_numpy())
     digits = _DIGITS - np.log10(np.where(sizes > 0, sizes, 1e-10)).astype(int)
     return np.array([row.round(places) for row, places in zip(figures, digits, strict=True)])

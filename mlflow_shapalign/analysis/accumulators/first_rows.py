@@ -1,4 +1,4 @@
-"""The SHAP values of the first rows, for work that can only be done once the leaders are known."""
+"""The SHAP values of the first rows, for work that can only be done once features are ranked."""
 
 from collections.abc import Sequence
 

@@ -28,7 +28,7 @@ class LevelMeans:
         return Means(*(part[:, 0] for part in found))
 
     def by_level(self, series: Floats, codes: Indices, levels: int) -> Means:
-        """`series` is (series, rows), with NaN for no value. The code `levels` is for no level."""
+        """`series` is (series, rows), with NaN for no value. Rows coded `levels` are left out."""
         size = levels + 1
         cells = (codes + size * np.arange(len(series))[:, None]).ravel()
 
@@ -52,7 +52,7 @@ class LevelMeans:
             of_cluster = np.bincount(pairs, weighted.ravel(), np.prod(shape)).reshape(shape)
             present = np.bincount(pairs, known.ravel(), np.prod(shape)).reshape(shape) > 0
             squares, count = np.square(of_cluster).sum(axis=1), present.sum(axis=1)
-        # Within one cluster nothing can be said of the noise, except that it is at most the spread.
+        # A single cluster gives no standard error, so the standard deviation serves as its bound.
         error = np.sqrt(squares * count / np.maximum(count - 1, 1)) / total
         error = np.where(count > 1, error, np.sqrt(variance))
         parts = mean, error, np.sqrt(variance), count

@@ -24,7 +24,7 @@ class OutputImportance:
         self._weight = 0.0
 
     def update(self, block: ShapBlock) -> None:
-        if len(self._outputs) == 1:  # `Analysis.importance` says it all
+        if len(self._outputs) == 1:  # it would repeat `Analysis.importance`
             return
         self._weight += block.weights.sum()
         for perturbation, values in block.values.items():

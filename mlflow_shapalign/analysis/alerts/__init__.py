@@ -1,7 +1,7 @@
 """The findings that should stop a reviewer, one kind to a file.
 
 `no_skill` and `label_scale` need only predictions. They run before PFI is judged, since either one
-makes it useless as a benchmark. The others are listed here.
+makes it useless as a benchmark. The others are in `_DETECTORS`.
 """
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext

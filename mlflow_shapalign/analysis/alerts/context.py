@@ -1,4 +1,4 @@
-"""What the alerts about features are found from."""
+"""The importances, SHAP values and rows that the alert detectors read."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -11,12 +11,12 @@ from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.results.analysis import Alert
 
-_LEAST_SHARE, _LEAST_SHARE_IF_REPEATED = 0.02, 0.04
+_LEAST_SHARE, _LEAST_SHARE_IF_REPEATED = 0.02, 0.04  # of the importance
 _FEWEST_VALUES, _FEWEST_ROWS_PER_VALUE = 30, 2.5
-_MOST_OFF_UNIFORM = 0.13  # Kolmogorov's distance
+_MOST_OFF_UNIFORM = 0.13  # Kolmogorov-Smirnov distance from a uniform distribution
 _LARGEST_ID = 2.0**64  # every larger float is a whole number
 _UNLIKELY_REPEATS = 7  # if this many values should repeat by chance and none does, it is by design
-_ROUGH = 0.5  # the part of the variance between values that lies between neighbouring ones
+_ROUGH = 0.5  # half the mean squared step between neighbouring values' means, over their variance
 _SURE = 3.3  # standard errors
 _ID_NAME = re.compile(r"(^|[\W_])(?i:u?u?id|guid|key)($|[\W_])|[a-z](Id|ID|Key)$")
 _COUNTER_NAME = re.compile(r"(^|[\W_])(?i:index|number|no|nr)$|[a-z](Index|Number|No)$")
@@ -78,7 +78,7 @@ def _is_repeated_id(context: AlertContext, name: str, column: int) -> bool:
 
 
 def _are_serial_numbers(values: Floats) -> bool:
-    """They have few gaps and rows all along their range, where a count or an age tails off."""
+    """Serial numbers fill their range densely and evenly, whereas a count or an age tails off."""
     distinct = len(np.unique(values))
     if not _FEWEST_VALUES <= distinct <= len(values) / _FEWEST_ROWS_PER_VALUE:
         return False
@@ -89,7 +89,10 @@ def _are_serial_numbers(values: Floats) -> bool:
 
 
 def _jumps_about(values: Floats, outcomes: Floats) -> bool:
-    """What goes with a quantity changes gradually. Neighbouring serial numbers are unrelated."""
+    """Whether the mean outcome jumps between neighbouring values, as it does for IDs.
+
+    Along a real quantity it changes gradually.
+    """
     by_value = pd.DataFrame(outcomes).groupby(values)
     means, rows = by_value.mean(), by_value.size()
     if len(means) < _FEWEST_VALUES:

@@ -9,11 +9,12 @@ from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Alert
 
 _SURE = 4.0  # standard errors
-_MEAN_RATIO = 1.8  # below that of pounds to kilograms
+_MEAN_RATIO = 1.8  # between the two means; low enough to catch pounds for kilograms (2.2)
 # The slope of the labels on the predictions. Few trees or a strong penalty make it steep too.
 _FLATTEST, _STEEPEST = 0.3, 8.0
 _LEAST_CORRELATION = 0.5
 _NOT_ON_THE_LABELS_SCALE = ("cox", "aft", "custom")
+# Losses whose best prediction is not the mean.
 _OF_MEDIANS = ("absolute_error", "huber", "percentage_error", "log_error")
 
 
@@ -49,7 +50,8 @@ def _slope_is_off(predicted: Floats, y: Floats) -> bool:
     correlation = np.corrcoef(predicted, y)[0, 1]
     slope = correlation * y.std() / predicted.std()
     is_sure = correlation > max(_LEAST_CORRELATION, _SURE / np.sqrt(len(y)))
-    # Other units would move a mean that is far from zero. If they did not, the model is only timid.
+    # A steep slope may only be shrinkage. Other units would also move a mean that is far from
+    # zero, which `_mean_is_off` sees, so the slope counts only for labels around zero.
     is_steep = slope > _STEEPEST and abs(y.mean()) < y.std() / 2
     return bool(is_sure and (is_steep or slope < _FLATTEST))
 

@@ -1,4 +1,4 @@
-"""A tree keeps the weight of the training rows in each leaf, which is their fingerprint."""
+"""Recognising training rows: they fill a tree's leaves in proportion to the leaves' covers."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from mlflow_shapalign.models.ensemble import LEAF
 _FEWEST_LEAVES = 4
 _MOST_TREES, _MOST_LEAVES = 30, 2000
 _MOST_ROWS, _MOST_CELLS = 5000, 2**20
-_PANEL_ROWS = 3  # per cluster
+_PANEL_ROWS = 3  # with more rows per cluster than this, the hold-out is taken for a panel
 
 
 class LeafCounts:
@@ -68,7 +68,7 @@ class LeafCounts:
         counts, used = np.bincount(leaves.ravel(), minlength=len(shares)), shares > 0
         chi_squared = (np.square(counts - rows * shares)[used] / (rows * shares[used])).sum()
         freedom = max(1, used.sum() - leaves.shape[1])
-        # Trees that part the rows alike repeat each other's evidence (Satterthwaite 1946).
+        # Similar trees are correlated, which lowers the degrees of freedom (Satterthwaite 1946).
         entries = (
             counts[leaves].ravel() ** -0.5,
             leaves.ravel(),
@@ -88,7 +88,10 @@ class LeafCounts:
         return self.training_weight > 0 and not (self._covers % 1).any()
 
     def _compared_trees(self) -> slice:
-        """The last trees, as a booster's first ones are alike. With hessians, the very first."""
+        """The last trees, as a booster's first ones are nearly alike.
+
+        Where covers are sums of hessians, only the first tree's are proportional to row counts.
+        """
         if not self._covers_are_counts:
             return slice(0, 1)
         leaves = np.count_nonzero(self._covers[self._nodes[-1]])

@@ -20,12 +20,12 @@ _ADVICE = "Check that {} known at prediction time, and not computed from the tar
 # The least share of the importance that a leak carries: alone or with its copies, or in parts.
 _SHARE_OF_ONE, _SHARE_OF_SEVERAL = 0.35, 0.75
 _MOST_PARTS, _MOST_COPIES = 3, 6
-# The share of the labels' variance that it explains. Related columns may honestly explain nearly
-# all, as sizes do a price. Less will do for columns that are related through the label alone.
+# The least R² of the labels on a leak. Honest correlated features can come close, as a house's
+# sizes do for its price. The bar is lower for a feature that is APART from the other features.
 _EXPLAINED = 0.97
 _EXPLAINED_IF_APART, _OF_TWO_CLASSES_IF_APART = 0.92, 0.8
 _EXPLAINED_BY_COPY = 0.5
-_RELATED = 0.15
+_RELATED = 0.15  # the least association between parts of the label
 
 
 def leaks(context: AlertContext) -> Iterator[Alert]:
@@ -56,7 +56,7 @@ def _determines_the_label(context: AlertContext) -> Alert | None:
 
 
 def _one_leak(context: AlertContext, explained_by: Callable[..., float]) -> list[str]:
-    """The leading feature with its copies, if it tells the label by itself."""
+    """The leading feature with its copies, if it determines the label by itself."""
     shares, task = context.shares, context.problem.model.task
     group, least = context.group_of_leader, _EXPLAINED
     if task == "binary" and len(group) <= 2:
@@ -73,7 +73,7 @@ def _one_leak(context: AlertContext, explained_by: Callable[..., float]) -> list
 
 
 def _spread_leak(context: AlertContext, explained_by: Callable[..., float]) -> list[str]:
-    """Leading features that tell the label together, as its parts or its noisy copies do."""
+    """Leading features that determine the label together, as its parts or its noisy copies do."""
     shares = context.shares
     for count in range(2, _MOST_COPIES + 1):
         features = list(shares.index[:count])
@@ -83,7 +83,7 @@ def _spread_leak(context: AlertContext, explained_by: Callable[..., float]) -> l
         if (explained := explained_by(*features)) < _EXPLAINED_IF_APART:
             continue
         between = _strongest_association(context, features)
-        # Parts of the label go together, unlike separate causes of it.
+        # Terms that add up to the label are correlated, unlike independent causes of it.
         if count <= _MOST_PARTS and explained >= _EXPLAINED and between > _RELATED:
             return features
         # Noisy copies are each closer to the label than to one another.
@@ -113,7 +113,7 @@ def _leak_alert(features: list[str], explained: float, share: float) -> Alert:
 def _explained_variance(effect: Floats, signal: Floats) -> float:
     """R² of the labels on a rising function of the effect, over all outputs.
 
-    Ranks keep a few huge labels from counting for all. The linear R² serves where it is higher.
+    It is taken on ranks, so that outliers cannot dominate. The linear R² is used if higher.
     """
     ranks = rankdata(signal, axis=0)
     unexplained, linear = 0.0, []

@@ -12,12 +12,12 @@ from mlflow_shapalign.data import Floats
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.results.analysis import Alert
 
-_FEWEST_SET = 10
+_FEWEST_SET = 10  # rows in which the field is set
 _LEAST_COVERED = 0.15  # of the rows with that outcome
 _MOST_EXCEPTIONS = 0.04  # of the rows with another outcome that chance would put among them
-_CHANCE = 1e-6
+_CHANCE = 1e-6  # the significance level
 _LEAST_SHARE_OF_FIELD = 0.01
-_USUAL_OUTCOME = 0.7  # of the rows
+_USUAL_OUTCOME = 0.7  # an outcome with a larger share of the rows is too common to be marked
 
 Flags = NDArray[np.bool_]
 
@@ -36,7 +36,8 @@ def leaks_in_gaps(context: AlertContext) -> Iterator[Alert]:
             "has a value": (~np.isnan(values), outcomes),
         }
         usual, counts = np.unique(values, return_counts=True)
-        # A field may also be left at 0 or "none". But many honest values rule a rare event out.
+        # An unset field may hold 0 or "none" in place of NaN. The common outcome is not tested,
+        # since many honest features have values that rule out a rare event.
         if model.task == "binary" and counts.max() > len(values) / 2:
             not_usual = outcomes[:, outcomes.mean(axis=0) <= _USUAL_OUTCOME]
             patterns["is off its usual value"] = values != usual[counts.argmax()], not_usual

@@ -43,7 +43,7 @@ def _rank_test(problem: Problem, predictions: Predictions) -> float:
         offset = _centred_ranks(problem.offsets[predictions.rows, None])
         predicted, observed = (_residuals(ranks, offset) for ranks in (predicted, observed))
     products = (predicted * observed).sum(axis=1)
-    # The variance of their sum if the labels were dealt to the rows at random.
+    # The variance of their sum if the labels were randomly permuted.
     variance = np.sum((predicted.T @ predicted) * (observed.T @ observed)) / (len(products) - 1)
     if variance < 1e-9:
         return 0.0

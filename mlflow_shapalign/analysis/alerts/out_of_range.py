@@ -1,4 +1,4 @@
-"""Inputs beyond what the model saw in training, where it can only repeat its last answer."""
+"""Inputs beyond what the model saw in training, where trees cannot extrapolate."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ _MOST_ROWS = 5000
 _LEAST_SHARE = 0.03
 _OUTSIDE = 0.2  # the share of the rows, beyond that expected of any new rows
 _LEAST_SHARE_BY_TREES = 0.05
-_COLLAPSED = 0.25  # interventional over path-dependent importance
+_COLLAPSED = 0.25  # a lower ratio of interventional to path-dependent importance is suspect
 
 
 def out_of_range(context: AlertContext) -> Iterator[Alert]:
@@ -55,7 +55,7 @@ def _outside_the_background(context: AlertContext, background: Table) -> pd.Seri
         if not len(old := old[~np.isnan(old)]):
             continue
         if is_category:
-            # Good and Turing: new rows bring unseen categories as often as old ones are unique.
+            # Good-Turing: the chance of an unseen category is the share of those seen once.
             expected = (np.unique(old, return_counts=True)[1] == 1).sum() / len(old)
             share = (~np.isin(new, old) & ~np.isnan(new)).mean()
         else:
@@ -66,7 +66,7 @@ def _outside_the_background(context: AlertContext, background: Table) -> pd.Seri
 
 
 def _beyond_the_splits(context: AlertContext) -> list[str]:
-    """Features that matter by the trees' training counts, but hardly tell these rows apart."""
+    """Features with path-dependent importance (from training covers), but little interventional."""
     importance = context.importance
     by_trees = importance[PATH_DEPENDENT]
     if context.problem.background is not None or len(context.values) < _FEWEST_ROWS:

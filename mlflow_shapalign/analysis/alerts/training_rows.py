@@ -49,7 +49,7 @@ def _is_other_background(background_rows: int, rows: int, leaves: LeafCounts) ->
 
 
 def _share_in_background(context: AlertContext, rows: Indices, background: Table) -> float:
-    """0 unless rows recur more often than rows of few distinct values do by themselves."""
+    """The share of these rows that are in the background. 0 if chance duplicates explain it."""
     problem, columns = context.problem, list(context.shares.index[:_MOST_COMPARED_COLUMNS])
     sought = problem.rows.take(rows[:_MOST_SOUGHT_ROWS]).select(columns)
     known = background.sample(_MOST_CELLS // len(columns), np.random.default_rng(0))

@@ -11,12 +11,12 @@ STRONG = 0.5
 _MOST_PAIRS = 10_000
 _MOST_LEVELS = 12  # rarer categories are pooled
 _MOST_PARTS = 4000  # columns in all, once categories are spread over their levels
-_TELLING_GAPS = 0.05  # the share of rows from which being missing counts as a value
-_FEWEST_ROWS = 10  # behind a correlation or a pattern of gaps
+_TELLING_GAPS = 0.05  # from this share of missing values on, missingness is compared too
+_FEWEST_ROWS = 10  # behind a correlation or a missingness indicator
 
 
 def correlated_pairs(sample: FeatureSample) -> pd.DataFrame:
-    """Numeric pairs with a Pearson correlation of 0.5 or more in size, the strongest first."""
+    """Numeric pairs with an absolute Pearson correlation of 0.5 or more, the strongest first."""
     names = np.array(sample.names, dtype=object)[~sample.categorical]
     correlation = correlations(sample.values[:, ~sample.categorical])
     a, b = np.nonzero(np.triu(np.abs(correlation) >= STRONG, 1))
@@ -49,11 +49,11 @@ def correlations(values: Floats) -> Floats:
 
 
 def associations(sample: FeatureSample) -> Floats:
-    """(columns, columns) from 0 to 1: Spearman's in size, the correlation ratio, or Cramér's V.
+    """(columns, columns) from 0 to 1: absolute Spearman, the correlation ratio, or Cramér's V.
 
     Each column is expanded into orthonormal parts: one for a number's ranks, and one per level for
     a category. All three measures are then the root of the mean squared correlation between two
-    columns' parts. A number that is often missing also has its pattern of gaps as a second view,
+    columns' parts. A number that is often missing also has its missingness as a second view,
     and the stronger of its two views counts.
     """
     if not sample.names:

@@ -37,7 +37,7 @@ def _exact_sums(values: Floats) -> Iterator[Indices]:
     """Sets of linearly dependent columns, by a pivoted Cholesky factor of their correlations."""
     missing = np.isnan(values)
     columns = np.argsort(missing.sum(axis=0), kind="stable")
-    # Take the fullest columns, for as long as enough rows have them all.
+    # Add columns from the least missing on, while enough complete rows remain.
     complete = ~np.logical_or.accumulate(missing[:, columns], axis=1)
     wanted = np.maximum(np.arange(len(columns)) + _SPARE_ROWS, len(values) // 20)
     columns = columns[complete.sum(axis=0) > wanted]

@@ -27,7 +27,7 @@ class FeatureSample:
 
     @classmethod
     def of(cls, rows: Table, order: Indices, features: list[str], seconds: float | None) -> Self:
-        """The first rows of `order`. Of a very wide table, the columns that vary the most often."""
+        """Sample the first rows of `order`. A very wide table keeps its least constant columns."""
         effort = min(1.0, (seconds or _FULL_EFFORT) / _FULL_EFFORT)
         size = min(_ROWS, int(max(_FEWEST_ROWS, effort * _CELLS / len(rows.names))))
         values, categorical = as_numbers(rows.take(order[:size]).select(features).frame())

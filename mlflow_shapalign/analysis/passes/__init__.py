@@ -1,1 +1,1 @@
-"""The two passes over the rows: PFI, then both SHAP settings."""
+"""The passes over the rows: PFI, both SHAP settings, and then interactions."""

@@ -2,16 +2,16 @@
 
 from mlflow_shapalign.importance.prepare import Problem
 
-PREDICTION_SHARE = 0.1
+PREDICTION_SHARE = 0.1  # for the unshuffled predictions
 PERMUTATION_SHARE = 0.35  # SHAP gets the rest
-# Seconds kept back for the statistics after both passes.
+# Seconds kept back for the statistics after the passes.
 _BASE_RESERVE = 0.04
 _RESERVE_PER_FEATURE = 1e-4
 _RESERVE_PER_USED_FEATURE = 4e-4
 
 
 def deadline(problem: Problem, share: float = 1.0) -> float:
-    """When this share of the time that is left for the passes will be over."""
+    """The clock time at which this share of the time left for the passes is used up."""
     reserve = (
         _BASE_RESERVE
         + _RESERVE_PER_FEATURE * len(problem.features)

@@ -33,8 +33,8 @@ class PermutationPass:
     doubt: str | None  # why PFI cannot serve as the benchmark, as a clause
     predictions: Predictions | None = None
     alerts: list[Alert] | None = None  # from testing the predictions against the labels
-    own_metric: Metric | None = None  # of the model's score
-    metric: Metric | None = None  # of PFI
+    own_metric: Metric | None = None  # the metric of `Analysis.score`
+    metric: Metric | None = None  # the metric of PFI, which may be recalibrated
     result: PermutationResult | None = None
 
 

@@ -1,4 +1,4 @@
-"""What the three methods say about one set of players, and how far they agree."""
+"""What the three methods say about the features or the groups, and how far they agree."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,7 +18,7 @@ BAND = 0.9  # the level of the overlap curves' bands, and of the interval behind
 
 
 class Estimate:
-    """One method's importances and ranks, with their replicates."""
+    """One method's importances and `ranking`, with their bootstrap `replicates` and `rankings`."""
 
     def __init__(self, running_mean: RunningMean, background_noise: Floats | float) -> None:
         self.running_mean = running_mean
@@ -79,6 +79,6 @@ class MethodRankings:
 
 
 def band(replicates: Any) -> tuple[float, float]:
-    """The middle of the replicates, widened to hold their mean."""
+    """The central 90% interval of the replicates, widened to hold their mean."""
     low, high = interval(replicates, BAND)
     return min(low, replicates.mean()), max(high, replicates.mean())

@@ -1,4 +1,4 @@
-"""Overlap curves, and the number of rows from which they hold still."""
+"""Overlap curves, and the number of rows from which they are stable."""
 
 from collections.abc import Iterator
 from itertools import count, takewhile
@@ -56,9 +56,9 @@ def rows_needed(rankings: MethodRankings, perturbation: str) -> int | None:
 
 
 def tied_at_the_cut(rankings: MethodRankings, perturbation: str, needed: int | None) -> list[str]:
-    """The features that contend for the last places of the top set, if no likely sample parts them.
+    """The features tied around rank k, if no realistic number of rows would separate them.
 
-    An estimate far beyond the rows explained rests on a gap that is much smaller than its noise.
+    A very large `needed` is not trusted: it rests on a difference much smaller than its noise.
     """
     estimate, top_k = rankings.estimates[perturbation], rankings.top_k
     rows = estimate.running_mean.rows

@@ -2,7 +2,7 @@
 
 A loss is higher wherever the labels vary more, even for the best model there can be. So it is also
 set against the loss of a guess, the best constant for each level, and against the loss of other
-rows that get like predictions.
+rows with similar predictions.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from mlflow_shapalign.results.text import number
 _MATERIAL = 1.2  # times the loss on the other rows
 _SECOND_HURDLE = 0.025  # the p-value for a level that is already known to have a higher loss
 _BINS = 10
-_GUESSES = 19
+_GUESSES = 19  # quantiles of the labels that are tried as the best constant
 
 Served = Literal["worse", "harder"]
 _TEXTS = {
@@ -106,7 +106,7 @@ class RowLosses:
         return self.metric.row_loss(self._response, self.predictions.y)
 
     def _expected(self, inside: Indices) -> Floats:
-        """For each row, the mean loss of the rows outside the level that get a like prediction."""
+        """For each row, the mean loss of the rows outside the level with a similar prediction."""
         predicted = self._response[:, : len(self.problem.model.outputs)].max(axis=1)
         bins = np.digitize(predicted, np.quantile(predicted, np.arange(1, _BINS) / _BINS))
         # Where no such row exists, the level's own rows stand in.

@@ -1,4 +1,4 @@
-"""Mean |SHAP| at each level, and whether a level is served by other features than the rest."""
+"""Mean |SHAP| at each level, and whether the model relies on other features there."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class RelianceFinding(NamedTuple):
 @dataclass(frozen=True)
 class Reliance:
     features: list[str]  # the most important first
-    sizes: Floats  # |SHAP| of the first positions: (features, rows)
+    sizes: Floats  # |SHAP| of the explained rows: (features, rows)
     means: LevelMeans
 
     def table(self, segmentation: Segmentation) -> pd.DataFrame:

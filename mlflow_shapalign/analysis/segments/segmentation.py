@@ -11,7 +11,7 @@ from mlflow_shapalign.analysis.levels import cut
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.prepare import Problem
 
-FALSE_FINDINGS = 0.025  # the chance of one in an analysis, for the loss and again for the features
+FALSE_FINDINGS = 0.025  # family-wise error rate of the tests of loss, and of those of features
 _FEWEST_TESTED = 15  # rows, or clusters
 
 
@@ -23,7 +23,7 @@ class Segmentation:
 
 
 def segmentations(problem: Problem) -> list[Segmentation]:
-    """Cut the rows that the passes can reach."""
+    """Cut each column in `segments` into levels, over the rows within `max_rows`."""
     order, limit = problem.resampling.order, problem.settings.row_limit
     last_labelled = problem.labelled_positions[:limit].max(initial=0)
     rows = order[: limit and max(limit, last_labelled + 1)]
@@ -54,7 +54,7 @@ def contrast(means: LevelMeans, is_inside: Indices, series: Floats, per: Floats)
     scale = means.by_level(per[None], sides, 2).mean[0]
     with np.errstate(divide="ignore", invalid="ignore"):
         inside, outside = (means.by_level(series, sides, 2).mean / scale).T
-        # What a row has above the ratio outside. Its mean is zero there, and inside if they agree.
+        # Linearised ratio: this has mean zero outside, and inside too if the ratios are equal.
         excess = means.by_level(series - outside[:, None] * per, sides, 2)
         error = np.hypot(excess.error[:, 0], excess.error[:, 1] * scale[0] / scale[1])
         count = excess.independent.min(axis=1)

@@ -33,7 +33,7 @@ _MOST_FINDINGS = 3  # of each kind; the table marks them all
 
 
 class Segments:
-    """Scores the levels at once, and keeps |SHAP| until the leading features are known."""
+    """Scores the levels on creation, and keeps |SHAP| until the leading features are known."""
 
     def __init__(self, problem: Problem, grouping: Grouping, pfi: PermutationPass) -> None:
         self._problem, self._groups = problem, grouping.players.members.values()
@@ -51,7 +51,7 @@ class Segments:
 
     @property
     def rows_wanted(self) -> int:
-        """How many rows to explain, so that the smallest level has its share."""
+        """How many rows to explain, so that each level has `_WANTED_PER_LEVEL`, or all its rows."""
         last_positions = [
             np.flatnonzero(one.codes == code)[:_WANTED_PER_LEVEL][-1]
             for one in self._segmentations

@@ -1,4 +1,4 @@
-"""A feature's values are not those of before, so its two curves have little to be compared on."""
+"""A feature's values differ so much between the hold-outs that its curves barely overlap."""
 
 from mlflow_shapalign.comparison.evidence import Evidence
 from mlflow_shapalign.comparison.rules.finding import NOT_APPLICABLE, Finding, leading, likewise

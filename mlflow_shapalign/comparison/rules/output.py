@@ -7,18 +7,19 @@ from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
 from mlflow_shapalign.comparison.rules.finding import Finding
 from mlflow_shapalign.results.text import number
 
-_ERRORS = 3.5
-# More rows or deeper trees widen the predictions. Noise in the labels narrows them.
+_ERRORS = 3.5  # standard errors
+# Limits on the ratio of the predictions' standard deviations. More rows or deeper trees raise it,
+# and noise in the labels lowers it.
 _NARROWER, _WIDER = 0.8, 1.6
 _NARROWER_IF_WORSE = 0.87
-_NARROWER_IF_OTHER_KIND = 0.7  # a forest is more timid than a booster
+_NARROWER_IF_OTHER_KIND = 0.7  # a forest's predictions vary less than a booster's
 _RESCALED_IN_DRIFT = 2.5
 
 
 def output_shifted(evidence: Evidence) -> Finding:
     old, new = evidence.predictions
     shift, noise = new["mean"] - old["mean"], np.hypot(old["mean_se"], new["mean_se"])
-    # Against the labels, the luck of the rows cancels, and so does a drift of the inputs.
+    # Subtracting the labels' shift cancels sampling noise, and any drift of the inputs.
     bias = shift - (new["label_mean"] - old["label_mean"])
     bias_noise = np.hypot(_residual_error(old), _residual_error(new))
     if evidence.same_rows:
@@ -68,7 +69,7 @@ def _is_notable(
 
 
 def _residual_error(side: pd.DataFrame) -> pd.Series:
-    """The standard error of the mean residual, with the clusters and weights of the others."""
+    """The standard error of the mean residual, at the predictions' effective sample size."""
     return (side["rms_residual"] * side["mean_se"] / side["spread"]).fillna(side["label_mean_se"])
 
 

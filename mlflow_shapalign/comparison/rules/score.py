@@ -5,7 +5,7 @@ from mlflow_shapalign.comparison.rules.finding import Finding
 
 # Retraining on a resample of a small table can cost over 10% of the loss with nothing wrong.
 DEFAULT_TOLERANCE = 0.2
-_ERRORS = 3.0
+_ERRORS = 3.0  # standard errors
 _HALF_INTERVAL = 1.96
 
 

@@ -28,7 +28,7 @@ _MOST_CELLS = 200_000  # rows times classes that a fit uses
 
 @dataclass(frozen=True)
 class _Scaling:
-    """Of one target. A binary one has a single column of scores, those of its second class."""
+    """One target's Platt scaling. A binary target has scores for its second class only."""
 
     floor: float | None  # the least probability that is told from 0; None for decision scores
     slope: float
@@ -67,7 +67,7 @@ def fit_calibration(problem: Problem, predictions: Predictions) -> CalibratedLog
             return None
         scalings.append(_Scaling(floor, fitted.slope, fitted.shifts))
         influences.append(fitted.influence)
-        # Timid probabilities scale all importances alike. Bias and overconfidence reorder them.
+        # Underconfidence scales all importances alike. Bias and overconfidence reorder them.
         if fitted.slope > 1:
             fitted = _fit(scores, labels, weights, steepest=1.0) or fitted
         own = weights @ _log_loss(_scores(part, floor and _TINY), labels)
@@ -123,7 +123,7 @@ def _log_loss(log_odds: Floats, y: Floats) -> Floats:
 class _Fit(NamedTuple):
     slope: float
     shifts: Floats
-    influence: Floats  # each row's pull on the log of the slope
+    influence: Floats  # each row's influence on the log of the slope
 
 
 def _fit(scores: Floats, y: Floats, weights: Floats, steepest: float = np.inf) -> _Fit | None:

@@ -70,7 +70,7 @@ def needs_predictions(problem: Problem) -> bool:
 
 
 def importance_metric(problem: Problem, own: Metric, predictions: Predictions) -> Metric:
-    """The metric for PFI. It differs from the own one only where that would misrank features."""
+    """The metric for PFI. It is `own`, unless that would misrank the features."""
     model = problem.model
     if not needs_predictions(problem):
         return own
@@ -86,7 +86,10 @@ def importance_metric(problem: Problem, own: Metric, predictions: Predictions) -
 def _for_bare_classes(
     problem: Problem, own: Metric, predicted: Indices, predictions: Predictions
 ) -> Metric:
-    """Class weights make a model name a rare class too often. Accuracy would reward any less."""
+    """Balanced accuracy, if a class is overpredicted, as after training with class weights.
+
+    Plain accuracy would rise with any shuffle that makes the model predict that class less.
+    """
     model, y, weights = problem.model, predictions.y[:, 0].astype(int), predictions.weights
     if len(model.classes) > 1:
         return own

@@ -18,7 +18,7 @@ from mlflow_shapalign.settings import metric_name
 
 # Takes responses (rows, ..., outputs) and labels (rows, ..., targets); gives losses (rows, ...).
 RowLoss = Callable[[Floats, Floats], Floats]
-# How the names of the metrics begin that score a classifier's probabilities or scores alone.
+# Prefixes of the metrics that read only probabilities or scores, never predicted classes.
 _OF_SCORES = ("average_precision", "d2_", "neg_brier", "neg_log_loss", "roc_auc", "top_k")
 _EPSILON = np.finfo("f8").eps  # where scikit-learn clips probabilities
 
@@ -47,7 +47,7 @@ def model_to_score(problem: Problem, metric: Metric) -> CompiledModel:
         return compiled
     if metric.scorer is None:
         return compiled
-    # Refuses a label such as "the riskiest tenth of the batch".
+    # Raises if a row's class depends on the other rows, as "the riskiest tenth of the batch" does.
     noise_between_calls(compiled.model.own_classes, problem.rows)
     return compiled.with_own_classes()
 

@@ -50,7 +50,7 @@ def predict_labelled(problem: Problem, deadline: float, most: int | None) -> Pre
 def with_offsets(model: Model, outputs: Floats, offsets: Floats) -> Floats:
     """Add each row's offset to its outputs (rows, ...), on the scale that the model was fitted on.
 
-    That is the raw margin. A model that is explained after its link is taken back through it.
+    That is the raw margin. A model that is explained after its link has the link undone first.
     """
     offsets = offsets.reshape(-1, *[1] * (outputs.ndim - 1))
     if model.respond is IDENTITY and model.classes and model.has_probabilities:

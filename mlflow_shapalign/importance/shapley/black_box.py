@@ -1,4 +1,4 @@
-"""Estimated interventional Shapley values of a black box.
+"""Interventional Shapley values of a black box, by antithetic permutation sampling.
 
 A walk turns a background row into the explained row, one player at a time in random order, and
 credits each player with the step in the output. Every background row is walked in an order and in

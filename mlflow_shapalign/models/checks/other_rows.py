@@ -47,7 +47,7 @@ _INDEX_AND_OTHER_ROWS = (
 
 
 def probe_rows(rows: Table) -> Table:
-    """Some rows in their order. Those with gaps are preferred, as a batch's mean may fill them."""
+    """Some rows in their order. Those with NaN are preferred, as a batch's mean may fill it."""
     rng = np.random.default_rng(0)
     size = int(np.clip(_MOST_CELLS // len(rows.names), 2 * _FEW_ROWS, _ROWS))
     searched = rows.sample(min(_SEARCHED_ROWS, max(size, _MOST_CELLS // len(rows.names))), rng)
@@ -152,7 +152,7 @@ def _among_other_rows(
 
 
 def _noise(gaps: Floats) -> float:
-    """The standard deviation of one output, from the gaps between pairs of them."""
+    """The standard deviation of one output, from the differences between pairs of calls."""
     return float(np.sqrt(np.square(gaps).mean() / 2))
 
 

@@ -30,7 +30,7 @@ class ReaderContext:
     inputs_of: InputsOf
     model_of: Callable[[Any, "ReaderContext"], Model]
     output_columns: tuple[str, ...] = ()  # the setting
-    is_regressor: bool = False  # by the model's own word, even if y could be classes
+    is_regressor: bool = False  # as the model's type says, even if y could be classes
     y_matches_rows: bool = True  # False behind a pipeline's steps, which get only a sample
 
     def read(self, inner: Any) -> Model:

@@ -24,7 +24,7 @@ _DATE = r"\d{4}-\d\d-\d\d"
 
 
 class Ruler(NamedTuple):
-    """Bins are evenly spaced, so the axis is about a quantile. Missing values come after a gap."""
+    """Bins are evenly spaced, which gives a quantile scale. Missing values stand apart."""
 
     knots: np.ndarray  # the values at the places 0, 1, ...
     names: list[tuple[float, str]]  # by place
@@ -33,7 +33,7 @@ class Ruler(NamedTuple):
 
     @classmethod
     def of(cls, curves: Sequence[pd.DataFrame]) -> Self:
-        """From one feature's rows of `Analysis.effects`. The curve with most bins sets the pace."""
+        """From one feature's rows of `Analysis.effects`. The finest curve sets the ticks."""
         bins = [curve[curve["kind"] == "bin"] for curve in curves]
         finest, medians = max(bins, key=len), np.concatenate([some["median"] for some in bins])
         knots = np.unique([*finest["median"], medians.min(), medians.max()])
@@ -60,7 +60,7 @@ class Ruler(NamedTuple):
 
 
 def _bin_names(bins: pd.DataFrame) -> list[str]:
-    """A bin goes by its median, or by its label if it holds a single value."""
+    """A bin is named by its median, or by its label if it holds a single value."""
     medians = bins["median"].to_numpy(float)
     if bins["level"].str.contains(_DATE).any():  # these count in days from 1970
         return list(map(str, np.floor(medians).astype("int64").astype("M8[D]")))

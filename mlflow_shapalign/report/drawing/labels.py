@@ -47,7 +47,7 @@ def distinct(names: list[str], characters: int) -> list[str]:
 
 
 def _telling_words(name: str, uses: Counter[str], characters: int) -> str:
-    """The rarest words, then the first, then their neighbours. Or else just the two ends."""
+    """Shorten a name to its rarest words, its first word and their neighbours, or to its ends."""
     words = words_of(name)
     if len(name) <= 1.5 * characters or len({uses[word] for word in words}) == 1:
         return _ends(name, characters)

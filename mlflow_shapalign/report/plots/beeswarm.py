@@ -55,13 +55,25 @@ def plot_beeswarm(
 ) -> Figure:
     """The spread of the leading features' SHAP values, with one Axes per output.
 
-    Args:
-        analysis: The result of `analyze` or `load_analysis`.
-        groups: Show groups, with their members' values summed, in place of features.
-        output: The one class or target to show. By default, up to 12 are shown.
-        top: How many rows each Axes has, at most 20. By default 15, or fewer with many outputs.
-        ax: An Axes to draw on, in place of a new Figure. It holds one output.
+    Parameters
+    ----------
+    analysis
+        The result of `analyze` or `load_analysis`.
+    groups
+        Show groups, with their members' values summed, in place of features.
+    output
+        The one class or target to show. By default, up to 12 are shown.
+    top
+        How many rows each Axes has, at most 20. By default 15, or fewer with many outputs.
+    ax
+        An Axes to draw on, in place of a new Figure. It holds one output.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_beeswarm(analysis, groups=True).savefig("swarm.png")  # doctest: +SKIP
     """
     swarm = analysis.group_swarm if groups else analysis.swarm
@@ -158,7 +170,7 @@ def _legend(levels: pd.Series) -> list[tuple[str, Any]]:
 
 
 def _category_names(analysis: Analysis, output: str, names: list[str]) -> dict[int, pd.Series]:
-    """By row: the mean SHAP value of each category of a feature, the weightiest first."""
+    """By row: the mean SHAP value of each category of a feature, the most influential first."""
     effects = analysis.effects
     shown = effects[(effects["output"] == output) & (effects["kind"] == "category")]
     shown = shown[shown["feature"].isin(names)]

@@ -32,10 +32,19 @@ _ABOVE, _BELOW = HEADING + 20, 44
 def plot_comparison(comparison: Comparison, *, top: int = 15) -> Figure:
     """Both models' shares of importance on one Axes, and their shifts on another.
 
-    Args:
-        comparison: The result of `compare`.
-        top: How many features to show: the movers, then the largest other shifts.
+    Parameters
+    ----------
+    comparison
+        The result of `compare`.
+    top
+        How many features to show: the movers, then the largest other shifts.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_comparison(comparison).savefig("comparison.png")  # doctest: +SKIP
     """
     if comparison.shifts.empty:

@@ -32,10 +32,19 @@ class _Block(NamedTuple):
 def plot_correlation(analysis: Analysis, *, ax: Axes | None = None) -> Figure:
     """Associations (0 to 1) between the features of the leading groups, each group outlined.
 
-    Args:
-        analysis: The result of `analyze` or `load_analysis`.
-        ax: An Axes to draw on, in place of a new Figure.
+    Parameters
+    ----------
+    analysis
+        The result of `analyze` or `load_analysis`.
+    ax
+        An Axes to draw on, in place of a new Figure.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_correlation(analysis).savefig("correlation.png")  # doctest: +SKIP
     """
     names = list(analysis.association.columns)

@@ -41,10 +41,19 @@ _MOST_CATEGORIES = 8
 def plot_effect_changes(comparison: Comparison, *, top: int = 4) -> Figure:
     """The effect curves of the suspects, before and after; or else of those that changed most.
 
-    Args:
-        comparison: The result of `compare`.
-        top: How many features to show. A comparison keeps the curves of six.
+    Parameters
+    ----------
+    comparison
+        The result of `compare`.
+    top
+        How many features to show. A comparison keeps the curves of six.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_effect_changes(comparison).savefig("effects.png")  # doctest: +SKIP
     """
     if comparison.effects.empty:

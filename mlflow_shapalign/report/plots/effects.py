@@ -48,13 +48,25 @@ def plot_effects(
 ) -> Figure:
     """Each feature's mean SHAP value by level, with the spread and the share of rows.
 
-    Args:
-        analysis: The result of `analyze` or `load_analysis`.
-        feature: The one feature to show. By default, the leading ones are shown.
-        output: A class or target. By default, each feature has the one that it moves most.
-        top: How many features to show.
-        ax: An Axes to draw on, in place of a new Figure. It holds one feature.
+    Parameters
+    ----------
+    analysis
+        The result of `analyze` or `load_analysis`.
+    feature
+        The one feature to show. By default, the leading ones are shown.
+    output
+        A class or target. By default, each feature has the one that it moves most.
+    top
+        How many features to show.
+    ax
+        An Axes to draw on, in place of a new Figure. It holds one feature.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_effects(analysis, "income").savefig("income.png")  # doctest: +SKIP
     """
     features = _features(analysis, feature, positive(top))

@@ -59,14 +59,27 @@ def plot_history(
 ) -> Figure:
     """Each leading feature's share of importance in each version, under its score and verdict.
 
-    Args:
-        shares: A row per version, oldest first, and a column per feature, NaN where it is absent.
-        verdicts: Each version's verdict, with the index of `shares`.
-        scores: Each version's `Analysis.score`, or None. Only the newest metric is shown.
-        outcomes: Each version's `Comparison.outcome` against the one before, or None.
-        top: How many features to show.
-        ax: An Axes to draw on, in place of a new Figure.
+    Parameters
+    ----------
+    shares
+        A row per version, oldest first, and a column per feature, NaN where it is absent.
+    verdicts
+        Each version's verdict, with the index of `shares`.
+    scores
+        Each version's `Analysis.score`, or None. Only the newest metric is shown.
+    outcomes
+        Each version's `Comparison.outcome` against the one before, or None.
+    top
+        How many features to show.
+    ax
+        An Axes to draw on, in place of a new Figure.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> shares = pd.DataFrame({"age": [0.7, 0.4], "income": [0.3, 0.6]}, index=["1", "2"])
     >>> figure = plot_history(shares, pd.Series("no_difference", index=shares.index))
     """

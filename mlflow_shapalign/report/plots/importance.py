@@ -38,11 +38,21 @@ _INDENT = "    "
 def plot_importance(analysis: Analysis, *, top: int = 20, output: object = None) -> Figure:
     """The leading features, with one Axes of bars per method.
 
-    Args:
-        analysis: The result of `analyze` or `load_analysis`.
-        top: How many features to show.
-        output: A class or target to rank for. By default, all outputs are pooled.
+    Parameters
+    ----------
+    analysis
+        The result of `analyze` or `load_analysis`.
+    top
+        How many features to show.
+    output
+        A class or target to rank for. By default, all outputs are pooled.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_importance(analysis, top=10).savefig("importance.pdf")  # doctest: +SKIP
     """
     table, title = analysis.importance, "What the model relies on"
@@ -66,10 +76,19 @@ def plot_importance(analysis: Analysis, *, top: int = 20, output: object = None)
 def plot_groups(analysis: Analysis, *, top: int = 12) -> Figure:
     """The leading groups, each with its members beneath it, with one Axes of bars per method.
 
-    Args:
-        analysis: The result of `analyze` or `load_analysis`.
-        top: How many groups to show.
+    Parameters
+    ----------
+    analysis
+        The result of `analyze` or `load_analysis`.
+    top
+        How many groups to show.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_groups(analysis).savefig("groups.png")  # doctest: +SKIP
     """
     table = _groups_with_members(analysis, positive(top))

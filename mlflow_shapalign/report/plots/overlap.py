@@ -40,9 +40,17 @@ _TICK_ROOM = 30
 def plot_overlap(analysis: Analysis) -> Figure:
     """Overlap with PFI's top set, and the top set's stability, by the number of rows explained.
 
-    Args:
-        analysis: The result of `analyze` or `load_analysis`. Without PFI, only stability is shown.
+    Parameters
+    ----------
+    analysis
+        The result of `analyze` or `load_analysis`. Without PFI, only stability is shown.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_overlap(analysis).savefig("overlap.svg")  # doctest: +SKIP
     """
     figure, measures = new_figure(240), _measures(analysis)

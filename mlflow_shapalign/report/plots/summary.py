@@ -91,10 +91,19 @@ class _Sheet:
 def plot_summary(analysis: Analysis, identity: Identity | None = None) -> Figure:
     """The score, alerts, the leading features with their direction, and the setting to use.
 
-    Args:
-        analysis: The result of `analyze` or `load_analysis`.
-        identity: The run, the versions and their outcomes, which the stored picture has.
+    Parameters
+    ----------
+    analysis
+        The result of `analyze` or `load_analysis`.
+    identity
+        The run, the versions and their outcomes, which the stored picture has.
 
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
     >>> plot_summary(analysis).savefig("summary.png")  # doctest: +SKIP
     """
     sheet, identity = _Sheet(first_screen.feature_labels(analysis)), identity or Identity()

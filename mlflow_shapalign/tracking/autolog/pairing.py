@@ -36,7 +36,7 @@ class Unpaired(Enum):
 
 
 class ModelEvent(NamedTuple):
-    source: Hashable  # its name and type, which each turn of a loop repeats
+    source: Hashable  # its name and type, which each iteration of a loop repeats
     position: int  # how many hold-outs the run had logged before it
     has_fallback: bool = False  # there is a general hold-out: `eval_data`, or a file
 
@@ -53,7 +53,7 @@ def pair(
     if not models or not hold_outs:
         return [Unpaired.NO_HOLD_OUT] * len(models)
     loop = _Loop.of(models, hold_outs)
-    # A run that has put each hold-out before its model from the start is taken to go on so.
+    # A run that has put each hold-out before its model from the start is assumed to continue so.
     is_regular = loop.first == 0 and loop.opens_with_hold_out and not loop.is_uneven
     has_one_open_end = loop.opens_with_hold_out != loop.closes_with_hold_out
     is_order_known = is_regular or (has_one_open_end and not loop.is_uneven)
@@ -91,11 +91,11 @@ class _Loop(NamedTuple):
     last: int
     opens_with_hold_out: bool
     closes_with_hold_out: bool
-    is_uneven: bool  # one turn has an extra model like its others, so where it starts is unsure
+    is_uneven: bool  # one iteration logs an extra model, so it is unclear where iterations start
 
     @classmethod
     def of(cls, models: Sequence[ModelEvent], hold_outs: Sequence[HoldOutEvent]) -> "_Loop":
-        # Like models between two hold-outs are told apart as the first, the second, and so on.
+        # Models of the same name and type between two hold-outs are numbered 0, 1, ...
         seen: defaultdict[Hashable, Iterator[int]] = defaultdict(count)
         steps = [(one.source, next(seen[one.source, one.position])) for one in models]
         turns = Counter(steps)

@@ -96,5 +96,5 @@ class SeenRun:
 
 
 def _stem(name: str) -> str:
-    """A loop may number what it logs: fold_1, fold_2."""
+    """The name without digits, since a loop may number what it logs: fold_1, fold_2."""
     return re.sub(r"\d+", "", name)

@@ -87,7 +87,7 @@ def compare_logged(
     *,
     log: bool,
 ) -> Comparison:
-    """Compare two logged models afresh on the data, or without any by their stored analyses."""
+    """Analyse both models on `data` and compare them. With None, compare stored analyses."""
     client = MlflowClient()
     candidate = resolve(candidate_uri, client)
     with _undecided_until_done(candidate, client) if log else nullcontext():

@@ -22,7 +22,7 @@ MAX_ANALYSIS_VALUES = 5_000_000  # a value of two bytes in the file can take hun
 SUMMARY_FILE = "shapalign_summary.png"
 COMPARISON_FILE = "comparison.json"
 
-# Not every analysis has these, so an earlier one may have left them.
+# Files that only some analyses have. Those left by an earlier analysis are deleted.
 _OPTIONAL_FILES = {
     "correlated_pairs.csv",
     "correlation.png",

@@ -17,7 +17,7 @@ logger = logging.getLogger("mlflow.shapalign")
 
 
 def before_comparison(ref: ModelRef, client: MlflowClient) -> Identity:
-    """For a new analysis, which withdraws every outcome."""
+    """The identity for a new analysis. It has no outcomes, as analysing withdraws them."""
     run = client.get_run(ref.run_id) if ref.run_id else None
     return _identity(ref, run, tags.registered(ref, client), [])
 

@@ -40,7 +40,7 @@ def of_comparison(comparison: Comparison, uri: str) -> dict[str, str]:
 
 
 def undecided(why: str, *, over_outcome: bool) -> dict[str, str]:
-    """An earlier outcome is written over, as deleting a tag takes more rights on some servers."""
+    """Tags for "unknown". Old ones are overwritten, as deleting may need more permissions."""
     blanks = dict.fromkeys((BASELINE, CANDIDATE, COMPARISON), "none") | {
         MOVERS: "[]",
         SUSPECTS: "[]",

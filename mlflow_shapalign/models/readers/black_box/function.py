@@ -120,7 +120,7 @@ def _own_labels(fitted: Any, context: ReaderContext, rows: Table) -> tuple[Call,
 
 
 def _writes_text(first: pd.DataFrame, classes: list[Any] | None) -> bool:
-    """Such a model may be slow or paid, so it is asked for no more rows."""
+    """Whether it returns free text. Such a model may be slow or paid, so it gets no more rows."""
     texts = set(first.iloc[:, 0].map(names.text))
     is_text = not number_columns(first) and first.shape[1] == 1 and len(texts) == _FIRST_ROWS
     return is_text and not texts & set(map(names.text, classes or ()))

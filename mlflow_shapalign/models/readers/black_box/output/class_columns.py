@@ -195,7 +195,7 @@ def _check_order(evidence: Evidence, columns: list[str], classes: list[Any]) -> 
     values = cells(evidence.frame, columns)
     if not _are_numbered(columns):
         scores, indices, noise = _labelled(evidence, values, classes)
-        # Two columns that fit y may also be the other two of a model of inverted labels.
+        # With two classes a fit to y proves nothing: the labels may have been inverted in training.
         fit = len(classes) > 2 and len(indices) and _correlations(scores, indices).diagonal().mean()
         if fit < noise / 2:
             doubt = "their names are not the classes in y"

@@ -15,15 +15,13 @@ from mlflow_shapalign.models.readers.black_box.output import names
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a reading is made from."""
+    """A sample of the model's output, with all that may tell what its columns mean."""
 
     frame: pd.DataFrame  # the model's output for some rows
     y: pd.DataFrame | None  # the labels of those rows, NaN where unknown
     classes: list[Any] | None  # the model's own, or else the distinct labels if they are few
     states_classes: bool  # `classes` is the model's own list, in its own order
-    chosen: dict[
-        str, str | None
-    ]  # the setting `output_columns`, as `names.chosen_columns` reads it
+    chosen: dict[str, str | None]  # the setting `output_columns`, from `names.chosen_columns`
     method: str  # that gave the output
 
     def with_classes(self, classes: list[Any]) -> "Evidence":
