@@ -36,7 +36,7 @@ class Dataset:
             None if background is None else Table.of(background, "background"),
         )
 
-    def with_weight(self) -> Self:
+    def without_zero_weights(self) -> Self:
         """The dataset without its rows of weight zero, so that they count nowhere."""
         if self.weights is None or self.weights.all():
             return self

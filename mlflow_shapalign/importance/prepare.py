@@ -71,7 +71,7 @@ class Problem:
 def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
     """Read the model, match the dataset to it, and check its trees against its own predictions."""
     stopwatch = Stopwatch(settings.time_limit)
-    dataset = dataset.with_weight()
+    dataset = dataset.without_zero_weights()
     check_side_columns(dataset.X, settings, None)
     offsets = None if settings.offset is None else read_offsets(dataset.X, settings.offset)
     matched = read_model_beside(model, dataset, settings)

@@ -33,7 +33,7 @@ class Picture(NamedTuple):
     when: Callable[[Any], object] = _always
 
 
-class Table(NamedTuple):
+class CsvFile(NamedTuple):
     """The file `<name>.csv`."""
 
     name: str
@@ -46,7 +46,7 @@ class Section(NamedTuple):
 
     name: str
     pictures: Sequence[Picture] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[CsvFile] = ()
     when: Callable[[Any], object] = _always  # whether the page shows it
 
 
@@ -81,9 +81,9 @@ def _has(table: str) -> Callable[[Any], object]:
     return lambda result: getattr(result, table) is not None and len(getattr(result, table))
 
 
-def _stored(name: str) -> Table:
+def _stored(name: str) -> CsvFile:
     """A table of the result itself, written unless it is missing or empty."""
-    return Table(name, attrgetter(name), _has(name))
+    return CsvFile(name, attrgetter(name), _has(name))
 
 
 def _has_associations(analysis: Analysis) -> bool:
@@ -135,7 +135,7 @@ _ANALYSIS = [
     Section("scope"),
 ]
 _COMPARISON = [
-    Section("header", tables=[Table("movers", lambda c: c.movers.rename_axis("feature"))]),
+    Section("header", tables=[CsvFile("movers", lambda c: c.movers.rename_axis("feature"))]),
     Section(
         "effects",
         [Picture("effects", plots.plot_effect_changes, _has_curves)],
@@ -148,7 +148,7 @@ _COMPARISON = [
     ),
     Section(
         "shifts",
-        tables=[Table("shifts", lambda c: shifts_by_status(c).rename_axis("feature"))],
+        tables=[CsvFile("shifts", lambda c: shifts_by_status(c).rename_axis("feature"))],
         when=_has_shares,
     ),
 ]

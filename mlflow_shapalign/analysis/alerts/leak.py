@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.alerts.label_signal import label_signal
-from mlflow_shapalign.analysis.alerts.leak_in_gaps import leaks_in_gaps
+from mlflow_shapalign.analysis.alerts.leak_in_missing import leaks_in_missing
 from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.errors import listed
@@ -33,7 +33,7 @@ def leaks(context: AlertContext) -> Iterator[Alert]:
     if alert := _determines_the_label(context):
         found = alert.features
         yield alert
-    yield from (alert for alert in leaks_in_gaps(context) if alert.features[0] not in found)
+    yield from (alert for alert in leaks_in_missing(context) if alert.features[0] not in found)
 
 
 def _determines_the_label(context: AlertContext) -> Alert | None:

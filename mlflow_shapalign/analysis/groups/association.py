@@ -11,7 +11,7 @@ STRONG = 0.5
 _MOST_PAIRS = 10_000
 _MOST_LEVELS = 12  # rarer categories are pooled
 _MOST_PARTS = 4000  # columns in all, once categories are spread over their levels
-_TELLING_GAPS = 0.05  # from this share of missing values on, missingness is compared too
+_OFTEN_MISSING = 0.05  # from this share of missing values on, missingness is compared too
 _FEWEST_ROWS = 10  # behind a correlation or a missingness indicator
 
 
@@ -60,14 +60,14 @@ def associations(sample: FeatureSample) -> Floats:
         return np.zeros((0, 0))
     values, rows = sample.values, len(sample.values)
     numbers, categories = np.flatnonzero(~sample.categorical), np.flatnonzero(sample.categorical)
-    gaps = np.isnan(values[:, numbers])
-    rarer = np.minimum(gaps.sum(axis=0), (~gaps).sum(axis=0))
-    gappy = rarer >= max(_TELLING_GAPS * rows, _FEWEST_ROWS)
+    missing = np.isnan(values[:, numbers])
+    rarer = np.minimum(missing.sum(axis=0), (~missing).sum(axis=0))
+    often_missing = rarer >= max(_OFTEN_MISSING * rows, _FEWEST_ROWS)
     levels = int(np.clip(_MOST_PARTS // max(1, len(categories)), 2, _MOST_LEVELS))
     contrasts = [_contrasts(values[:, column], levels) for column in categories]
-    parts = np.hstack([sample.quantiles[:, numbers], gaps[:, gappy], *contrasts])
+    parts = np.hstack([sample.quantiles[:, numbers], missing[:, often_missing], *contrasts])
 
-    column_of_view = np.concatenate([numbers, numbers[gappy], categories])
+    column_of_view = np.concatenate([numbers, numbers[often_missing], categories])
     freedom = np.ones(len(column_of_view), int)
     freedom[len(freedom) - len(contrasts) :] = [part.shape[1] for part in contrasts]
     shared = np.square(correlations(parts))
@@ -79,7 +79,7 @@ def associations(sample: FeatureSample) -> Floats:
         shared = (summing @ shared @ summing.T - by_chance) / np.minimum.outer(freedom, freedom)
     order = np.argsort(column_of_view, kind="stable")
     shared = shared[np.ix_(order, order)]
-    if gappy.any():
+    if often_missing.any():
         starts = np.searchsorted(column_of_view[order], np.arange(len(sample.names)))
         shared = np.maximum.reduceat(np.maximum.reduceat(shared, starts, axis=0), starts, axis=1)
     np.fill_diagonal(shared, 1)

@@ -52,8 +52,8 @@ def probe_rows(rows: Table) -> Table:
     size = int(np.clip(_MOST_CELLS // len(rows.names), 2 * _FEW_ROWS, _ROWS))
     searched = rows.sample(min(_SEARCHED_ROWS, max(size, _MOST_CELLS // len(rows.names))), rng)
     order = rng.permutation(len(searched))
-    with_gaps = order[_has_gap(searched)[order]][: size // 4]
-    return searched.take(np.union1d(with_gaps, order[: size - len(with_gaps)]))
+    with_missing = order[_has_missing(searched)[order]][: size // 4]
+    return searched.take(np.union1d(with_missing, order[: size - len(with_missing)]))
 
 
 def reads_index(predict: Predict, rows: Table) -> bool:
@@ -146,9 +146,9 @@ def _among_other_rows(
     source[:, half] = half
     yield half, probe.gather(source[1:], source[0]), True
     # Copies of one row move every statistic of the batch far, and leave out most categories.
-    with_gaps_first = order[np.argsort(~_has_gap(probe)[order], kind="stable")]
-    for kept in (half, with_gaps_first[:_FEW_ROWS]):
-        yield kept, probe.take(np.where(np.isin(own, kept), own, with_gaps_first[-1])), False
+    with_missing_first = order[np.argsort(~_has_missing(probe)[order], kind="stable")]
+    for kept in (half, with_missing_first[:_FEW_ROWS]):
+        yield kept, probe.take(np.where(np.isin(own, kept), own, with_missing_first[-1])), False
 
 
 def _noise(gaps: Floats) -> float:
@@ -156,7 +156,7 @@ def _noise(gaps: Floats) -> float:
     return float(np.sqrt(np.square(gaps).mean() / 2))
 
 
-def _has_gap(rows: Table) -> NDArray[np.bool_]:
+def _has_missing(rows: Table) -> NDArray[np.bool_]:
     if rows.is_sparse:
         return np.zeros(len(rows), bool)
     return np.asarray(pd.isna(rows.data).any(axis=1))

@@ -9,13 +9,7 @@ from matplotlib.figure import Figure
 
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.drawing import marks
-from mlflow_shapalign.report.drawing.figure import (
-    HEADING,
-    MARGIN,
-    Margins,
-    figure_of,
-    single_panel,
-)
+from mlflow_shapalign.report.drawing.figure import HEADING, MARGIN, Margins, figure_of, single_panel
 from mlflow_shapalign.report.drawing.style import add_colour_bar, label_width, size_of
 from mlflow_shapalign.report.drawing.text import NORMAL, SMALL, shortened, text_style
 from mlflow_shapalign.report.palette import INK, MUTED, RULE

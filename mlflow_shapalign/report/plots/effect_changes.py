@@ -23,12 +23,7 @@ from mlflow_shapalign.report.drawing.figure import (
     split,
     write,
 )
-from mlflow_shapalign.report.drawing.style import (
-    label_width,
-    name_rows,
-    size_of,
-    value_axis,
-)
+from mlflow_shapalign.report.drawing.style import label_width, name_rows, size_of, value_axis
 from mlflow_shapalign.report.drawing.text import NORMAL, SMALL, shortened, width_of
 from mlflow_shapalign.report.palette import CAUTION, FAINT, INK, MUTED, PAPER
 from mlflow_shapalign.results.comparison import Comparison

@@ -11,13 +11,7 @@ from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.report import wording
 from mlflow_shapalign.report.arguments import positive
 from mlflow_shapalign.report.drawing import marks
-from mlflow_shapalign.report.drawing.figure import (
-    HEADING,
-    MARGIN,
-    Margins,
-    figure_of,
-    single_panel,
-)
+from mlflow_shapalign.report.drawing.figure import HEADING, MARGIN, Margins, figure_of, single_panel
 from mlflow_shapalign.report.drawing.style import (
     add_colour_bar,
     add_legend,

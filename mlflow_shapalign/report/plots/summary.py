@@ -11,14 +11,7 @@ from mlflow_shapalign.report import first_screen, wording
 from mlflow_shapalign.report.drawing.figure import WIDTH, new_figure, write
 from mlflow_shapalign.report.drawing.labels import with_labels
 from mlflow_shapalign.report.drawing.style import label_width, size_of, swatch
-from mlflow_shapalign.report.drawing.text import (
-    LARGE,
-    NORMAL,
-    SMALL,
-    shortened,
-    width_of,
-    wrapped,
-)
+from mlflow_shapalign.report.drawing.text import LARGE, NORMAL, SMALL, shortened, width_of, wrapped
 from mlflow_shapalign.report.palette import CAUTION, GOOD, INK, METHOD_COLOURS, MUTED, RULE
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.identity import Identity

@@ -28,7 +28,7 @@ _CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BackfillResult:
     uri: str
     status: str  # one of STATUSES
     verdict: str | None = None
@@ -52,7 +52,7 @@ def backfill(
     *,
     force: bool = False,
     dask_scheduler: str | None = None,
-) -> Iterator[Outcome]:
+) -> Iterator[BackfillResult]:
     """Give each model's outcome as soon as it is known."""
     todo = []
     for uri in uris:
@@ -71,7 +71,7 @@ def backfill(
             yield from run(map(delayed(partial(_on_worker, StoreUris.current(), job)), todo))
 
 
-def _if_complete(uri: str) -> Outcome | None:
+def _if_complete(uri: str) -> BackfillResult | None:
     client = MlflowClient()
     try:
         with wrap_store_errors(f"read the status of {uri}"):
@@ -83,10 +83,10 @@ def _if_complete(uri: str) -> Outcome | None:
                 version.write(status)
     except ShapAlignError as error:
         return _of_error(uri, error)
-    return Outcome(uri, "already complete", status.get(tags.VERDICT))
+    return BackfillResult(uri, "already complete", status.get(tags.VERDICT))
 
 
-def _analyze(files: DataFiles, settings: Settings, force: bool, uri: str) -> Outcome:
+def _analyze(files: DataFiles, settings: Settings, force: bool, uri: str) -> BackfillResult:
     try:
         # Another version of the model, or a worker that then died, may have done it by now.
         if not force and (done := _if_complete(uri)):
@@ -94,14 +94,14 @@ def _analyze(files: DataFiles, settings: Settings, force: bool, uri: str) -> Out
         analysis, _ = analyze_and_store(uri, files, settings)
     except Exception as error:  # a model's own code may raise anything
         return _of_error(uri, error)
-    return Outcome(uri, "complete", analysis.recommendation.verdict)
+    return BackfillResult(uri, "complete", analysis.recommendation.verdict)
 
 
-def _of_error(uri: str, error: Exception) -> Outcome:
-    return Outcome(uri, tags.of_error(error)[tags.STATUS], reason=describe(error))
+def _of_error(uri: str, error: Exception) -> BackfillResult:
+    return BackfillResult(uri, tags.of_error(error)[tags.STATUS], reason=describe(error))
 
 
-def _on_worker(store_uris: StoreUris, job: partial[Outcome], uri: str) -> Outcome:
+def _on_worker(store_uris: StoreUris, job: partial[BackfillResult], uri: str) -> BackfillResult:
     store_uris.use()
     # Use local threads: the other workers are busy with models of their own.
     with parallel_config(backend="threading"):

@@ -20,8 +20,8 @@ from mlflow_shapalign.models.readers.black_box.output import names
 from mlflow_shapalign.models.readers.black_box.output.class_columns import read_class_columns
 from mlflow_shapalign.models.readers.black_box.output.label_columns import distinct_labels
 from mlflow_shapalign.models.readers.black_box.output.reading import (
-    Evidence,
     LabelColumn,
+    OutputSample,
     Reading,
     are_shares,
     cells,
@@ -64,8 +64,8 @@ def read(
     labelled: Output = call
     if method in _METHODS[:2] and classes and (own := _own_labels(fitted, context, rows)):
         frame[_OWN_LABEL], labelled = own[1], _Beside(call, own[0])
-    evidence = Evidence(frame, y, classes, bool(stated), chosen, method)
-    reading = _read_output(evidence, context.is_regressor)
+    sample = OutputSample(frame, y, classes, bool(stated), chosen, method)
+    reading = _read_output(sample, context.is_regressor)
 
     explained = _Explained(labelled if reading.needs_label else call, reading)
     member = Member(explained, why_black_box=why)
@@ -86,14 +86,14 @@ def prediction_methods(fitted: Any) -> list[str]:
     return found
 
 
-def _read_output(evidence: Evidence, is_regressor: bool) -> Reading:
-    numbers = number_columns(evidence.frame)
-    if evidence.chosen:
-        numbers = [name for name in evidence.chosen if name in numbers]
+def _read_output(sample: OutputSample, is_regressor: bool) -> Reading:
+    numbers = number_columns(sample.frame)
+    if sample.chosen:
+        numbers = [name for name in sample.chosen if name in numbers]
     reading = None
-    if (evidence.y is None or evidence.classes) and not is_regressor:
-        reading = read_class_columns(evidence, numbers) or read_score_column(evidence, numbers)
-    return reading or read_target_columns(evidence, numbers)
+    if (sample.y is None or sample.classes) and not is_regressor:
+        reading = read_class_columns(sample, numbers) or read_score_column(sample, numbers)
+    return reading or read_target_columns(sample, numbers)
 
 
 def _working_method(fitted: Any, context: ReaderContext) -> tuple[str, Call]:

@@ -51,7 +51,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     rows, other = context.rows, _not_numbers(fitted)
     check_cells(rows.select([name for i, name in enumerate(rows.names) if i not in other]))
     for table in filter(None, (rows, context.background)):
-        _check_no_gaps(table, fitted.get_cat_feature_indices())
+        _check_no_missing(table, fitted.get_cat_feature_indices())
     own = _Own(fitted)
     params = training_parameters(fitted)
     member = members.member_of(own.margin, lambda: _trees(own, rows))
@@ -121,7 +121,7 @@ def _times_as_numbers(rows: Table) -> Table:
     return replace(rows, data=rows.data.astype(times))
 
 
-def _check_no_gaps(rows: Table, categorical: list[int]) -> None:
+def _check_no_missing(rows: Table, categorical: list[int]) -> None:
     """CatBoost's own error gives the column's position, but not its name."""
     for name in (rows.names[position] for position in categorical):
         if rows.select([name]).frame()[name].hasnans:

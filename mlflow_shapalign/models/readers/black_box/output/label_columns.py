@@ -8,8 +8,8 @@ from pandas.api.types import is_bool_dtype, is_float_dtype, is_numeric_dtype
 
 from mlflow_shapalign.models.readers.black_box.output import names
 from mlflow_shapalign.models.readers.black_box.output.reading import (
-    Evidence,
     LabelColumn,
+    OutputSample,
     class_indices,
 )
 
@@ -29,11 +29,11 @@ def distinct_labels(labels: pd.Series) -> list[Any] | None:
     return _in_order(distinct) if plain and 0 < len(distinct) <= _MOST_GUESSED_CLASSES else None
 
 
-def find_label(evidence: Evidence, columns: list[str]) -> Found | None:
+def find_label(sample: OutputSample, columns: list[str]) -> Found | None:
     """The one of these columns that holds classes. Of several, the one named as a prediction."""
-    frame, chosen = evidence.frame, evidence.chosen
-    found = {name: one for name in columns if (one := _as_labels(name, evidence))}
-    targets = [] if evidence.y is None else names.words(evidence.y.columns[0])
+    frame, chosen = sample.frame, sample.chosen
+    found = {name: one for name in columns if (one := _as_labels(name, sample))}
+    targets = [] if sample.y is None else names.words(sample.y.columns[0])
     telling = {*names.PREDICTION_WORDS, *targets}
     named = [name for name in found if telling & set(names.words(name))]
     # Any other column of 0 and 1 may be a flag or a version. Text that spells a class is not.
@@ -70,13 +70,13 @@ def _follows_scores(frame: pd.DataFrame, name: str) -> bool:
     return is_largest or any(are_bands(labels, score) for _, score in scores.items())
 
 
-def _as_labels(name: str, evidence: Evidence) -> Found | None:
-    column, classes = evidence.frame[name], evidence.classes
+def _as_labels(name: str, sample: OutputSample) -> Found | None:
+    column, classes = sample.frame[name], sample.classes
     distinct = distinct_labels(column)
     if not distinct or column.hasnans:
         return None
     if classes is None:
-        own = _own_classes(column, distinct, evidence)
+        own = _own_classes(column, distinct, sample)
         return (LabelColumn(name, tuple(own)), own) if own else None
     for spelling in (tuple(classes), *names.spellings(classes)):
         if len(classes) > 1 and (class_indices(column, spelling) >= 0).all():
@@ -97,18 +97,18 @@ def _as_labels(name: str, evidence: Evidence) -> Found | None:
         fits = len(both) <= _FEW_CLASSES and not is_float_dtype(column) and _is_prediction(column)
     else:
         fits = len(new) < len(distinct)
-    fits = fits and len(both) > 1 and not evidence.states_classes
+    fits = fits and len(both) > 1 and not sample.states_classes
     return (LabelColumn(name, tuple(both)), both) if fits else None
 
 
-def _own_classes(column: pd.Series, distinct: list[Any], evidence: Evidence) -> list[Any] | None:
+def _own_classes(column: pd.Series, distinct: list[Any], sample: OutputSample) -> list[Any] | None:
     """The classes that a column holds, where there are no labels to say."""
-    if evidence.y is not None:  # the labels are quantities
+    if sample.y is not None:  # the labels are quantities
         return None
     if is_bool_dtype(column):
         return [False, True]
     if is_numeric_dtype(column):
-        beside_score = evidence.frame.shape[1] > 1 and _is_prediction(column)
+        beside_score = sample.frame.shape[1] > 1 and _is_prediction(column)
         is_label = beside_score and len(distinct) <= _FEW_CLASSES
     else:
         is_label = len(distinct) <= max(len(column) // 2, 2)

@@ -14,7 +14,7 @@ from mlflow_shapalign.models.readers.black_box.output import names
 
 
 @dataclass(frozen=True)
-class Evidence:
+class OutputSample:
     """A sample of the model's output, with all that may tell what its columns mean."""
 
     frame: pd.DataFrame  # the model's output for some rows
@@ -24,7 +24,7 @@ class Evidence:
     chosen: dict[str, str | None]  # the setting `output_columns`, from `names.chosen_columns`
     method: str  # that gave the output
 
-    def with_classes(self, classes: list[Any]) -> "Evidence":
+    def with_classes(self, classes: list[Any]) -> "OutputSample":
         return replace(self, classes=classes, states_classes=True)
 
 

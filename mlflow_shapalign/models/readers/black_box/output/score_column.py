@@ -17,8 +17,8 @@ from mlflow_shapalign.models.readers.black_box.output.label_columns import (
     holds_codes,
 )
 from mlflow_shapalign.models.readers.black_box.output.reading import (
-    Evidence,
     LabelColumn,
+    OutputSample,
     Reading,
     are_shares,
     cells,
@@ -32,35 +32,35 @@ _MANY_VALUES = 20
 _MOST_FAR_PREDICTIONS = 0.2
 
 
-def read_score_column(evidence: Evidence, numbers: list[str]) -> Reading | None:
+def read_score_column(sample: OutputSample, numbers: list[str]) -> Reading | None:
     """None if the output is better read as quantities."""
-    frame, chosen = evidence.frame, evidence.chosen
-    found = find_label(evidence, [name for name in frame if chosen.get(name) is None])
-    label, classes = found or (None, evidence.classes or [])
+    frame, chosen = sample.frame, sample.chosen
+    found = find_label(sample, [name for name in frame if chosen.get(name) is None])
+    label, classes = found or (None, sample.classes or [])
     scores = [name for name in numbers if not label or name != label.name]
     scores = [n for n in scores if frame[n].nunique() > 1 or n in chosen or frame.shape[1] == 1]
     if len(scores) == 1 and (stated := chosen.get(scores[0])) is not None:
-        return _of_stated_class(evidence, scores[0], stated, classes, label)
+        return _of_stated_class(sample, scores[0], stated, classes, label)
     if not label:
-        return _without_label(evidence, scores, classes) if len(classes) == 2 else None
-    if evidence.y is None and scores and not any(_whole(n, cells(frame, [n])) for n in scores):
+        return _without_label(sample, scores, classes) if len(classes) == 2 else None
+    if sample.y is None and scores and not any(_whole(n, cells(frame, [n])) for n in scores):
         return None  # without y, a number such as a price is explained and not its band
-    reading = _beside_label(evidence, scores, classes, label) if len(classes) == 2 else None
-    if not reading and _are_quantities(evidence, scores, label):
+    reading = _beside_label(sample, scores, classes, label) if len(classes) == 2 else None
+    if not reading and _are_quantities(sample, scores, label):
         return None
     reading = reading or Reading.of_labels(label, classes)
-    if holds_codes(label, classes) and evidence.y is not None and not evidence.states_classes:
+    if holds_codes(label, classes) and sample.y is not None and not sample.states_classes:
         predicted = np.eye(len(classes))[label.indices(frame)]
-        check_against_labels(evidence, predicted, classes, [label.name])
+        check_against_labels(sample, predicted, classes, [label.name])
     return reading
 
 
 def _of_stated_class(
-    evidence: Evidence, column: str, stated: str, classes: list[Any], label: LabelColumn | None
+    sample: OutputSample, column: str, stated: str, classes: list[Any], label: LabelColumn | None
 ) -> Reading | None:
-    if evidence.y is None:
-        return _of_class(evidence, column, 1, [f"not {stated}", stated], None)
-    if not classes or names.text(stated) == names.text(evidence.y.columns[0]):
+    if sample.y is None:
+        return _of_class(sample, column, 1, [f"not {stated}", stated], None)
+    if not classes or names.text(stated) == names.text(sample.y.columns[0]):
         return None  # it names the target
     spelt = [names.text(one) for one in classes]
     if len(classes) != 2 or names.text(stated) not in spelt:
@@ -68,66 +68,68 @@ def _of_stated_class(
             "In output_columns, name one of two classes, or give a column for every class.",
             detail=f"The classes are {listed(classes)}.",
         )
-    return _of_class(evidence, column, spelt.index(names.text(stated)), classes, label)
+    return _of_class(sample, column, spelt.index(names.text(stated)), classes, label)
 
 
-def _without_label(evidence: Evidence, scores: list[str], classes: list[Any]) -> Reading | None:
+def _without_label(sample: OutputSample, scores: list[str], classes: list[Any]) -> Reading | None:
     """The score is that of the class in its name, or else of the second class."""
-    frame = evidence.frame
+    frame = sample.frame
     shares = [name for name in scores if _whole(name, cells(frame, [name]))]
     shares = [name for name in shares if (frame[name] % 1).any()] or shares  # the rest are flags
-    candidates = shares or [name for name in scores if _is_decision_score(evidence, name, classes)]
+    candidates = shares or [name for name in scores if _is_decision_score(sample, name, classes)]
     if not candidates:
         return None
     column = _only(candidates)
     position = names.named_in(column, classes)
-    reading = _of_class(evidence, column, 1 if position is None else position, classes, None)
-    if position is not None or evidence.states_classes:
+    reading = _of_class(sample, column, 1 if position is None else position, classes, None)
+    if position is not None or sample.states_classes:
         return reading
     second = reading(frame)
-    if not names.has_usual_order(classes) or _may_name_first_class(evidence, column):
-        check_against_labels(evidence, np.hstack([-second, second]), classes, [column])
-    if shares and _may_be_confidence(evidence, column, second, classes):
+    if not names.has_usual_order(classes) or _may_name_first_class(sample, column):
+        check_against_labels(sample, np.hstack([-second, second]), classes, [column])
+    if shares and _may_be_confidence(sample, column, second, classes):
         doubt = f"{column!r} may be the confidence in a label that it does not return as y has it"
         raise names.ambiguous(doubt, list(frame.columns), classes=True)
     return reading
 
 
-def _is_decision_score(evidence: Evidence, column: str, classes: list[Any]) -> bool:
+def _is_decision_score(sample: OutputSample, column: str, classes: list[Any]) -> bool:
     """Whether a score that is no probability is one of a class, and no regression on 0 and 1."""
-    if evidence.method == "decision_function" or isinstance(classes[0], str):
+    if sample.method == "decision_function" or isinstance(classes[0], str):
         return True
-    is_far = (evidence.frame[column] - np.mean(classes)).abs() > classes[1] * 1.0 - classes[0]
+    is_far = (sample.frame[column] - np.mean(classes)).abs() > classes[1] * 1.0 - classes[0]
     is_named = bool(set(names.words(column)) & {"decision", "logit", "logits", "margin", "odds"})
     return is_named or bool(is_far.mean() > _MOST_FAR_PREDICTIONS)
 
 
-def _may_name_first_class(evidence: Evidence, column: str) -> bool:
+def _may_name_first_class(sample: OutputSample, column: str) -> bool:
     """As "p_no_default" does, or "p_stay" where y is called "churn"."""
     generic = names.PREDICTION_WORDS | names.PROBABILITY_WORDS | {"target", "risk"}
     own = {word for word in names.words(column) if word not in generic and not word.isdigit()}
-    target = set() if evidence.y is None else set(names.words(evidence.y.columns[0]))
+    target = set() if sample.y is None else set(names.words(sample.y.columns[0]))
     target = {word for word in target - generic if not word.isdigit()}
     return bool(own & names.NEGATIONS or (own and target and not own & target))
 
 
-def _may_be_confidence(evidence: Evidence, column: str, score: Floats, classes: list[Any]) -> bool:
-    frame, words = evidence.frame, set(names.words(column))
-    if score.min() < 0.5 or frame[column].nunique() == 1 or evidence.y is None:
+def _may_be_confidence(
+    sample: OutputSample, column: str, score: Floats, classes: list[Any]
+) -> bool:
+    frame, words = sample.frame, set(names.words(column))
+    if score.min() < 0.5 or frame[column].nunique() == 1 or sample.y is None:
         return False
     texts = [frame[name] for name in frame if not is_numeric_dtype(frame[name])]
     has_label = any(t.map(str).nunique() == 2 and not are_bands(t, frame[column]) for t in texts)
-    indices = class_indices(evidence.y.iloc[:, 0], classes)
+    indices = class_indices(sample.y.iloc[:, 0], classes)
     too_high = (indices >= 0).any() and score.mean() > indices[indices >= 0].mean() + 0.1
     return has_label or "confidence" in words or bool("score" in words and too_high)
 
 
 def _beside_label(
-    evidence: Evidence, scores: list[str], classes: list[Any], label: LabelColumn
+    sample: OutputSample, scores: list[str], classes: list[Any], label: LabelColumn
 ) -> Reading | None:
     """The score that explains the model's own label, in the direction that the label shows."""
-    frame = evidence.frame
-    readings = {n: one for n in scores if (one := _fitting_label(evidence, n, classes, label))}
+    frame = sample.frame
+    readings = {n: one for n in scores if (one := _fitting_label(sample, n, classes, label))}
     shares = [name for name in readings if are_shares(cells(frame, [name]))]
     if not readings:
         return None
@@ -138,10 +140,10 @@ def _beside_label(
 
 
 def _fitting_label(
-    evidence: Evidence, column: str, classes: list[Any], label: LabelColumn
+    sample: OutputSample, column: str, classes: list[Any], label: LabelColumn
 ) -> Reading | None:
     """The reading in which the score rises with the second class of the label, if there is one."""
-    score, predicted = cells(evidence.frame, [column])[:, 0], label.indices(evidence.frame)
+    score, predicted = cells(sample.frame, [column])[:, 0], label.indices(sample.frame)
     whole = _whole(column, score)
     confidence = Reading((column,), [classes], label, np.array([[1 / (whole or 1)]]))
     confidence = replace(confidence, is_confidence=True)
@@ -149,18 +151,18 @@ def _fitting_label(
     named = names.named_in(column, classes)
     if predicted.min() == predicted.max():  # nothing shows which way the score moves the label
         if named is not None:
-            return _of_class(evidence, column, named, classes, label)
+            return _of_class(sample, column, named, classes, label)
         if over_half:
             return replace(confidence, either_class=True)
-        return _of_class(evidence, column, 1 - predicted[0], classes, label) if whole else None
+        return _of_class(sample, column, 1 - predicted[0], classes, label) if whole else None
 
     rising = _share_of_pairs_rising(score, predicted)
-    is_confidence = whole and _share_of_pairs_rising(confidence(evidence.frame)[:, 0], predicted)
+    is_confidence = whole and _share_of_pairs_rising(confidence(sample.frame)[:, 0], predicted)
     if is_confidence == 1 and named is None:
         # A few confidences may happen to be higher for the second class. Many would not.
         many = min(len(np.unique(score[predicted == k])) for k in (0, 1)) >= _MANY_VALUES
         if rising == 1 and (many or not over_half):
-            return _of_class(evidence, column, 1, classes, label)
+            return _of_class(sample, column, 1, classes, label)
         if rising == 0 and not over_half:
             doubt = f"{column!r} may be the probability of a class, or the confidence in the label"
             raise names.ambiguous(doubt, [label.name, column], classes=True)
@@ -170,16 +172,20 @@ def _fitting_label(
     if named is not None and named != round(rising):
         doubt = f"the name of {column!r} contradicts {label.name!r}"
         raise names.ambiguous(doubt, [label.name, column], classes=True)
-    return _of_class(evidence, column, round(rising), classes, label)
+    return _of_class(sample, column, round(rising), classes, label)
 
 
 def _of_class(
-    evidence: Evidence, column: str, position: int, classes: list[Any], label: LabelColumn | None
+    sample: OutputSample,
+    column: str,
+    position: int,
+    classes: list[Any],
+    label: LabelColumn | None,
 ) -> Reading:
     """The reading in which the column is the probability or score of the class at `position`."""
-    whole = _whole(column, cells(evidence.frame, [column]))
+    whole = _whole(column, cells(sample.frame, [column]))
     sign = np.array([[1.0 if position else -1.0]])
-    if not whole or evidence.method == "decision_function":
+    if not whole or sample.method == "decision_function":
         return Reading((column,), [classes], label, sign, fields=DECISION_SCORE)
     return Reading((column,), [classes], label, sign / whole, shift=1.0 - position)
 
@@ -201,14 +207,14 @@ def _only(columns: list[str]) -> str:
     raise names.ambiguous("several of them could be the probability", columns, classes=True)
 
 
-def _are_quantities(evidence: Evidence, scores: list[str], label: LabelColumn) -> bool:
+def _are_quantities(sample: OutputSample, scores: list[str], label: LabelColumn) -> bool:
     """Whether the labels only sort a predicted quantity into bands, or round it."""
-    frame = evidence.frame
-    if not scores or not (evidence.classes is None or is_numeric_dtype(frame[label.name])):
+    frame = sample.frame
+    if not scores or not (sample.classes is None or is_numeric_dtype(frame[label.name])):
         return False
-    if evidence.y is None and evidence.chosen:
+    if sample.y is None and sample.chosen:
         return True
-    quantities = [n for n in scores if evidence.y is None or not are_shares(cells(frame, [n]))]
+    quantities = [n for n in scores if sample.y is None or not are_shares(cells(frame, [n]))]
     return any(are_bands(frame[label.name], frame[name]) for name in quantities)
 
 

@@ -6,31 +6,31 @@ import pandas as pd
 from mlflow_shapalign.errors import UnsupportedModelError
 from mlflow_shapalign.models.checks.target_order import fits_far_better
 from mlflow_shapalign.models.readers.black_box.output import names
-from mlflow_shapalign.models.readers.black_box.output.reading import Evidence, Reading, cells
+from mlflow_shapalign.models.readers.black_box.output.reading import OutputSample, Reading, cells
 
 
-def read_target_columns(evidence: Evidence, numbers: list[str]) -> Reading:
-    frame, y = evidence.frame, evidence.y
+def read_target_columns(sample: OutputSample, numbers: list[str]) -> Reading:
+    frame, y = sample.frame, sample.y
     if not numbers:
         raise UnsupportedModelError(
             "The model returns neither numbers nor the classes in y."
-            if evidence.classes and frame.iloc[:, 0].map(str).nunique() < len(frame) / 2
+            if sample.classes and frame.iloc[:, 0].map(str).nunique() < len(frame) / 2
             else "The model returns neither numbers nor classes.",
             detail=f"It returns {frame.iloc[0].tolist()!r:.80}.",
         )
-    scale = "decision score" if evidence.method == "decision_function" else "prediction"
+    scale = "decision score" if sample.method == "decision_function" else "prediction"
     fields: dict[str, object] = {"scale": scale}
     if y is None or len(numbers) == 1:
         columns = numbers
     elif y.shape[1] == 1:
-        columns = [_one_prediction(evidence, numbers, y.iloc[:, 0])]
+        columns = [_one_prediction(sample, numbers, y.iloc[:, 0])]
     else:
-        named = _by_name(evidence, numbers, list(y.columns))
+        named = _by_name(sample, numbers, list(y.columns))
         columns = named or numbers
         if len(columns) != y.shape[1]:
             raise names.ambiguous("their names are not y's columns", numbers, classes=False)
-        fields["targets_by_name"] = bool(named or evidence.chosen)
-    if y is not None and y.shape[1] > 1 and evidence.method == "predict_proba":
+        fields["targets_by_name"] = bool(named or sample.chosen)
+    if y is not None and y.shape[1] > 1 and sample.method == "predict_proba":
         fields["scale"] = "probability"
         return Reading(tuple(columns), [(0, 1)] * len(columns), fields=fields)
     if len(columns) > 1 and not any(column.isdigit() for column in columns):
@@ -38,9 +38,9 @@ def read_target_columns(evidence: Evidence, numbers: list[str]) -> Reading:
     return Reading(tuple(columns), fields=fields)
 
 
-def _one_prediction(evidence: Evidence, numbers: list[str], y: pd.Series) -> str:
+def _one_prediction(sample: OutputSample, numbers: list[str], y: pd.Series) -> str:
     """The column that is named as the prediction, unless another fits the labels far better."""
-    frame = evidence.frame
+    frame = sample.frame
     varied = [name for name in numbers if frame[name].nunique() > 1]
     telling = {*names.PREDICTION_WORDS, *(names.words(y.name) if isinstance(y.name, str) else ())}
     words = {name: set(names.words(name)) for name in varied}
@@ -61,9 +61,9 @@ def _one_prediction(evidence: Evidence, numbers: list[str], y: pd.Series) -> str
     return found[0]
 
 
-def _by_name(evidence: Evidence, numbers: list[str], targets: list[object]) -> list[str] | None:
+def _by_name(sample: OutputSample, numbers: list[str], targets: list[object]) -> list[str] | None:
     """The column of each target, if every target has exactly one."""
-    stated = {names.text(target): column for column, target in evidence.chosen.items() if target}
+    stated = {names.text(target): column for column, target in sample.chosen.items() if target}
     if stated:
         if not all(names.text(target) in stated for target in targets):
             raise names.ambiguous("output_columns lacks one of y's columns", numbers, classes=False)

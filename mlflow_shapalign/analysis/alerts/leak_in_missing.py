@@ -22,7 +22,7 @@ _USUAL_OUTCOME = 0.7  # an outcome with a larger share of the rows is too common
 Flags = NDArray[np.bool_]
 
 
-def leaks_in_gaps(context: AlertContext) -> Iterator[Alert]:
+def leaks_in_missing(context: AlertContext) -> Iterator[Alert]:
     sample, model = context.grouping.sample, context.problem.model
     y = context.first_labels(len(sample.values))
     labelled = ~np.isnan(y).any(axis=1)
