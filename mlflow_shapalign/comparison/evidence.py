@@ -16,8 +16,8 @@ from mlflow_shapalign.results.analysis import Analysis
 # residual: that is about how much it would add to the loss.
 NOTABLE_COST = 0.03
 _FALSE_ALARM = 0.01  # of each test, over all features together
-_LEAST_RESIDUAL = 0.02  # of the predictions' variance; a near-perfect fit is no measure of size
-_NOTABLE_FALL, _NOTABLE_ERRORS = 0.05, 2.0
+_LEAST_RESIDUAL = 0.02  # of the predictions' variance, or any change to a perfect fit would count
+_NOTABLE_FALL, _NOTABLE_ERRORS = 0.05, 2.0  # a share of the loss, and standard errors
 _ABANDONED = 0.15  # of its former effect
 _INVERTED = 0.5  # of all effects together
 _RELIED_ON = 0.05  # share of the importance
@@ -41,7 +41,7 @@ class Evidence:
 
     @cached_property
     def scores_worse(self) -> bool:
-        """Not enough to stop a candidate, but it takes away the benefit of the doubt."""
+        """A fall in score too small to fire `score_fell`. It lowers other rules' thresholds."""
         least = max(_NOTABLE_FALL, self.score_tolerance or 0)
         return bool(self.score and self.score.is_beyond(least, _NOTABLE_ERRORS))
 
@@ -98,7 +98,7 @@ class Evidence:
             cost=table["power"] * self.output_variance / self.residual_variance,
             residual_cost=residual_cost,
             residuals_moved=residuals_moved,
-            # The prediction along a feature is the joint effect of it and all that go with it.
+            # The mean prediction by level includes the effects of correlated features.
             joint_moved=residuals_moved & table["fits_worse"] | predictions_moved,
             inputs_drifted=table["input_distance"] > _DRIFT + 2 * np.sqrt(2 / rows),
         )
@@ -125,7 +125,7 @@ class Evidence:
     def not_excused(self) -> pd.Index:
         """The features whose change no correlated partner made up for."""
         changes = self.changes
-        # Partners trade some credit in any retrain. Taking all of it, at a cost, is no fair trade.
+        # Partners trade some credit in any retrain, but not all of it with a fall in score.
         is_abandoned = changes["new_size"] < _ABANDONED * changes["old_size"]
         return changes.index[changes["joint_moved"] | is_abandoned & self.scores_worse]
 

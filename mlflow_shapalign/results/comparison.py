@@ -136,9 +136,9 @@ class Comparison(Result):
             )
         return paragraphs(
             wrapped_lines(lines),
-            _findings("Reasons", self.reasons),
-            _findings("Accepted", self.accepted),
-            _findings("Checked", self.checked if self.outcome != "changed" else []),
+            _reason_list("Reasons", self.reasons),
+            _reason_list("Accepted", self.accepted),
+            _reason_list("Checked", self.checked if self.outcome != "changed" else []),
             _shares_table("Movers (share of importance)", self.movers),
             _shares_table("Moved only inside a group (no alarm)", self.moved_within_groups),
         )
@@ -146,7 +146,7 @@ class Comparison(Result):
     __repr__ = __str__
 
 
-def _findings(title: str, reasons: list[Reason]) -> str:
+def _reason_list(title: str, reasons: list[Reason]) -> str:
     if not reasons:
         return ""
     return f"{title}:\n{bullets(f'{reason.text} [{reason.rule}]' for reason in reasons)}"

@@ -1,11 +1,11 @@
 """The candidate's analysis has an alert that the baseline's has not."""
 
 from mlflow_shapalign.comparison.evidence import Evidence
-from mlflow_shapalign.comparison.rules.finding import Finding
+from mlflow_shapalign.comparison.rules.result import RuleResult
 from mlflow_shapalign.results.analysis import Alert
 
 
-def new_alert(evidence: Evidence) -> Finding:
+def new_alert(evidence: Evidence) -> RuleResult:
     """Accepting a feature does not accept an alert about it: a new feature may well be a leak."""
     known = evidence.baseline.alerts
     found = [
@@ -13,10 +13,12 @@ def new_alert(evidence: Evidence) -> Finding:
     ]
     if not found:
         kept = bool(evidence.candidate.alerts)
-        return Finding(False, "The baseline had the same alerts." if kept else "There is no alert.")
+        return RuleResult(
+            False, "The baseline had the same alerts." if kept else "There is no alert."
+        )
     features = tuple(dict.fromkeys(name for alert in found for name in alert.features))
     text = " ".join(f"New alert: {alert.text}" for alert in found)
-    return Finding(True, text, features, {"alerts": len(found)})
+    return RuleResult(True, text, features, {"alerts": len(found)})
 
 
 def _covers(old: Alert, new: Alert) -> bool:

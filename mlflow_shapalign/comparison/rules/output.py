@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
-from mlflow_shapalign.comparison.rules.finding import Finding
+from mlflow_shapalign.comparison.rules.result import RuleResult
 from mlflow_shapalign.results.text import number
 
 _ERRORS = 3.5  # standard errors
@@ -16,7 +16,7 @@ _NARROWER_IF_OTHER_KIND = 0.7  # a forest's predictions vary less than a booster
 _RESCALED_IN_DRIFT = 2.5
 
 
-def output_shifted(evidence: Evidence) -> Finding:
+def output_shifted(evidence: Evidence) -> RuleResult:
     old, new = evidence.predictions
     shift, noise = new["mean"] - old["mean"], np.hypot(old["mean_se"], new["mean_se"])
     # Subtracting the labels' shift cancels sampling noise, and any drift of the inputs.
@@ -34,10 +34,12 @@ def output_shifted(evidence: Evidence) -> Finding:
     text = f"The mean {_quantity(evidence, output)} {_from_to(was['mean'], now['mean'])}"
     if not evidence.same_rows and bias.notna().all():
         text += f", and that of the labels {_from_to(was['label_mean'], now['label_mean'])}"
-    return Finding(fired, f"{text}.", figures={"baseline": was["mean"], "candidate": now["mean"]})
+    return RuleResult(
+        fired, f"{text}.", figures={"baseline": was["mean"], "candidate": now["mean"]}
+    )
 
 
-def output_rescaled(evidence: Evidence) -> Finding:
+def output_rescaled(evidence: Evidence) -> RuleResult:
     old, new = evidence.predictions
     before, after = (float(np.linalg.norm(side["spread"])) for side in (old, new))
     narrower, wider = _NARROWER_IF_WORSE if evidence.scores_worse else _NARROWER, _WIDER
@@ -54,7 +56,7 @@ def output_rescaled(evidence: Evidence) -> Finding:
     )
     plural = "probabilities" if evidence.baseline.scope.classes else "predictions"
     text = f"The standard deviation of the {plural} {_from_to(before, after)}."
-    return Finding(fired, text, figures={"baseline": before, "candidate": after})
+    return RuleResult(fired, text, figures={"baseline": before, "candidate": after})
 
 
 def _is_notable(

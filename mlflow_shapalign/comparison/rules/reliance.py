@@ -3,7 +3,7 @@
 import pandas as pd
 
 from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
-from mlflow_shapalign.comparison.rules.finding import NAMED, Finding
+from mlflow_shapalign.comparison.rules.result import NAMED, RuleResult
 from mlflow_shapalign.errors import listed
 
 _FACTOR = 4  # by which a small share must move
@@ -12,11 +12,11 @@ _FEWEST_GROUPS = 4
 _ONE_SIDED = 3
 
 
-def reliance_moved(evidence: Evidence) -> Finding:
+def reliance_moved(evidence: Evidence) -> RuleResult:
     shares = evidence.shares
     movers = shares.movers.drop(list(evidence.waived), errors="ignore")
     if movers.empty:
-        return Finding(False, _largest_shift(evidence))
+        return RuleResult(False, _largest_shift(evidence))
     name, first = movers.index[0], movers.iloc[0]
     text = f"The share of {name!r} in the importance went {_from_to(first)}."
     if name in evidence.candidate.scope.constant_features:
@@ -27,10 +27,10 @@ def reliance_moved(evidence: Evidence) -> Finding:
         text = f"{name!r} had {first['baseline']:.0%} of the importance, and was removed."
     if len(movers) > 1:
         text += f" Also moved: {listed(movers.index[1:], NAMED)}."
-    return Finding(True, text, tuple(movers.index), first.to_dict())
+    return RuleResult(True, text, tuple(movers.index), first.to_dict())
 
 
-def many_shares_moved(evidence: Evidence) -> Finding:
+def many_shares_moved(evidence: Evidence) -> RuleResult:
     """In a wide model no single share is large, however many features break."""
     shares = evidence.shares
     shifts = shares.shifts.drop([*evidence.waived, *shares.movers.index], errors="ignore")
@@ -42,7 +42,7 @@ def many_shares_moved(evidence: Evidence) -> Finding:
     totals = {verb: abs(some["baseline"] - some["candidate"]).sum() for verb, some in moved.items()}
     for verb, some in moved.items():
         members = shifts.index[shares.group[shifts.index].isin(some.index)]
-        # Trees pick among many weak features almost by lot. Then as many come as go, at no cost.
+        # Trees pick among weak features almost at random, so gains that offset losses are normal.
         is_one_sided = verb == "lost" and totals["lost"] >= _ONE_SIDED * totals["gained"]
         is_costly = evidence.changes["cost"].reindex(members).sum() >= NOTABLE_COST
         is_many = totals[verb] >= _TOGETHER and len(some) >= _FEWEST_GROUPS
@@ -51,9 +51,9 @@ def many_shares_moved(evidence: Evidence) -> Finding:
                 f"{len(members):,} features have {verb} most of their use: together their share "
                 f"of the importance went {_from_to(some.sum())}. They are {listed(members, NAMED)}."
             )
-            return Finding(True, text, tuple(members), some.sum().to_dict())
+            return RuleResult(True, text, tuple(members), some.sum().to_dict())
     text = "No large set of small features fell out of use or came into it, at a notable cost."
-    return Finding(False, text, figures=totals)
+    return RuleResult(False, text, figures=totals)
 
 
 def _collapsed(groups: pd.DataFrame, was: str, now: str) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The candidate is worse on its hold-out."""
 
 from mlflow_shapalign.comparison.evidence import Evidence
-from mlflow_shapalign.comparison.rules.finding import Finding
+from mlflow_shapalign.comparison.rules.result import RuleResult
 
 # Retraining on a resample of a small table can cost over 10% of the loss with nothing wrong.
 DEFAULT_TOLERANCE = 0.2
@@ -9,28 +9,28 @@ _ERRORS = 3.0  # standard errors
 _HALF_INTERVAL = 1.96
 
 
-def score_fell(evidence: Evidence) -> Finding:
+def score_fell(evidence: Evidence) -> RuleResult:
     score, given = evidence.score, evidence.score_tolerance
     if score is None:
-        return Finding(None, _why_not_scored(evidence))
+        return RuleResult(None, _why_not_scored(evidence))
     tolerance = DEFAULT_TOLERANCE if given is None else given
     margin = _HALF_INTERVAL * score.error
     figures = {"baseline": score.old.value, "candidate": score.new.value, "fall": score.fall}
     figures |= {"low": score.fall - margin, "high": score.fall + margin, "tolerance": tolerance}
     said, limit = f"The {score}.", f"the tolerance of {100 * tolerance:g}%"
     if score.is_beyond(tolerance, _ERRORS):
-        return Finding(True, f"{said} That is over {limit}.", figures=figures)
+        return RuleResult(True, f"{said} That is over {limit}.", figures=figures)
     if score.fall > tolerance:
         unsure = f"{said} That is over {limit}, but these rows cannot tell it from noise."
         if given is None:
-            return Finding(False, unsure, figures=figures)
+            return RuleResult(False, unsure, figures=figures)
         rows = "a larger hold-out" if evidence.same_rows else "one hold-out (eval_data or --data)"
-        return Finding(None, f"{unsure} Compare both models on {rows}.", figures=figures)
+        return RuleResult(None, f"{unsure} Compare both models on {rows}.", figures=figures)
     if score.fall > margin:
         said += f" The fall is real, but within {limit}."
     if score.fall + margin > tolerance:
         said += f" These rows cannot rule out a fall of {score.fall + margin:.0%}."
-    return Finding(False, said, figures=figures)
+    return RuleResult(False, said, figures=figures)
 
 
 def _why_not_scored(evidence: Evidence) -> str:

@@ -9,7 +9,7 @@ from mlflow_shapalign.errors import listed
 NAMED = 3  # features in a sentence
 
 
-class Finding(NamedTuple):
+class RuleResult(NamedTuple):
     """What a rule saw. `fired` is None where it could not tell, and `text` then says what to do."""
 
     fired: bool | None
@@ -18,7 +18,7 @@ class Finding(NamedTuple):
     figures: dict[str, float] | None = None
 
 
-NOT_APPLICABLE = Finding(False, "")
+NOT_APPLICABLE = RuleResult(False, "")
 
 
 def leading(sizes: pd.Series) -> tuple[str, ...]:
