@@ -42,7 +42,7 @@ def judge(baseline: shapalign.Analysis, cases: list[Case]) -> Iterator[dict[str,
 
 
 def summary(judged: pd.DataFrame) -> pd.DataFrame:
-    """How many candidates each gate stopped. The last row counts the right first suspects."""
+    """How many candidates each gate stopped. The last rows count the right first suspects."""
     harmful, retrains = (judged[judged["kind"] == kind] for kind in ("harmful", "retrain"))
     sets = {
         "harmful breaks": harmful,
@@ -54,10 +54,10 @@ def summary(judged: pd.DataFrame) -> pd.DataFrame:
     }
     counts = [{"cases": name, "of": len(some), **some[GATES].sum()} for name, some in sets.items()]
     of_features = harmful[harmful["has_culprit"]]
-    named = {"of": len(of_features), "gate": of_features["named"].sum()}
-    return pd.DataFrame(
-        [*counts, {"cases": "broken feature named first", **named}]
-    ).convert_dtypes()
+    for name, some in (("", of_features), (", if stopped", of_features[of_features["gate"]])):
+        cases = f"broken feature named first{name}"
+        counts.append({"cases": cases, "of": len(some), "gate": some["named"].sum()})
+    return pd.DataFrame(counts).convert_dtypes()
 
 
 def by_change(judged: pd.DataFrame) -> pd.DataFrame:
