@@ -25,8 +25,8 @@ def oldest(session: nox.Session) -> None:
 
 @nox.session(python="3.12")
 def autogluon(session: nox.Session) -> None:
-    """The newest versions that AutoGluon allows, which means pandas 2."""
-    _test(session, "-e", ".[test,autogluon]")
+    """The newest versions that AutoGluon allows, which means pandas 2. It runs the studies."""
+    _test(session, "-e", ".[test,projects]")
 
 
 @nox.session(python="3.13")

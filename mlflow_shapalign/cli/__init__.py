@@ -21,6 +21,6 @@ from mlflow_shapalign.cli.history import history
 def main() -> None:
     """Check SHAP against permutation importance for the models in MLflow.
 
-    Start with `shapalign demo`. The exit code is 0, or 1 for a change under --fail-on-change, or 2
-    for an error.
+    Start with `shapalign demo`. The exit code is 0, or 2 for an error. Under --fail-on-change, it
+    is 1 for a comparison that is changed or undecided.
     """

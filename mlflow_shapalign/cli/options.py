@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mlflow_shapalign.cli.command import progress
-from mlflow_shapalign.settings import GATE_SETTINGS, Settings
+from mlflow_shapalign.settings import GATE_SETTINGS, Settings, describe_setting
 
 if TYPE_CHECKING:
     from mlflow_shapalign.datafile import DataFiles
@@ -73,8 +73,7 @@ def _setting_option(name: str) -> Decorator:
     field, flag = _SETTINGS[name], "--" + name.replace("_", "-")
     if field.annotation is bool:
         return click.option(flag, is_flag=True, help=field.description)
-    default = "" if field.default in (None, ()) else f" Default: {field.default:g}."
-    return click.option(flag, metavar="VALUE", help=f"{field.description}{default}")
+    return click.option(flag, metavar="VALUE", help=describe_setting(name))
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -26,5 +26,6 @@ def _column_numbers(column: pd.Series) -> tuple[Floats, bool]:
         return column.to_numpy("f8", na_value=np.nan), False
     if column.dtype.kind in "mM":
         return column.rank().to_numpy("f8", na_value=np.nan), False
-    codes, _ = pd.factorize(column.astype(str).where(column.notna()), sort=True)
+    text = column.map(str) if column.dtype == object else column.astype(str)  # bytes are no text
+    codes, _ = pd.factorize(text.where(column.notna()), sort=True)
     return np.where(codes < 0, np.nan, codes), True

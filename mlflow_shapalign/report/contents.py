@@ -134,6 +134,10 @@ _ANALYSIS = [
     ),
     Section("scope"),
 ]
+ANALYSIS_FILES = {
+    *(f"{picture.name}.png" for section in _ANALYSIS for picture in section.pictures),
+    *(f"{table.name}.csv" for section in _ANALYSIS for table in section.tables),
+}
 _COMPARISON = [
     Section("header", tables=[CsvFile("movers", lambda c: c.movers.rename_axis("feature"))]),
     Section(

@@ -105,4 +105,4 @@ def leaders_note(analysis: Analysis) -> str:
 
 
 def advice(analysis: Analysis) -> str:
-    return f"Use {analysis.recommendation.perturbation} SHAP on {wording.rows_advice(analysis)}"
+    return f"Use {analysis.recommendation.perturbation} SHAP on {analysis.recommendation.rows_text}"

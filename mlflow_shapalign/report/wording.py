@@ -87,14 +87,6 @@ def explained(analysis: Analysis) -> str:
     return "the prediction"
 
 
-def rows_advice(analysis: Analysis) -> str:
-    """The end of the sentence "Use this setting on ..."."""
-    advice = analysis.recommendation
-    if advice.sample_size:
-        return counted(advice.sample_size, "row")
-    return f"about {advice.rows_needed:,} rows" if advice.rows_needed else "all the rows you have"
-
-
 def subject(analysis: Analysis) -> str:
     """What was analysed, in one line."""
     scope = analysis.scope

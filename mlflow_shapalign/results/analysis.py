@@ -25,7 +25,7 @@ from mlflow_shapalign.results.names import (
 )
 from mlflow_shapalign.results.segments import SEGMENT_COLUMNS, SEGMENT_IMPORTANCE_COLUMNS
 from mlflow_shapalign.results.stored import AS_JSON, Result, table_with
-from mlflow_shapalign.results.text import bullets, number, paragraphs, wrapped_lines
+from mlflow_shapalign.results.text import bullets, counted, number, paragraphs, wrapped_lines
 
 SCHEMA_VERSION = 2
 _FEATURES_IN_SUMMARY = 8
@@ -51,6 +51,13 @@ class Recommendation(Result):
     rows_needed: int | None = None  # an estimate, where `sample_size` is None and more rows help
     # In place of either size: the features that are too close to say which are in the top set.
     tied: list[str] = Field(default_factory=list)
+
+    @property
+    def rows_text(self) -> str:
+        """The end of the sentence "Use this setting on ..."."""
+        if self.sample_size:
+            return counted(self.sample_size, "row")
+        return f"about {self.rows_needed:,} rows" if self.rows_needed else "all the rows you have"
 
 
 class Agreement(Result):
@@ -279,15 +286,13 @@ class Analysis(Result):
 
 
 def _advice_lines(advice: Recommendation, agreement: Agreement) -> list[str]:
-    if advice.sample_size:
-        rows = f"on {advice.sample_size:,} rows"
-    elif advice.tied:
-        rows = f"on the rows you have ({listed(advice.tied, 4)} tie at rank {agreement.top_k})"
-    elif advice.rows_needed:
-        rows = f"on about {advice.rows_needed:,} rows, more than were explained"
-    else:
-        rows = "on all the rows you have (no size gave a stable top set)"
-    lines = [f"Use {advice.perturbation} SHAP {rows}. Verdict: {advice.verdict}.", advice.reason]
+    rows = advice.rows_text
+    if not advice.sample_size:
+        why = "more than were explained" if advice.rows_needed else "no size gave a stable top set"
+        if advice.tied:
+            why = f"{listed(advice.tied, 4)} tie at rank {agreement.top_k}"
+        rows += f" ({why})"
+    lines = [f"Use {advice.perturbation} SHAP on {rows}. Verdict: {advice.verdict}.", advice.reason]
     shares = {
         "interventional": agreement.interventional,
         "path-dependent": agreement.tree_path_dependent,

@@ -75,3 +75,8 @@ def test_rows_of_weight_zero_count_nowhere(model):
     plain = shapalign.analyze(model, X, y)
     pd.testing.assert_frame_equal(found.importance, plain.importance)
     assert found.findings == plain.findings
+
+
+def test_a_column_of_bytes_beside_the_features_does_no_harm(model):
+    X, y = customers(0, 100, 1)
+    assert shapalign.analyze(model, X.assign(blob=b"\xff\xfe"), y).scope.clusters is None

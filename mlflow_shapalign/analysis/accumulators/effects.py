@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from mlflow_shapalign.analysis.accumulators.directions import directions
 from mlflow_shapalign.analysis.accumulators.level_means import LevelMeans
 from mlflow_shapalign.analysis.accumulators.statistic import Leaders
+from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.levels import Level, cut
 from mlflow_shapalign.analysis.passes.shap import ShapBlock
@@ -106,16 +107,8 @@ def _labels_by_output(problem: Problem, rows: Indices) -> Floats:
     is_score = model.task == "ranking" or model.loss.name == "custom" or not model.has_probabilities
     if labels is None or labels.event_bounds is not None or is_score:
         return np.full((len(model.outputs), len(rows)), np.nan)
-    y = labels.values[rows].T
-    if not model.classes:
-        return y
-    return np.array(
-        [
-            np.where(np.isnan(target), np.nan, target == number)
-            for target, classes in zip(y, model.classes, strict=True)
-            for number in ([1] if len(classes) == 2 else range(len(classes)))
-        ]
-    )
+    y = labels.values[rows]
+    return np.where(np.isnan(y).any(axis=1), np.nan, label_signal(model, y).T)
 
 
 def _predictions(

@@ -38,7 +38,7 @@ def id_columns(context: AlertContext) -> Iterator[Alert]:
             continue
         if distinct == len(known):
             is_id = _is_row_id(name, known, sample.categorical[column])
-            pattern = "with another value in every row"
+            pattern = "with a different value in every row"
         else:
             is_id = share >= _LEAST_SHARE_IF_REPEATED and _is_repeated_id(context, name, column)
             pattern = f"with {distinct:,} values that repeat"

@@ -17,7 +17,7 @@ _MOST_ROWS = 5000
 _LEAST_SHARE = 0.03
 _OUTSIDE = 0.2  # the share of the rows, beyond that expected of any new rows
 _LEAST_SHARE_BY_TREES = 0.05
-_COLLAPSED = 0.25  # a lower ratio of interventional to path-dependent importance is suspect
+_COLLAPSED = 0.1  # a lower ratio of interventional to path-dependent importance is suspect
 
 
 def out_of_range(context: AlertContext) -> Iterator[Alert]:

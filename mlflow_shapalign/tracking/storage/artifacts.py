@@ -22,19 +22,6 @@ MAX_ANALYSIS_VALUES = 5_000_000  # a value of two bytes in the file can take hun
 SUMMARY_FILE = "shapalign_summary.png"
 COMPARISON_FILE = "comparison.json"
 
-# Files that only some analyses have. Those left by an earlier analysis are deleted.
-_OPTIONAL_FILES = {
-    "correlated_pairs.csv",
-    "correlation.png",
-    "directions.csv",
-    "effects.csv",
-    "group_beeswarm.png",
-    "groups.png",
-    "interactions.csv",
-    "output_importance.csv",
-    "segment_importance.csv",
-    "segments.csv",
-}
 _ROW_VALUES = "shap_values.csv"
 
 
@@ -133,6 +120,8 @@ def read(path: Path, name: str) -> Analysis:
 
 def _delete_leftovers(run: Any, bundle: Path, folder: RunFolder) -> None:
     """Delete the files of an earlier analysis that this one does not replace."""
+    from mlflow_shapalign.report.contents import ANALYSIS_FILES
+
     earlier = {Path(file.path).name for file in _listing(run, folder)}
     left = earlier - {file.name for file in bundle.iterdir()}
     delete = repository(run.info.artifact_uri).delete_artifacts
@@ -140,7 +129,7 @@ def _delete_leftovers(run: Any, bundle: Path, folder: RunFolder) -> None:
         delete(f"{folder.path}/{_ROW_VALUES}")
     # Some stores allow no deletion. Unlike the row values, these files may then stay.
     with best_effort("delete the files of the earlier analysis"):
-        for name in left & _OPTIONAL_FILES:
+        for name in (left - {_ROW_VALUES}) & ANALYSIS_FILES:
             delete(f"{folder.path}/{name}")
 
 
