@@ -1,17 +1,19 @@
 """An analysis stored by any release opens whole. The files here are never rewritten.
 
-version_1.json is of a LightGBM model of Fisher's iris data, as scikit-learn ships it.
+Each is of a LightGBM model of Fisher's iris data, as scikit-learn ships it.
 """
 
 import json
 from pathlib import Path
 
+import pytest
 from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 import mlflow_shapalign as shapalign
 
 VERSION_1 = Path(__file__).with_name("version_1.json")
+VERSION_2 = Path(__file__).with_name("version_2.json")
 
 
 def holds(whole, part):
@@ -20,10 +22,17 @@ def holds(whole, part):
     return whole == part
 
 
-def test_format_1_opens_with_every_value():
-    analysis = shapalign.load_analysis(VERSION_1)
-    assert holds(json.loads(analysis.model_dump_json()), json.loads(VERSION_1.read_bytes()))
+@pytest.mark.parametrize("stored", [VERSION_1, VERSION_2])
+def test_each_format_opens_with_every_value(stored):
+    analysis = shapalign.load_analysis(stored)
+    assert holds(json.loads(analysis.model_dump_json()), json.loads(stored.read_bytes()))
     assert analysis.importance.index[0].startswith("petal")
+
+
+def test_format_2_renders_and_passes_the_gate_against_itself():
+    analysis = shapalign.load_analysis(VERSION_2)
+    assert "petal" in shapalign.render(analysis).html
+    assert shapalign.compare(analysis, analysis).outcome == "unchanged"
 
 
 def test_format_1_renders_and_compares():

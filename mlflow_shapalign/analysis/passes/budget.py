@@ -5,9 +5,9 @@ from mlflow_shapalign.importance.prepare import Problem
 PREDICTION_SHARE = 0.1  # for the unshuffled predictions
 PERMUTATION_SHARE = 0.35  # SHAP gets the rest
 # Seconds kept back for the statistics after the passes.
-_BASE_RESERVE = 0.04
+_BASE_RESERVE = 0.08
 _RESERVE_PER_FEATURE = 1e-4
-_RESERVE_PER_USED_FEATURE = 4e-4
+_RESERVE_PER_USED_FEATURE = 9e-4
 
 
 def deadline(problem: Problem, share: float = 1.0) -> float:
