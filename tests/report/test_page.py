@@ -63,6 +63,10 @@ def test_a_reason_for_doubt_is_shown_at_the_top(case, caution):
     assert f'class="check caution"><b>{caution}' in page_of(case).html.split("</header>")[0]
 
 
+def test_advice_without_evidence_says_so_at_the_top():
+    assert "with no evidence that it is better" in page_of("no labels").html.split("</header>")[0]
+
+
 def test_a_clear_case_passes_every_check():
     assert all(check.passed for check in analysis_of("no groups").checks)
 

@@ -51,7 +51,7 @@ class LevelMeans:
             shape = len(total), width
             of_cluster = np.bincount(pairs, weighted.ravel(), np.prod(shape)).reshape(shape)
             present = np.bincount(pairs, known.ravel(), np.prod(shape)).reshape(shape) > 0
-            squares, count = np.square(of_cluster).sum(axis=1), present.sum(axis=1)
+            squares, count = np.square(of_cluster).sum(axis=1), present.sum(axis=1, dtype="f8")
         # A single cluster gives no standard error, so the standard deviation serves as its bound.
         error = np.sqrt(squares * count / np.maximum(count - 1, 1)) / total
         error = np.where(count > 1, error, np.sqrt(variance))

@@ -110,7 +110,7 @@ def _weighted_miss(model: Model, class_weights: Floats, response: Floats, y: Flo
 
 def _regression_loss(model: Model, y: Floats) -> tuple[str, losses.Loss]:
     name, parameters = model.loss.name, np.array(model.loss.parameters)
-    low, high = y.min(initial=np.inf), y.max(initial=-np.inf)
+    low, high = float(y.min(initial=np.inf)), float(y.max(initial=-np.inf))
 
     def require(in_domain: bool) -> None:
         if not in_domain:

@@ -229,7 +229,7 @@ def _labelled(
     if sample.y is not None:
         indices = class_indices(sample.y.iloc[:, 0], classes)
     known = indices >= 0
-    return scores[known], indices[known], _CLEARLY_BY_Y / np.sqrt(max(known.sum(), 1))
+    return scores[known], indices[known], _CLEARLY_BY_Y / np.sqrt(max(int(known.sum()), 1))
 
 
 def _correlations(scores: Floats, indices: Indices) -> Floats:
