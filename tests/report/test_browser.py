@@ -40,9 +40,14 @@ def names_shown(page, table):
     return page.locator(f"#{table} tbody tr:visible th").all_text_contents()
 
 
+def press(element):
+    """In a frame, a mouse click can land before the frame has scrolled to the element."""
+    element.dispatch_event("click")
+
+
 def unfold(page):
     for summary in page.locator("details.section > summary").all():
-        summary.click()
+        press(summary)
 
 
 def test_the_table_sorts_filters_and_unfolds(tab):
@@ -163,8 +168,8 @@ def test_on_its_own_the_page_links_to_its_comparison(tab, tmp_path):
 def test_in_a_notebook_the_page_works_inside_its_own_frame(tab):
     tab.set_content(f"<h1>Notebook</h1>{page_of('binary')._repr_html_()}")
     frame = tab.frame_locator("iframe")
-    frame.get_by_text("Feature rankings").click()
-    frame.locator("#features").get_by_role("button", name="Show all 30").click()
+    press(frame.get_by_text("Feature rankings"))
+    press(frame.locator("#features").get_by_role("button", name="Show all 30"))
     assert len(names_shown(frame, "features")) == 30
     assert tab.locator("h1").all_text_contents() == ["Notebook"]
 
