@@ -16,7 +16,7 @@ from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.results.effects import MISSING
 
-_DAYS_PER_YEAR = 365.2425
+_SECONDS_PER_YEAR = 365.2425 * 24 * 3600
 
 
 class Explanation(shap.Explanation):
@@ -78,8 +78,8 @@ def _numbers_and_labels(column: pd.Series) -> tuple[Floats, list[Any]]:
 def _times(column: pd.Series) -> tuple[Floats, list[Any]]:
     """Dates count in years, such as 2021.5, and durations in seconds."""
     if column.dtype.kind == "M":
-        days = (column.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
-        counted = 1970 + days / _DAYS_PER_YEAR
+        seconds = (column.dt.tz_localize(None) - pd.Timestamp(0)).dt.total_seconds()
+        counted = 1970 + seconds / _SECONDS_PER_YEAR
     else:
         counted = column.dt.total_seconds()
     numbers = counted.to_numpy("f8", na_value=np.nan)
