@@ -48,22 +48,29 @@ def shuffled_outputs(
     pool: Floats,
     own: Indices,
     donors: Indices,
+    donor_of_column: Indices | None = None,
 ) -> tuple[Floats, Floats]:
     """The outputs (rows, outputs) and the shuffled outputs (rows, repeats, players, outputs).
 
     `own` (rows,) and `donors` (rows, repeats) index the rows of `pool`, which has `packed.columns`.
+    Where players have their own donors, `donors` is (rows, repeats, choices), and
+    `donor_of_column` says which of the choices each column is taken from.
     """
     pool, outputs = kernel_array(pool, "f8"), len(packed.offset)
+    if donor_of_column is None:
+        donors, donor_of_column = donors[..., None], np.zeros(pool.shape[1], int)
+    choice = kernel_array(donor_of_column, "i8")
     plain, parts = np.empty((len(own), outputs)), []
     for first in range(0, max(donors.shape[1], 1), _OWN_LANE):
         some = donors[:, first : first + _OWN_LANE]
-        lane_rows = np.repeat(np.asarray(own, "i8")[:, None], LANES, axis=1)
-        lane_rows[:, : some.shape[1]] = some
+        lane_rows = np.empty((len(own), donors.shape[2], LANES), "i8")
+        lane_rows[..., : some.shape[1]] = some.swapaxes(1, 2)
+        lane_rows[..., some.shape[1] :] = own[:, None, None]
         plain[:] = packed.offset
         parts.append(np.empty((len(own), some.shape[1], players, outputs)))
         batch = _empty_batch(packed, players, pool.shape[1])
         _shuffle_players(
-            packed.arrays(path_slots), pool, lane_rows, batch, _Outputs(plain, parts[-1])
+            packed.arrays(path_slots), pool, lane_rows, choice, batch, _Outputs(plain, parts[-1])
         )
     return plain, parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
@@ -87,15 +94,20 @@ def _empty_batch(packed: PackedTrees, players: int, columns: int) -> _Batch:
 
 @kernel
 def _shuffle_players(
-    trees: TreeArrays, pool: Array, lane_rows: Array, batch: _Batch, outputs: _Outputs
+    trees: TreeArrays,
+    pool: Array,
+    lane_rows: Array,
+    donor_of_column: Array,
+    batch: _Batch,
+    outputs: _Outputs,
 ) -> None:
     value, own_node, change = trees.value, batch.own_node, batch.change
     plain, shuffled = outputs
     for row in range(len(lane_rows)):
-        for lane in range(LANES):
-            cells = pool[lane_rows[row, lane]]
-            for column in range(len(cells)):
-                batch.cells[column, lane] = cells[column]
+        for column in range(pool.shape[1]):
+            choice = np.uint64(donor_of_column[column])
+            for lane in range(LANES):
+                batch.cells[column, lane] = pool[np.uint64(lane_rows[row, choice, lane]), column]
 
         for first in range(0, len(trees.first_output), len(own_node)):
             first_output = trees.first_output[first:]
