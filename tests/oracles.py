@@ -25,6 +25,29 @@ def shapley_from(worth, players):
     return np.stack(values, axis=1)
 
 
+def owen_from(worth, players, groups):
+    """Owen values by their definition: Shapley values of the groups, and then within each."""
+    worth, values = cache(worth), [None] * players
+    for own, members in enumerate(groups):
+
+        def group_value(present, own=own, members=members):
+            """The group's Shapley value if only these of its members exist."""
+
+            def worth_of_groups(coalition):
+                on = {
+                    p for group, used in zip(groups, coalition, strict=True) if used for p in group
+                }
+                on -= {p for p, exists in zip(members, present, strict=True) if not exists}
+                return worth(tuple(player in on for player in range(players)))
+
+            return shapley_from(worth_of_groups, len(groups))[:, own]
+
+        within = shapley_from(group_value, len(members))
+        for place, player in enumerate(members):
+            values[player] = within[:, place]
+    return np.stack(values, axis=1)
+
+
 def interactions_from(worth, players):
     """SHAP interaction values (rows, players, players, ...), by their definition."""
     worth = cache(worth)
@@ -49,7 +72,7 @@ def enumerated_shapley(predict, X, background, players=None, index=shapley_from)
 
     X and background are DataFrames, arrays or sparse matrices. `players` lists each player's
     columns, by name or position; a column of no player is fixed at the row's own value.
-    `index` may also be `interactions_from`.
+    `index` may also be `interactions_from` or `owen_from`.
     """
     framed = isinstance(X, pd.DataFrame)
     restore = sparse.csr_matrix if sparse.issparse(X) else np.asarray

@@ -24,7 +24,7 @@ from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.analysis.ranking.verdict import Judgement
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Analysis, Scope, Score
-from mlflow_shapalign.results.names import GROUP_METHODS, INTERVENTIONAL, METHODS
+from mlflow_shapalign.results.names import FEATURE_METHODS, GROUP_METHODS, INTERVENTIONAL
 from mlflow_shapalign.version import __version__
 
 _REPLICATED_FEATURES = 500
@@ -46,7 +46,7 @@ def build_result(
     groups, dependence = grouping.players.members, grouping.dependence
     group_of = {feature: name for name, members in groups.items() for feature in members}
     importance = (
-        of_features.table(METHODS, "feature")
+        of_features.table(FEATURE_METHODS, "feature")
         .assign(group=pd.Series(group_of))
         .sort_values(advice.perturbation, ascending=False, kind="stable")
     )

@@ -1,7 +1,7 @@
 """The players of the Shapley game, and of PFI: single features, or groups of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,8 @@ class Players:
 
     members: dict[str, list[str]]
     of_feature: Indices  # each feature's player; one past the last for a fixed feature
+    # For Owen values: each player's group. A coalition then splits at most one group.
+    group: Indices | None = None
 
     @classmethod
     def of(
@@ -62,6 +64,10 @@ class Players:
         number[chosen] = np.arange(len(chosen))
         members = {names[player]: self.members[names[player]] for player in chosen}
         return type(self)(members, number[self.of_feature])
+
+    def within(self, groups: Self) -> Self:
+        """These single features as the players of Owen values, which respect `groups`."""
+        return replace(self, group=groups.of_feature[groups.of_feature < len(groups)])
 
     def add_up(self, values: Floats) -> Floats:
         """Sum (rows, features that play, outputs) within each player."""

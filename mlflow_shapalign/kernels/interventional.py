@@ -1,4 +1,4 @@
-"""Exact interventional Shapley values and interactions.
+"""Exact interventional Shapley values, Owen values and interactions.
 
 At a leaf of value v, let B be the players whose splits the explained row fails, and A those that
 a background row fails. Some mixture of the two rows reaches the leaf only if A and B are disjoint.
@@ -12,6 +12,7 @@ grows with rows plus background, not with their product.
 
 Fixed features form one extra player, which every background row fails and |A| does not count.
 Interactions take the same walk, with a cell per pair of players in place of one per player.
+So do Owen values, with the weights of `owen_credit`.
 
 The formula is that of Independent Tree SHAP in Lundberg et al. (2020), "From local explanations to
 global understanding with explainable AI for trees", doi:10.1038/s42256-019-0138-9. Grouping rows by
@@ -23,7 +24,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlflow_shapalign.data import Floats
+from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
 from mlflow_shapalign.kernels.leaf_credit import (
     Pairing,
@@ -32,6 +33,7 @@ from mlflow_shapalign.kernels.leaf_credit import (
     find_partners,
     pairing_for,
 )
+from mlflow_shapalign.kernels.owen_credit import PathGroups, credit_owen, find_groups, path_groups
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays
 from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of, pair_cells, pairs_among
 from mlflow_shapalign.kernels.row_patterns import (
@@ -67,12 +69,14 @@ def interventional(
     rows: Floats,
     background: list[tuple[Floats, int]],
     pairs: PairCells | None = None,
+    groups: Indices | None = None,
 ) -> tuple[Floats, Floats]:
     """The values (outputs, players + 1, rows) and the trees' mean output on the background.
 
     The last player is the fixed one. `rows` comes from `lane_major`, and so does each block of the
     background, which is paired with its number of rows before padding. With `pairs`, the values
-    are interactions: (outputs, cells, rows).
+    are interactions: (outputs, cells, rows). With each player's number in `groups`, they are Owen
+    values.
     """
     slots = int(path_slots["slots"][packed.bounds[0] : packed.bounds[-1]].max())
     chunks, levels, outputs = -(-slots // LANES), packed.depth + 1, len(packed.offset)
@@ -99,7 +103,8 @@ def interventional(
             pattern_of_key=np.zeros((2, capacity), "u2"),
             key_values=aligned((capacity * width,)),
         )
-        _interventional_shap(packed.arrays(path_slots), pairing, scratch, sums)
+        on_path = path_groups(pairing, groups, _shapley_weights(slots))
+        _interventional_shap(packed.arrays(path_slots), pairing, on_path, scratch, sums)
     return sums.values, sums.background_output * share
 
 
@@ -114,7 +119,7 @@ def _shapley_weights(slots: int) -> Floats:
 
 @kernel
 def _interventional_shap(
-    trees: TreeArrays, pairing: Pairing, scratch: _Scratch, sums: _Sums
+    trees: TreeArrays, pairing: Pairing, groups: PathGroups, scratch: _Scratch, sums: _Sums
 ) -> None:
     splits, path_slots, value, path = trees.splits, trees.path_slots, trees.value, scratch.path
     explained, background = pairing.explained, pairing.background
@@ -143,6 +148,9 @@ def _interventional_shap(
                 if above.player == fixed_player:
                     fixed_slot = np.int64(above.slot)
             terms = _name_cells(scratch, sums, slots)
+            grouped = (
+                find_groups(groups, scratch.slot_player, slots) if len(groups.of_player) else 0
+            )
             width = (terms + LANES - 1) // LANES * LANES
             chunks, keys = chunks_of(path_slot), explained.key_count[depth]
             for side in range(2):
@@ -160,6 +168,8 @@ def _interventional_shap(
                 reached = find_partners(pairing, counts, chunks, np.int64(fixed_slot >= 0))
                 if sums.of_pairs:
                     credit_pairs(pairing, counts, slots, fixed_slot, width, scratch.credit[side])
+                elif grouped:
+                    credit_owen(pairing, groups, grouped, counts, chunks, scratch.credit[side])
                 else:
                     credit_players(pairing, counts, chunks, scratch.credit[side])
                 for key in range(keys):

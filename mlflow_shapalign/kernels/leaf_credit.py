@@ -91,7 +91,7 @@ def credit_players(pairing: Pairing, counts: tuple[int, int], chunks: int, credi
     """Fill `credit`, a flat (B, slot) with rows of `chunks` vectors, for a leaf of value 1."""
     words = (counts[1] + 63) >> 6
     for b in range(counts[0]):
-        weight, partners = pairing.weights[_size_of(pairing, b, chunks)], pairing.partners[b]
+        weight, partners = pairing.weights[size_of(pairing, b, chunks)], pairing.partners[b]
         for chunk in range(chunks):
             values = _shapley_values(pairing, (chunk, b), weight, 0, partners, partners, words)
             store(credit, ((b * chunks + chunk) * LANES,), values)
@@ -113,7 +113,7 @@ def credit_pairs(
             passing = disjoint(a_masks, (slot // LANES, 64 * word), 1 << slot % LANES)
             pairing.failing[slot, word] = 0 if slot == fixed else ~passing
     for b in range(counts[0]):
-        size, partners = _size_of(pairing, b, chunks), pairing.partners[b]
+        size, partners = size_of(pairing, b, chunks), pairing.partners[b]
         weight, weight_of_fewer = pairing.weights[size], pairing.weights[size - (size > 0)]
         in_b = filled(0.0)  # the same for every slot in B
         for slot in range(1, slots):
@@ -132,7 +132,7 @@ def credit_pairs(
 
 
 @inlined
-def _size_of(pairing: Pairing, b: int, chunks: int) -> int:
+def size_of(pairing: Pairing, b: int, chunks: int) -> int:
     size = 0
     for chunk in range(chunks):
         size += bit_count(pairing.explained.masks[chunk, b])
@@ -150,7 +150,22 @@ def _shapley_values(
     words: int,
 ) -> Any:
     """One chunk of B's values, over its partners in `among`, with `left_out` taken off |A|."""
-    (chunk, b), gain, loss = at, filled(0.0), 0.0
+    gain, loss = gain_and_loss(pairing, at[0], weight, left_out, partners, among, words)
+    return gain - only(pairing.explained.masks[at], loss)
+
+
+@inlined
+def gain_and_loss(
+    pairing: Pairing,
+    chunk: int,
+    weight: Array,
+    left_out: int,
+    partners: Array,
+    among: Array,
+    words: int,
+) -> tuple[Any, float]:
+    """What the slots of a chunk gain as part of A, and what any slot in B loses."""
+    gain, loss = filled(0.0), 0.0
     for word in range(words):
         remaining = partners[word] & among[word]
         while remaining:
@@ -159,4 +174,4 @@ def _shapley_values(
             size = np.uint64(pairing.sizes[partner] - left_out)
             gain = gain + load(pairing.rows_failing, (chunk, partner, 0)) * weight[size, 0]
             loss += pairing.background.pattern_rows[partner] * weight[size, 1]
-    return gain - only(pairing.explained.masks[chunk, b], loss)
+    return gain, loss

@@ -6,11 +6,13 @@ PERMUTATION: Final = "permutation"
 PATH_DEPENDENT: Final = "tree_path_dependent"
 INTERVENTIONAL: Final = "interventional"
 GROUP_SHAPLEY: Final = "group_shapley"
+OWEN: Final = "owen"
 
 # A perturbation is one of Tree SHAP's two settings. A method is any way to rank features.
 Perturbation = Literal["tree_path_dependent", "interventional"]
 PERTURBATIONS: Final = (PATH_DEPENDENT, INTERVENTIONAL)
 METHODS: Final = (PERMUTATION, *PERTURBATIONS)
+FEATURE_METHODS: Final = (*METHODS, OWEN)
 GROUP_METHODS: Final = (*METHODS, GROUP_SHAPLEY)
 METHOD_LABELS: Final[dict[str, str]] = {
     PERMUTATION: "PFI",

@@ -8,7 +8,7 @@ from mlflow_shapalign.analysis.passes.shap import ShapBlock
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.prepare import Problem
-from mlflow_shapalign.results.names import GROUP_SHAPLEY
+from mlflow_shapalign.results.names import OWEN
 
 _MOST_ROWS = 2000
 
@@ -23,12 +23,12 @@ class FirstRows:
 
     def update(self, block: ShapBlock) -> None:
         if (wanted := self._wanted - block.positions[0]) > 0:
-            for method, values in (block.values | {GROUP_SHAPLEY: block.group_values}).items():
+            for method, values in (block.values | {OWEN: block.owen_values}).items():
                 if method in self._blocks:
                     self._blocks[method].append(values[:wanted].copy())
 
     def values(self, method: str) -> Floats:
-        """(rows, players, outputs) for a perturbation, or for the group Shapley value."""
+        """(rows, players, outputs) for a perturbation, or for Owen values."""
         blocks = self._blocks[method]
         if len(blocks) > 1:
             blocks[:] = [np.concatenate(blocks)]

@@ -18,7 +18,7 @@ from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.running_mean import RunningMean
-from mlflow_shapalign.results.names import GROUP_SHAPLEY, INTERVENTIONAL, PERMUTATION
+from mlflow_shapalign.results.names import GROUP_SHAPLEY, INTERVENTIONAL, OWEN, PERMUTATION
 
 
 class MeanImportance:
@@ -31,7 +31,7 @@ class MeanImportance:
         self._problem, self._sample = problem, grouping.sample
         self._noise = partial(background_noise, problem, background_rows)
         self._interaction_parts: Floats = np.empty(0)
-        self.first_rows = FirstRows(problem, (INTERVENTIONAL, GROUP_SHAPLEY))
+        self.first_rows = FirstRows(problem, (INTERVENTIONAL, OWEN))
         self._of_features: dict[str, RunningMean] = defaultdict(
             lambda: RunningMean(problem.resampling, len(self._features))
         )
@@ -50,19 +50,21 @@ class MeanImportance:
         for perturbation, values in block.values.items():
             add(self._of_features[perturbation], values)
             add(self._of_groups[perturbation], self._groups.add_up(values))
+        add(self._of_features[OWEN], block.owen_values)
         add(self._of_groups[GROUP_SHAPLEY], block.group_values)
 
     def of_features(self) -> MethodRankings:
-        values = self.first_rows.values(INTERVENTIONAL)
-        noise = {INTERVENTIONAL: self._noise(values, self._interactions())}
+        noise = {
+            method: self._noise(self.first_rows.values(method), self._interactions())
+            for method in (INTERVENTIONAL, OWEN)
+        }
         return self._rankings(self._features, self._of_features, noise)
 
     def of_groups(self) -> MethodRankings:
-        summed = self._groups.add_up(self.first_rows.values(INTERVENTIONAL))
         interactions = self._groups.add_up(self._interactions())
         noise = {
-            INTERVENTIONAL: self._noise(summed, interactions),
-            GROUP_SHAPLEY: self._noise(self.first_rows.values(GROUP_SHAPLEY), interactions),
+            method: self._noise(self._groups.add_up(self.first_rows.values(summed)), interactions)
+            for method, summed in ((INTERVENTIONAL, INTERVENTIONAL), (GROUP_SHAPLEY, OWEN))
         }
         return self._rankings(self._groups, self._of_groups, noise)
 

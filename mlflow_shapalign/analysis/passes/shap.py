@@ -30,6 +30,7 @@ class ShapBlock:
     rows: Table
     weights: Floats
     values: dict[str, Floats]  # for each perturbation that ran: (rows, features, outputs)
+    owen_values: Floats  # interventional, from coalitions that respect the groups
     group_values: Floats  # interventional, with the groups as players: (rows, groups, outputs)
     outputs: Floats  # the model's own, without any offset: (rows, outputs)
 
@@ -92,7 +93,7 @@ def _checkpoints(problem: Problem, first_block: int) -> list[int]:
 
 
 class _Explainers:
-    """One explainer per perturbation, and one for the groups."""
+    """One explainer per perturbation, and one for Owen values, which add up to the groups'."""
 
     def __init__(self, problem: Problem, grouping: Grouping, background: Table) -> None:
         self._problem = problem
@@ -101,9 +102,9 @@ class _Explainers:
         }
         if has_path_dependent(problem.compiled, problem.features):
             self._of_features[PATH_DEPENDENT] = Explainer(problem, problem.features, None)
-        self._of_groups = (
-            Explainer(problem, grouping.players, background) if grouping.has_groups else None
-        )
+        self._groups = grouping.players
+        within = problem.features.within(grouping.players)
+        self._owen = Explainer(problem, within, background) if grouping.has_groups else None
 
     def largest_block(self) -> int:
         return min(explainer.largest_block() for explainer in self._of_features.values())
@@ -121,9 +122,10 @@ class _Explainers:
                 found[perturbation] = explainer.explain(rows, positions)
         values = {perturbation: one.values for perturbation, one in found.items()}
         outputs = found[INTERVENTIONAL].base + values[INTERVENTIONAL].sum(axis=1)
-        group_values = values[INTERVENTIONAL]
-        if self._of_groups:
+        owen = group_values = values[INTERVENTIONAL]
+        if self._owen:
             with problem.stopwatch.timing("groups"):
-                group_values = self._of_groups.explain(rows, positions).values
+                owen = self._owen.explain(rows, positions).values
+                group_values = self._groups.add_up(owen)
         weights = problem.weights[chosen]
-        return ShapBlock(positions, rows.table, weights, values, group_values, outputs)
+        return ShapBlock(positions, rows.table, weights, values, owen, group_values, outputs)

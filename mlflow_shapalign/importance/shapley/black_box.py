@@ -28,15 +28,22 @@ def estimate(
 ) -> Attribution:
     """Estimate the values of these rows, each from its own seed."""
     count, orders = len(players), orders_per_row(len(background), len(players))
-    unshuffled = np.broadcast_to(np.arange(count, dtype="i4"), (orders, count))
     # turn[walk, player] is the step after which the player has the explained row's value.
-    forward = np.stack([np.random.default_rng(s).permuted(unshuffled, axis=1) for s in seeds])
+    forward = np.stack([_turns(players, orders, np.random.default_rng(s)) for s in seeds])
     turn = np.concatenate([forward, count - 1 - forward], axis=1).reshape(-1, count)
     row = np.repeat(np.arange(len(rows), dtype="i4"), 2 * orders)
     start = len(rows) + np.arange(len(turn), dtype="i4") % len(background)
     walk = _sparse_walks if is_wide_sparse(rows) else _dense_walks
     values, base = walk(predict, players, rows.followed_by(background), start, row, turn)
     return Attribution(values / (2 * orders), base.reshape(len(rows), 2 * orders, -1).mean(axis=1))
+
+
+def _turns(players: Players, orders: int, rng: np.random.Generator) -> Indices:
+    """Each player's place in random orders. For Owen values, a group's players stay together."""
+    keys = rng.random((orders, len(players)))
+    if players.group is not None:
+        keys += rng.random((orders, players.group.max() + 1)).argsort()[:, players.group]
+    return keys.argsort().argsort().astype("i4")
 
 
 def _dense_walks(

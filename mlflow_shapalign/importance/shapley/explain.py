@@ -33,6 +33,7 @@ def explain(
     perturbation: Perturbation = INTERVENTIONAL,
     background: Any = None,
     groups: Groups | None = None,
+    owen: bool = False,
     fixed: Sequence[str] = (),
     output_columns: str | Sequence[str] | Mapping[Any, str] = (),
     n_jobs: int | None = None,
@@ -53,6 +54,8 @@ def explain(
         and a single row gives baseline Shapley values. Default: a sample of X.
     groups
         Names, each with its columns. A group is then one player, with one value per row.
+    owen
+        With `groups`, give each feature its Owen value: its part of its group's value.
     fixed
         Features that always keep the row's own value, and so get no Shapley value.
     output_columns
@@ -77,6 +80,11 @@ def explain(
     >>> explain(model, X[:5], background=X, groups={"lipids": ["s1", "s2", "s3"]}).shape
     (5, 8)
     """
+    if owen and (groups is None or perturbation != INTERVENTIONAL):
+        raise SettingsError(
+            "Owen values need perturbation='interventional' and groups. "
+            "For automatic groups, pass groups=analysis.groups."
+        )
     problem, players, reference = prepare_game(
         model,
         X,
@@ -87,6 +95,8 @@ def explain(
         output_columns=output_columns,
         n_jobs=n_jobs,
     )
+    if owen:
+        players = Players.of(problem.rows.names, fixed=problem.settings.fixed).within(players)
     if reference is None and not has_path_dependent(problem.compiled, players):
         raise SettingsError(
             f"Path-dependent values need trees, and {problem.model.kind} is a black box here "

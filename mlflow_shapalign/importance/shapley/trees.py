@@ -56,7 +56,7 @@ class TreeExplainer:
 
     def tasks(self, rows: RowBlock) -> list[Callable[[], PartResult]]:
         encoded = lane_major(rows.encoded_for(self._member))
-        shared = (self._path_slots, len(self._players), encoded, self._background, self._pairs)
+        shared = (self._path_slots, self._players, encoded, self._background, self._pairs)
         return [partial(_explain_part, part, *shared) for part in self.parts]
 
     def summed(self, results: list[PartResult], rows: RowBlock) -> Floats:
@@ -106,11 +106,11 @@ def tree_explainers(
 def _explain_part(
     packed: PackedTrees,
     path_slots: Array,
-    players: int,
+    players: Players,
     rows: Floats,
     background: list[tuple[Floats, int]],
     pairs: PairCells | None,
 ) -> PartResult:
     if not background:
-        return path_dependent(packed, path_slots, players, rows, pairs), packed.mean
-    return interventional(packed, path_slots, players, rows, background, pairs)
+        return path_dependent(packed, path_slots, len(players), rows, pairs), packed.mean
+    return interventional(packed, path_slots, len(players), rows, background, pairs, players.group)

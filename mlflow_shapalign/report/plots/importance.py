@@ -25,7 +25,7 @@ from mlflow_shapalign.report.drawing.style import label_width, name_rows, size_o
 from mlflow_shapalign.report.drawing.text import SMALL, shortened, text_style
 from mlflow_shapalign.report.palette import INK, METHOD_COLOURS, MUTED
 from mlflow_shapalign.results.analysis import Analysis
-from mlflow_shapalign.results.names import GROUP_SHAPLEY, METHOD_LABELS, PERMUTATION
+from mlflow_shapalign.results.names import GROUP_SHAPLEY, METHOD_LABELS, OWEN, PERMUTATION
 from mlflow_shapalign.results.text import number
 
 ROW = 16.5
@@ -92,13 +92,13 @@ def plot_groups(analysis: Analysis, *, top: int = 12) -> Figure:
     >>> plot_groups(analysis).savefig("groups.png")  # doctest: +SKIP
     """
     table = _groups_with_members(analysis, positive(top))
-    units = {GROUP_SHAPLEY: "as one player", PERMUTATION: "shuffled as one"}
+    units = {GROUP_SHAPLEY: "members: Owen", PERMUTATION: "shuffled as one"}
     figure = new_figure(rankings_height(len(table)))
     add_heading(
         figure,
         "Importance of groups, with their members",
         f"{wording.part_of((~table['member']).sum(), len(analysis.groups), 'group')}; "
-        "numbers are ranks, lines are 95% intervals, pale bars are members on their own, "
+        "numbers are ranks, lines are 95% intervals, pale bars are members, "
         "and (+N) counts those not shown.",
     )
     methods = wording.group_methods(analysis)
@@ -191,6 +191,7 @@ def _groups_with_members(analysis: Analysis, top: int) -> pd.DataFrame:
             rows.extend(len(groups) + members)
             labels.extend(features.index[members])
         hidden[len(rows) - 1] = max(0, int(size) - most)
+    features = features.rename(columns={OWEN: GROUP_SHAPLEY})
     both = pd.concat([table.select_dtypes("number") for table in (groups, features)])
     member, unshown = np.array(rows) >= len(groups), [hidden.get(at, 0) for at in range(len(rows))]
     return both.iloc[rows].set_axis(labels).assign(member=member, hidden=unshown)
