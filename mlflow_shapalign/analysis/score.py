@@ -1,10 +1,10 @@
 """How good the model is on the hold-out, by the user's metric or the loss it was trained on."""
 
 from dataclasses import replace
-from time import monotonic
 
 import numpy as np
 
+from mlflow_shapalign import clock
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.data import Floats, blocks
@@ -102,10 +102,10 @@ def _by_scorer(
 
     as_given = np.argsort(predictions.rows)  # query groups rely on the user's order
     rows, outputs = predictions.rows[as_given], predictions.outputs[as_given]
-    resampling, started = problem.resampling, monotonic()
+    resampling, started = problem.resampling, clock.now()
     value = bind_scorer(metric, problem, rows)(outputs)
     folds = min(_FOLDS, resampling.buckets)
-    finished = started + folds * (monotonic() - started)
+    finished = started + folds * (clock.now() - started)
     if folds < 2 or finished > until:
         return value, np.empty(0)
     fold_of = resampling.bucket_of(predictions.positions[as_given]) % folds

@@ -3,11 +3,12 @@
 import math
 import threading
 from collections.abc import Iterator
-from time import monotonic
 from typing import Self
 
 import numpy as np
 from tqdm import tqdm
+
+from mlflow_shapalign import clock
 
 NO_DEADLINE = math.inf
 BLOCK_CELLS = 2**21  # about the most numbers in one array of a block: 16 MB
@@ -26,7 +27,7 @@ class ProgressBar(tqdm):
 
 
 def halfway_to(deadline: float) -> float:
-    return (monotonic() + deadline) / 2
+    return (clock.now() + deadline) / 2
 
 
 class BatchScheduler:
@@ -49,12 +50,12 @@ class BatchScheduler:
     def up_to(self, end: int) -> Iterator[slice]:
         """Blocks from `done` to `end`, or to where time ran out. The very first always runs."""
         while self.done < end:
-            started = monotonic()
+            started = clock.now()
             size = int(min(self._size, end - self.done, self._affordable(self._deadline - started)))
             if size < 1:
                 return
             yield slice(self.done, self.done + size)
-            self._timed.append((size, max(monotonic() - started, 1e-6)))
+            self._timed.append((size, max(clock.now() - started, 1e-6)))
             self._size = max(1, min(self._size * _GROWTH, self._largest))
             self.done += size
             self._bar.update(size)

@@ -17,7 +17,6 @@ from mlflow_shapalign.importance.side_columns import (
     read_offsets,
 )
 from mlflow_shapalign.importance.stopwatch import Stopwatch
-from mlflow_shapalign.kernels.warm_up import warm_up
 from mlflow_shapalign.models.inputs.labels import Labels
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.settings import Settings
@@ -79,9 +78,6 @@ def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
     check_side_columns(dataset.X, settings, rows.names)
     check_named_columns(dataset.X, rows, settings)
     features = Players.of(rows.names, fixed=settings.fixed)
-    if settings.time_limit and any(member.trees for member in matched.model.members):
-        with stopwatch.compiling():
-            warm_up()
     compiled = CompiledModel.of(matched.model, rows, background)
     return Problem(
         compiled, dataset, rows, background, matched.labels, offsets, features, settings, stopwatch

@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import config, njit
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
+
+from mlflow_shapalign import clock
+from mlflow_shapalign.kernels.cache import KernelCache
 
 Array = NDArray[Any]
 
@@ -20,10 +24,17 @@ _OPTIONS = {
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on first use, and cache it on disk if possible."""
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the install nor the home folder can be written
-        return njit(**_OPTIONS)(function)
+    dispatcher = njit(**_OPTIONS)(function)
+    if config.DISABLE_JIT:
+        return dispatcher
+    compile_for = dispatcher.compile
+
+    def compile_off_the_clock(signature: Any) -> Any:
+        with global_compiler_lock, clock.paused():
+            return compile_for(signature)
+
+    dispatcher._cache, dispatcher.compile = KernelCache(function), compile_off_the_clock
+    return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -1,6 +1,6 @@
-"""Compile the kernels first, so that compiling does not count towards a time limit."""
+"""A tiny call of each kernel that an analysis may need, to compile it ahead of its first use."""
 
-from functools import cache
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,9 +11,8 @@ from mlflow_shapalign.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 
 
-@cache
-def warm_up() -> None:
-    """Run each kernel on one row and one split."""
+def warm_up_calls() -> Iterator[Callable[[], object]]:
+    """Calls on one row and one split. Those that most analyses need come first."""
     zero, nodes = np.zeros(1, int), np.ones(3, int)
     stump = Ensemble(
         root=zero,
@@ -29,6 +28,6 @@ def warm_up() -> None:
     )
     packed, row = PackedTrees.of(stump), np.zeros((1, 1))
     path_slots, lanes = packed.path_slots(zero), lane_major(row)
-    shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None])
-    path_dependent(packed, path_slots, 1, lanes)
-    interventional(packed, path_slots, 1, lanes, [(lanes, 1)])
+    yield lambda: shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None])
+    yield lambda: path_dependent(packed, path_slots, 1, lanes)
+    yield lambda: interventional(packed, path_slots, 1, lanes, [(lanes, 1)])

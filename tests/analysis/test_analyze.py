@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign.importance import batching, stopwatch
+from mlflow_shapalign import clock
 from tests.cases import (
     booster,
     independent_features,
@@ -180,8 +180,7 @@ def test_the_time_limit_leaves_a_valid_result_that_says_so(monkeypatch):
             now[0] += len(X) / 1000
             return super().predict(X)
 
-    for module in (batching, stopwatch):
-        monkeypatch.setattr(module, "monotonic", lambda: now[0])
+    monkeypatch.setattr(clock, "monotonic", lambda: now[0])
     analysis = shapalign.analyze(Slow().fit(X, y), X, y, time_limit=50)
     assert 40 < now[0] < 55
     assert analysis.scope.stopped == "time_limit"

@@ -1,11 +1,11 @@
 """The strongest pairs of features, from exact interventional interactions on a sample of rows."""
 
 from dataclasses import dataclass, field
-from time import monotonic
 
 import numpy as np
 import pandas as pd
 
+from mlflow_shapalign import clock
 from mlflow_shapalign.analysis.accumulators.background_noise import moved_by_background
 from mlflow_shapalign.analysis.passes.budget import deadline
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
@@ -47,7 +47,7 @@ def seconds_for_pairs(problem: Problem) -> float:
 
 def pair_pass(problem: Problem, background: Table, explained: int, values: Floats) -> PairPass:
     """`values` are the first rows' interventional SHAP values: (rows, features, outputs)."""
-    rows = _rows_to_pair(problem, explained, deadline(problem) - monotonic())
+    rows = _rows_to_pair(problem, explained, deadline(problem) - clock.now())
     if not rows:
         return PairPass()
     with problem.stopwatch.timing("interactions"):

@@ -1,12 +1,12 @@
 """`Analysis.segments`, `Analysis.segment_importance` and the findings about them."""
 
 from collections import defaultdict
-from time import monotonic
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlflow_shapalign import clock
 from mlflow_shapalign.analysis.accumulators.statistic import Leaders
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
@@ -69,7 +69,7 @@ class Segments:
         for one in self._segmentations:
             codes = one.codes[predictions.positions]
             for code in range(len(one.levels)):
-                if metric.row_loss or monotonic() < until:
+                if metric.row_loss or clock.now() < until:
                     part = predictions.only(codes == code)
                     self._scores[one.column, code] = score_part(problem, metric, part, until)
             if losses:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
+from mlflow_shapalign import clock
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.errors import SettingsError, describe, storable
 from mlflow_shapalign.importance.permutation.concordance import CONCORDANCE, bind_concordance
@@ -155,14 +155,14 @@ def score_drops(
 
     whole, by_fold = [], []
     for repeat in range(repeats):
-        started = monotonic()
+        started = clock.now()
         whole.append(drops(repeat, True))
         if repeat < _JACKKNIFE_REPEATS:
             # Deleting a fold undoes the shuffles in which one of its rows is scored or is a donor.
             fold_of = resampling.bucket_of(np.column_stack([positions, donors[:, repeat]])) % folds
             kept = [(fold_of != fold).all(axis=1, keepdims=True) for fold in range(folds)]
             by_fold.append([whole[-1] - drops(repeat, rows) for rows in kept])
-        if 2 * monotonic() - started > deadline:  # one more repeat would end too late
+        if 2 * clock.now() - started > deadline:  # one more repeat would end too late
             break
 
     buckets = np.arange(resampling.buckets)
