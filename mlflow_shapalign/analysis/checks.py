@@ -18,7 +18,7 @@ def checks(
     features: int,
 ) -> list[Check]:
     found = [
-        _no_alerts(alerts, scope),
+        _no_alerts(alerts, advice, scope),
         _backed_by_pfi(advice, agreement, features),
         _enough_rows(advice, agreement.top_k, scope),
         _exact_values(scope),
@@ -27,7 +27,7 @@ def checks(
     return [check for check in found if not (alerts and check.passed)]
 
 
-def _no_alerts(alerts: list[Alert], scope: Scope) -> Check:
+def _no_alerts(alerts: list[Alert], advice: Recommendation, scope: Scope) -> Check:
     if alerts:
         kinds = dict.fromkeys(ALERT_LABELS.get(alert.kind, alert.kind) for alert in alerts)
         return _failed(counted(len(alerts), "alert"), f"{'; '.join(kinds)}.")
@@ -36,7 +36,8 @@ def _no_alerts(alerts: list[Alert], scope: Scope) -> Check:
             "Not fully checked", "These rows and labels allow no test of skill or leaks."
         )
     detail = "It beats chance, and no leak or ID was found."
-    if not scope.exact and scope.background_source != "given":
+    # Only trees remember their training rows.
+    if advice.verdict == "interventional_only" and scope.background_source != "given":
         detail += " Give a background to have the rows checked too."
     return _passed("No alert", detail)
 

@@ -1,16 +1,17 @@
 """A model's trees, packed for the kernels and checked against its own predictions."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, storable
+from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.kernels.packed_trees import PATH_SLOT, Array, PackedTrees, kernel_array
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.models.links import IDENTITY
-from mlflow_shapalign.models.model import Member, Model, Trees
+from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
 _PROBE_ROWS = 64
 # A cautious cost model for the first block, before any time has been measured.
@@ -62,22 +63,33 @@ class RowBlock:
             self._encoded[id(member)] = encoded if every else encoded.take(columns, axis=1)
         return self._encoded[id(member)]
 
+    def columns_of(self, linear: Linear) -> Any:
+        """The columns of a linear member, dense or CSR."""
+        if id(linear.encode) not in self._encoded:
+            self._encoded[id(linear.encode)] = linear.encode(self.table)
+        return self._encoded[id(linear.encode)]
+
+    def terms(self, linear: Linear, players: Players) -> Floats:
+        """(rows, players + 1, outputs). The last term is the intercept and the fixed features."""
+        return linear.terms(self.columns_of(linear), players.of_feature, len(players))
+
 
 @dataclass(frozen=True)
 class CompiledModel:
-    """A model whose members are either checked trees or black boxes."""
+    """A model whose members are checked trees, checked linear models or black boxes."""
 
     model: Model
     features: int
-    compiled_trees: tuple[CompiledTrees | None, ...]  # None for a black box
+    compiled_trees: tuple[CompiledTrees | None, ...]  # None for a member without trees
 
     @classmethod
     def of(cls, model: Model, rows: Table, background: Table | None = None) -> Self:
-        """Trust the trees only if they give the model's own output, on real and shuffled rows."""
-        if len(model.members) == 1 and not model.members[0].trees and not model.own_output:
+        """Trust what was read only if it gives the model's output, on real and shuffled rows."""
+        if len(model.members) == 1 and not model.members[0].form and not model.own_output:
             return cls(model, len(rows.names), (None,))
         probe = _probe(rows, background)
         expected = model.output(probe)
+        parts = "trees" if any(member.trees for member in model.members) else "coefficients"
         try:
             compiled = cls(
                 model,
@@ -91,11 +103,11 @@ class CompiledModel:
         except DataError:
             raise
         except Exception as error:  # our reading is at fault, since the model itself predicted
-            reason = f"its trees could not be read ({storable(error)})"
+            reason = f"its {parts} could not be read ({storable(error)})"
         else:
             if gap <= compiled.tolerance * np.abs(expected).max():
                 return compiled
-            reason = f"its trees, as read, miss its own predictions by up to {gap:.3g}"
+            reason = f"its {parts}, as read, miss its own predictions by up to {gap:.3g}"
         whole = Member(model.output, why_black_box=reason)
         black_box = replace(model, members=(whole,), finish=IDENTITY, own_output=None)
         return cls(black_box, len(rows.names), (None,))
@@ -112,12 +124,12 @@ class CompiledModel:
 
     @property
     def exact(self) -> bool:
-        return all(self.compiled_trees)
+        return all(member.form for member in self.model.members)
 
     @property
     def notes(self) -> list[str]:
         """Why members are black boxes, and whether the model is random."""
-        reasons = [member.why_black_box for member, trees in self.members if not trees]
+        reasons = [member.why_black_box for member in self.model.members if not member.form]
         if self.model.noise:
             reasons.append(f"its output is random, and varies by about {self.model.noise:.2g}")
         return list(dict.fromkeys(filter(None, reasons)))
@@ -128,17 +140,18 @@ class CompiledModel:
 
     @property
     def used_features(self) -> Indices:
-        """The features that can change the output: those split on, or all of a black box's."""
+        """The features that can change the output: those used, or all of a black box's."""
         if not self.exact:
             return np.arange(self.features)
         sources = [m.trees.source[m.packed.columns] for m in self.compiled_trees if m]
+        sources += [one.source[one.used_columns] for one in self._linear]
         return np.unique(np.concatenate(sources))
 
     @property
     def tolerance(self) -> float:
         # A library that combines members itself may round to float32 on the way.
         combining = 1e-5 if self.model.own_output else 1e-9
-        return max([combining, *(m.trees.tolerance for m in self.compiled_trees if m)])
+        return max([combining, *(m.form.tolerance for m in self.model.members if m.form)])
 
     def first_block(self, seconds: float | None) -> int:
         """The rows of the first block: few enough to take only a small part of this time limit."""
@@ -148,16 +161,23 @@ class CompiledModel:
     @property
     def width(self) -> int:
         """The most columns that a row has, as given or as encoded."""
-        encoded = [len(m.trees.source) for m in self.compiled_trees if m]
+        encoded = [len(m.form.source) for m in self.model.members if m.form]
         return max([self.features, *encoded, sum(encoded) // _MEMBERS_PER_BLOCK])
 
     def output(self, rows: RowBlock) -> Floats:
-        return self.model.combine(
-            [
-                trees.output(rows.encoded_for(trees)) if trees else member.predict(rows.table)
-                for member, trees in self.members
-            ]
-        )
+        return self.model.combine([member_output(*member, rows) for member in self.members])
+
+    @property
+    def _linear(self) -> list[Linear]:
+        return [member.linear for member in self.model.members if member.linear]
+
+
+def member_output(member: Member, trees: CompiledTrees | None, rows: RowBlock) -> Floats:
+    if trees:
+        return trees.output(rows.encoded_for(trees))
+    if member.linear:
+        return member.linear.output(rows.columns_of(member.linear))
+    return member.predict(rows.table)
 
 
 @dataclass(frozen=True, eq=False)

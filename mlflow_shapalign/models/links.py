@@ -116,6 +116,13 @@ class Temperature:
         return np.log(np.maximum(probabilities, _LEAST_PROBABILITY)) / self.temperature
 
 
+def shares(scores: Floats) -> Floats:
+    """Scores of zero or more, scaled to add up to 1 on the last axis. Equal shares if all are 0."""
+    total = (scores @ np.ones(scores.shape[-1]))[..., None]  # quicker than a sum over a short axis
+    equal = np.full(scores.shape, 1 / scores.shape[-1])
+    return np.divide(scores, total, out=equal, where=total != 0)
+
+
 def _along_chord(link: Callable[[Floats], Floats], values: Floats, base: Floats) -> Floats:
     """`carry` for an elementwise link: its mean slope is its change divided by the step."""
     step = values.sum(axis=1)

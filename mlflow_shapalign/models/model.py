@@ -7,9 +7,10 @@ from operator import add
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.models.ensemble import Ensemble
+from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 from mlflow_shapalign.models.links import IDENTITY, Link
 from mlflow_shapalign.models.loss import TrainingLoss
 from mlflow_shapalign.results.names import Task
@@ -27,12 +28,50 @@ class Trees:
     source: Indices  # (ensemble columns,) the one feature that each column is computed from
     tolerance: float = 1e-9  # relative; wider where the library adds up in float32
 
+    @property
+    def used_columns(self) -> Indices:
+        """The columns that can change the output, with repeats."""
+        return self.ensemble.column[self.ensemble.column != LEAF]
+
+
+@dataclass(frozen=True)
+class Linear:
+    """`offset + encode(rows) @ coefficients`, which is a sum of one term per feature."""
+
+    coefficients: Floats  # (columns, outputs)
+    offset: Floats  # (outputs,)
+    encode: Callable[[Table], Any]  # a block of rows -> (rows, columns), dense or CSR
+    source: Indices  # (columns,) the one feature that each column is computed from
+    tolerance: float = 1e-6  # relative; large terms of opposite sign lose digits in the sum
+
+    @property
+    def used_columns(self) -> Indices:
+        return np.flatnonzero(self.coefficients.any(axis=1))
+
+    def output(self, encoded: Any) -> Floats:
+        return encoded @ self.coefficients + self.offset
+
+    def terms(self, encoded: Any, player_of_feature: Indices, players: int) -> Floats:
+        """Each player's term, and last the rest of the output: (rows, players + 1, outputs)."""
+        columns, outputs = self.coefficients.shape
+        cell = player_of_feature[self.source, None] * outputs + np.arange(outputs)
+        to_terms = sparse.csr_array(
+            (self.coefficients.ravel(), cell.ravel(), np.arange(columns + 1) * outputs),
+            shape=(columns, (players + 1) * outputs),
+        )
+        terms = encoded @ to_terms
+        terms = (terms.toarray() if sparse.issparse(terms) else terms).reshape(
+            -1, players + 1, outputs
+        )
+        terms[:, -1] += self.offset
+        return terms
+
 
 @dataclass(frozen=True)
 class Member:
-    """One term of a model: `weight * link(predict(rows))`. Without trees it is a black box."""
+    """One term of a model: `weight * link(predict(rows))`. Without a `form` it is a black box."""
 
-    predict: Predict  # the library's own output, which `trees` must reproduce
+    predict: Predict  # the library's own output, which `form` must reproduce
     trees: Trees | None = None
     weight: float = 1.0
     link: Link = IDENTITY
@@ -40,6 +79,12 @@ class Member:
     # The library's own path-dependent values, for splits that an `Ensemble` cannot hold:
     # (rows, features + 1, outputs), the base value last.
     own_path_dependent: Callable[[Table], Floats] | None = None
+    linear: Linear | None = None
+
+    @property
+    def form(self) -> Trees | Linear | None:
+        """What was read of the member."""
+        return self.trees or self.linear
 
 
 @dataclass(frozen=True)

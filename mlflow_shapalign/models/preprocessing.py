@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.models.ensemble import LEAF
-from mlflow_shapalign.models.model import Member, Model, Trees
+from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 from mlflow_shapalign.models.safe_call import safe_call
 
 Step = Callable[[Table], Table]
-MIXES_COLUMNS = "a step before its trees mixes columns, or could not be traced to one column"
+MIXES_COLUMNS = "a step before its last mixes columns, or could not be traced to one column"
 
 
 def with_preprocessing(
@@ -22,7 +21,7 @@ def with_preprocessing(
     """The model as a function of the step's input.
 
     `source[j]` is the one input column that the step's output j is computed from, or negative if
-    there is no such column. Trees that split on such an output become a black box.
+    there is no such column. A member that uses such an output becomes a black box.
     """
     step = CachedStep(step) if len(model.members) > 1 else step
     composed: dict[int, _AfterStep] = {}  # so that a shared encoder still runs only once
@@ -30,18 +29,21 @@ def with_preprocessing(
     def after_step(function: Any) -> Any:
         return function and composed.setdefault(id(function), _AfterStep(step, function))
 
+    def form_after_step(form: Any) -> Any:
+        return form and replace(
+            form, encode=after_step(form.encode), source=source[form.source].clip(0)
+        )
+
     def preprocessed(member: Member) -> Member:
-        predict, trees, own = after_step(member.predict), member.trees, member.own_path_dependent
-        if trees and not _splits_on_known_sources(trees, source):
-            return replace(member, predict=predict, trees=None, why_black_box=why_untraced)
-        if trees:
-            encode = after_step(trees.encode)
-            trees = replace(trees, encode=encode, source=source[trees.source].clip(0))
+        member, own = replace(member, predict=after_step(member.predict)), member.own_path_dependent
+        if member.form and not _uses_known_sources(member.form, source):
+            return replace(member, trees=None, linear=None, why_black_box=why_untraced)
+        trees, linear = form_after_step(member.trees), form_after_step(member.linear)
         # The library gives values per transformed column. Their sum is not the source's Shapley
         # value, so they serve only where each source has one column.
         one_to_one = (source >= 0).all() and len(np.unique(source)) == len(source)
         own = _ValuesBySource(after_step(own), source) if own and one_to_one else None
-        return replace(member, predict=predict, trees=trees, own_path_dependent=own)
+        return replace(member, trees=trees, linear=linear, own_path_dependent=own)
 
     members = tuple(map(preprocessed, model.members))
     own_output, own_classes = after_step(model.own_output), after_step(model.own_classes)
@@ -50,7 +52,7 @@ def with_preprocessing(
 
 def reads_only_known_sources(model: Model, source: Indices) -> bool:
     return all(
-        _splits_on_known_sources(member.trees, source) if member.trees else (source >= 0).all()
+        _uses_known_sources(member.form, source) if member.form else (source >= 0).all()
         for member in model.members
     )
 
@@ -99,6 +101,6 @@ class _ValuesBySource:
         return moved
 
 
-def _splits_on_known_sources(trees: Trees, source: Indices) -> bool:
-    unknown, column = source[trees.source] < 0, trees.ensemble.column
-    return not (unknown.any() and unknown[column[column != LEAF]].any())
+def _uses_known_sources(form: Trees | Linear, source: Indices) -> bool:
+    unknown = source[form.source] < 0
+    return not (unknown.any() and unknown[form.used_columns].any())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.sparse_pair import SparsePair, is_wide_sparse, predict_pairs
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
-from mlflow_shapalign.models.model import Model, Predict
+from mlflow_shapalign.models.model import Linear, Model, Predict
 
 # Outputs (rows, outputs) and shuffled outputs (rows, repeats, players, outputs).
 Outputs = tuple[Floats, Floats]
@@ -22,21 +23,37 @@ def outputs_task(
 ) -> Callable[[], Outputs]:
     """A task that gives the outputs of the pool's rows `own`, plain and shuffled."""
     predict_shuffled = _predict_sparse if is_wide_sparse(pool.table) else _predict_shuffled
-    tasks = [
-        partial(
-            shuffled_outputs, trees.packed, trees.path_slots(players.of_feature),
-            len(players), pool.encoded_for(trees), own, donors,
-        )
-        if trees
-        else partial(predict_shuffled, member.predict, players, pool.table, own, donors)
-        for member, trees in compiled.members
-    ]  # fmt: skip
+    tasks: list[Callable[[], Outputs]] = []
+    for member, trees in compiled.members:
+        if trees:
+            slots, encoded = trees.path_slots(players.of_feature), pool.encoded_for(trees)
+            task = partial(shuffled_outputs, trees.packed, slots, len(players), encoded)
+        elif member.linear:
+            task = partial(_shuffle_terms, member.linear, players, pool.columns_of(member.linear))
+        else:
+            task = partial(predict_shuffled, member.predict, players, pool.table)
+        tasks.append(partial(task, own, donors))
     return partial(_combine, compiled.model, tasks)
 
 
 def _combine(model: Model, tasks: Sequence[Callable[[], Outputs]]) -> Outputs:
     plain, shuffled = zip(*(task() for task in tasks), strict=True)
     return model.combine(plain), model.combine(shuffled)
+
+
+def _shuffle_terms(
+    linear: Linear, players: Players, columns: Any, own: Indices, donors: Indices
+) -> Outputs:
+    """A shuffle swaps one of a linear member's terms for the donor's."""
+    needed, place = np.unique(np.append(own, donors), return_inverse=True)
+    terms = linear.terms(columns[needed], players.of_feature, len(players))
+    plain = terms[place[: len(own)]]
+    outputs = plain.sum(axis=1)
+    shuffled = terms[place[len(own) :].reshape(donors.shape), :-1]
+    # Subtracting first gives exactly no change where the donor has the same value.
+    shuffled -= plain[:, None, :-1]
+    shuffled += outputs[:, None, None]
+    return outputs, shuffled
 
 
 def _predict_shuffled(

@@ -38,7 +38,7 @@ def explain(
     output_columns: str | Sequence[str] | Mapping[Any, str] = (),
     n_jobs: int | None = None,
 ) -> "shap.Explanation":
-    """Shapley values of every row of X: exact for trees, estimated for any other model.
+    """Shapley values of every row of X: exact for trees and linear models, else estimated.
 
     Parameters
     ----------
@@ -97,11 +97,7 @@ def explain(
     )
     if owen:
         players = Players.of(problem.rows.names, fixed=problem.settings.fixed).within(players)
-    if reference is None and not has_path_dependent(problem.compiled, players):
-        raise SettingsError(
-            f"Path-dependent values need trees, and {problem.model.kind} is a black box here "
-            f"({'; '.join(problem.compiled.notes)}). Use perturbation='interventional'."
-        )
+    check_perturbation(problem, players, reference)
     return as_explanation(problem, players, reference, *explain_all(problem, players, reference))
 
 
@@ -121,6 +117,18 @@ def prepare_game(
     players = Players.of(problem.rows.names, checked.groups, checked.fixed)
     reference = (problem.background or sample_background(problem)) if interventional else None
     return problem, players, reference
+
+
+def check_perturbation(problem: Problem, players: Players, reference: Table | None) -> None:
+    compiled = problem.compiled
+    if reference is None and not has_path_dependent(compiled, players):
+        cause = f"is a black box here ({'; '.join(compiled.notes)})"
+        if compiled.exact:
+            cause = "has linear terms" if compiled.splits else "is linear"
+        raise SettingsError(
+            f"Path-dependent values need trees, and {problem.model.kind} {cause}. "
+            "Use perturbation='interventional'."
+        )
 
 
 def as_explanation(

@@ -14,6 +14,7 @@ from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.explain import (
     MOST_VALUES,
     as_explanation,
+    check_perturbation,
     explain_all,
     prepare_game,
 )
@@ -89,6 +90,7 @@ def interactions(
             f"Exact interactions need a sum of trees, and {problem.model.kind} {cause}. "
             "Pass one of its tree models if it has any, or use explain for one value per feature."
         )
+    check_perturbation(problem, players, reference)
     matrix = _halved_pairs(problem, players, reference)
     values, base, gap = explain_all(problem, players, reference)
     diagonal = np.arange(len(players))

@@ -11,6 +11,7 @@ from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import CompiledModel, CompiledTrees, RowBlock
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley.attribution import Attribution
+from mlflow_shapalign.importance.shapley.linear import LinearExplainer
 from mlflow_shapalign.kernels.interventional import interventional
 from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, lane_major
 from mlflow_shapalign.kernels.pair_cells import PairCells
@@ -88,7 +89,7 @@ def tree_explainers(
     players: Players,
     background: Table | None,
     pairs: PairCells | None = None,
-) -> list[TreeExplainer | None]:
+) -> list[TreeExplainer | LinearExplainer | None]:
     """One for each member, and None for a black box."""
     parts = []
     if background:
@@ -98,8 +99,10 @@ def tree_explainers(
     fewest_splits = 4 * pairs.spare if pairs else 8 * len(players)
     part_size = min(max(compiled.splits / _PARTS, fewest_splits), _LARGEST_PART)
     return [
-        TreeExplainer(trees, players, parts, part_size, pairs) if trees else None
-        for trees in compiled.compiled_trees
+        TreeExplainer(trees, players, parts, part_size, pairs)
+        if trees
+        else (LinearExplainer(member.linear, players, parts, pairs) if member.linear else None)
+        for member, trees in compiled.members
     ]
 
 

@@ -92,6 +92,11 @@ def numbers(rows: Table, categories: Categories | None = None) -> Floats:
     return cells
 
 
+def as_numbers(rows: Table) -> Table:
+    """scikit-learn refuses some dtypes that hold numbers, such as objects with pandas' NA."""
+    return rows if rows.is_sparse else replace(rows, data=numbers(rows))
+
+
 def codes(column: pd.Series, categories: pd.Index) -> Floats:
     """Each value's index among the model's categories, and NaN for a missing or unseen one."""
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -16,6 +16,7 @@ from mlflow_shapalign.models.readers.lightgbm import folds
 from mlflow_shapalign.models.readers.lightgbm import reader as lightgbm
 from mlflow_shapalign.models.readers.sklearn import (
     hist_boosting,
+    linear,
     per_target,
     pipeline,
     thresholded,
@@ -39,12 +40,18 @@ _READER_OF = {
     "sklearn.BaseDecisionTree": trees,
     "sklearn.BaseGradientBoosting": trees,
     "sklearn.BaseHistGradientBoosting": hist_boosting,
+    "sklearn.BaseLibSVM": linear,
+    "sklearn.BaseSGDRegressor": linear,
     "sklearn.BaseThresholdClassifier": thresholded,
     "sklearn.ForestClassifier": trees,
     "sklearn.ForestRegressor": trees,
+    "sklearn.LinearClassifierMixin": linear,
+    "sklearn.LinearModel": linear,
     "sklearn.MultiOutputClassifier": per_target,
     "sklearn.MultiOutputRegressor": per_target,
     "sklearn.Pipeline": pipeline,
+    "sklearn._GeneralizedLinearRegressor": linear,
+    "sklearn._PLS": linear,
     "xgboost.Booster": xgboost,
     "xgboost.XGBModel": xgboost,
 }

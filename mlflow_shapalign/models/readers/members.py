@@ -39,6 +39,10 @@ def with_mapped_outputs(member: Member, matrix: Floats, shift: Floats | float = 
     """The member whose outputs are `outputs @ matrix + shift`."""
     predict, trees, own = member.predict, member.trees, member.own_path_dependent
 
+    if linear := member.linear:
+        coefficients, offset = linear.coefficients @ matrix, linear.offset @ matrix + shift
+        member = replace(member, linear=replace(linear, coefficients=coefficients, offset=offset))
+
     def own_values(rows: Table) -> Floats:
         assert own
         values = own(rows) @ matrix

@@ -1,4 +1,4 @@
-"""What a boosted model's raw margin means, and the `Model` that is explained on it."""
+"""What a model's raw margin means, and the `Model` that is explained on it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,6 +28,7 @@ class Objective:
 
 
 LOG_ODDS = Objective("binary", Sigmoid(), "log-odds")
+HALF_LOG_ODDS = Objective("binary", Sigmoid(2.0), "half log-odds")
 CLASS_MARGINS = Objective("multiclass", Softmax(), "log-odds")
 DECISION_SCORE = Objective("binary", has_probabilities=False, threshold=0.0)
 LOG_SCALE = Objective(respond=np.exp, unit="log")

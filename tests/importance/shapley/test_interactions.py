@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
-from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import mlflow_shapalign as shapalign
@@ -145,8 +145,8 @@ def test_the_matrix_is_symmetric_adds_up_and_does_not_depend_on_threads(perturba
 @pytest.mark.parametrize("perturbation", PERTURBATIONS)
 def test_what_is_no_sum_of_trees_is_refused_with_the_cause(perturbation):
     X = normals(np.random.default_rng(0), 200, 3)
-    with pytest.raises(shapalign.UnsupportedModelError, match="LinearRegression is a black box"):
-        shapalign.interactions(LinearRegression().fit(X, X.x0), X, perturbation=perturbation)
+    with pytest.raises(shapalign.UnsupportedModelError, match="SVR is a black box"):
+        shapalign.interactions(SVR().fit(X, X.x0), X, perturbation=perturbation)
     options = {"objective": "binary", "verbose": -1}
     folds = lgb.cv(options, lgb.Dataset(X, X.x0 > 0), 3, nfold=2, return_cvbooster=True)
     with pytest.raises(shapalign.UnsupportedModelError, match="averaged after their link"):

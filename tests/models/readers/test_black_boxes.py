@@ -26,9 +26,9 @@ PARTS = [
 ]
 
 
-def test_a_linear_models_values_are_its_coefficients_times_the_distance_from_the_mean():
+def test_a_linear_functions_values_are_its_coefficients_times_the_distance_from_the_mean():
     model = linear_model.Ridge().fit(X, Y)
-    found = assert_estimated(model, X, model.predict, "not a tree")
+    found = assert_estimated(model.predict, X, model.predict)
     np.testing.assert_allclose(found.values, (X[:8] - X[8:14].mean()) * model.coef_, atol=1e-9)
 
 
@@ -49,7 +49,7 @@ def test_a_classifier_is_explained_in_probability(model):
 
 
 def test_without_probabilities_the_decision_score_or_the_class_is_explained():
-    model = svm.LinearSVC().fit(X, THREE)
+    model = svm.SVC().fit(X, THREE)
     assert assert_estimated(model, X, model.decision_function).scale == "decision score"
     for model in (
         svm.SVC(decision_function_shape="ovo"),

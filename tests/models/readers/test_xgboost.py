@@ -220,12 +220,6 @@ def test_a_ranker_and_an_offset_leave_the_margin_alone():
     assert_exact(model, X, model.predict)
 
 
-def test_a_linear_booster_is_a_black_box():
-    X, y = numeric()
-    model = xgboost.XGBRegressor(booster="gblinear", n_estimators=3).fit(X, y)
-    checks.assert_estimated(model, X, model.predict, "gblinear")
-
-
 def test_names_that_xgboost_joined_are_matched():
     X, y = numeric()
     X.columns = pd.MultiIndex.from_product([["min", "max"], ["p", "q"]])

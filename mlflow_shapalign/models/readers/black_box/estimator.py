@@ -25,7 +25,7 @@ from mlflow_shapalign.models.readers.outputs import as_columns, classifier, regr
 from mlflow_shapalign.models.safe_call import safe_call
 from mlflow_shapalign.models.wrappers import KNOWN_PACKAGES, lineage
 
-NOT_TREES = "it is not a tree model"
+NOT_TREES = "it is not a tree model or a linear one"
 INDICATOR = {"scale": "predicted class (0 or 1)", "has_probabilities": False}
 DECISION_SCORE = {"scale": "decision score", "has_probabilities": False, "threshold": 0.0}
 _TAKE_NUMBERS = tuple(

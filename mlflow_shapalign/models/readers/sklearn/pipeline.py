@@ -97,18 +97,18 @@ def _check_category_types(takes: Inputs, rows: Table) -> None:
 def _sources(
     transform: _Transform, inner: Model, sample: Table, context: ReaderContext
 ) -> tuple[Indices, str]:
-    """The source of each transformed column, and what to say if trees use an untraced one."""
+    """The source of each transformed column, and what to say if the model uses an untraced one."""
     own = np.arange(len(sample.names))
     width = len(transform(sample.take(slice(2))).names)
     source, why = np.full(width, MIXED), MIXES_COLUMNS
-    if not any(member.trees or member.own_path_dependent for member in inner.members):
+    if not any(member.form or member.own_path_dependent for member in inner.members):
         return source, why
     for tracer in (Tracer(probes=False), Tracer(probes=True)):  # probing is the slow way
         rows = context.examples() if tracer.probes else sample.take(slice(2))
         try:
             traced = tracer.through(transform.steps, transform.input(rows), own)
         except Exception as error:  # the model still works as a black box
-            why = f"a step before its trees could not be traced ({storable(error)})"
+            why = f"a step before its last could not be traced ({storable(error)})"
             continue
         source, why = traced if len(traced) == width else source, MIXES_COLUMNS
         if reads_only_known_sources(inner, source):

@@ -9,8 +9,7 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
 from mlflow_shapalign.models.inputs.columns import Inputs
-from mlflow_shapalign.models.inputs.encoding import Encoder, check_cells, numbers
-from mlflow_shapalign.models.links import Sigmoid
+from mlflow_shapalign.models.inputs.encoding import Encoder, as_numbers, check_cells
 from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.black_box import estimator
@@ -46,7 +45,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     check_cells(rows)
     if len(doubtful := _not_finite(rows)):  # let the model refuse NaN or infinity, if it does
         with safe_call():
-            estimator.Method.of(fitted, "predict").raw(_as_numbers(rows.take(doubtful)))
+            estimator.Method.of(fitted, "predict").raw(as_numbers(rows.take(doubtful)))
     if "sklearn.BaseGradientBoosting" in lineage(fitted):
         return _read_boosting(fitted, rows)
     classes = estimator.classes_of(fitted)
@@ -67,23 +66,17 @@ def _is_tree(fitted: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _OnNumbers:
-    """scikit-learn refuses some dtypes that hold numbers, such as objects with pandas' NA."""
-
     method: estimator.Method
 
     def __call__(self, rows: Table) -> Floats:
-        return self.method(_as_numbers(rows))
-
-
-def _as_numbers(rows: Table) -> Table:
-    return rows if rows.is_sparse else replace(rows, data=numbers(rows))
+        return self.method(as_numbers(rows))
 
 
 def _not_finite(rows: Table) -> Indices:
     """The first row with a NaN and the first with a value too large for float32, if any."""
     found: dict[str, int] = {}
     for block in blocks(len(rows), _SCANNED_CELLS // len(rows.names)):
-        cells = _as_numbers(rows.take(block)).data
+        cells = as_numbers(rows.take(block)).data
         for kind, is_such in (("gap", cells != cells), ("large", abs(cells) > _LARGEST)):
             if len(hits := is_such.nonzero()[0]):
                 found.setdefault(kind, block.start + hits[0])
@@ -132,7 +125,7 @@ def _read_boosting(fitted: Any, rows: Table) -> Model:
     if labels is not None:
         objective = objectives.CLASS_MARGINS if outputs > 1 else objectives.LOG_ODDS
     if fitted.loss == "exponential":
-        objective = objectives.Objective("binary", Sigmoid(2.0), "half log-odds")
+        objective = objectives.HALF_LOG_ODDS
     return objectives.margin_model(fitted, member, objective, outputs, labels)
 
 

@@ -49,8 +49,6 @@ def booster_of(fitted: Any) -> Any:
 
 def read_ensemble(dump: Dump, rounds: int, outputs: int) -> Ensemble:
     """The trees of the first `rounds` rounds, or of all if that is zero."""
-    if "trees" not in dump.model:
-        raise NotTrees("it is a linear booster (gblinear)")
     trees = dump.model["trees"][: dump.model["iteration_indptr"][rounds or -1]]
     if "sum_hessian" not in trees[0]:
         raise NotTrees("this release of XGBoost does not store the covers of vector leaves")

@@ -15,12 +15,13 @@ from mlflow_shapalign.models.inputs.columns import Column, Inputs
 from mlflow_shapalign.models.inputs.encoding import (
     Categories,
     Encoder,
+    as_numbers,
     category_index,
     check_cells,
     holds_categories,
     numbers,
 )
-from mlflow_shapalign.models.model import Model, Trees
+from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.objectives import Objective
@@ -78,7 +79,10 @@ def read(fitted: Any, context: ReaderContext) -> Model:
         linear,
     )
     check_cells(rows, margin.categories)
-    member = members.member_of(margin, lambda: _trees(dump, margin, outputs, rows))
+    if linear:
+        member = Member(margin, linear=_linear(dump, margin, outputs))
+    else:
+        member = members.member_of(margin, lambda: _trees(dump, margin, outputs, rows))
     objective = objectives.for_wrapper(
         _OBJECTIVES.get(learner["objective"]["name"], Objective()), fitted
     )
@@ -132,6 +136,25 @@ def _trees(dump: Dump, margin: _Margin, outputs: int, rows: Table) -> Trees:
     whole = tuple(set(_categorical_columns(margin.booster)) - set(margin.categories))
     encoder = Encoder(margin.categories, absent=np.nan, missing=margin.missing, whole=whole)
     return encoder.trees(ensemble, rows, _TOLERANCE)
+
+
+def _linear(dump: Dump, margin: _Margin, outputs: int) -> Linear:
+    """gblinear. Its last row of weights is the bias, to which XGBoost adds the base score."""
+    coefficients = np.reshape(dump.model["weights"], (-1, outputs))[:-1]
+    offset = margin(Table.of(np.zeros((1, len(coefficients)))))[0]
+    encode = _MissingAsZero(margin.missing)
+    return Linear(coefficients, offset, encode, np.arange(len(coefficients)), _TOLERANCE)
+
+
+@dataclass(frozen=True)
+class _MissingAsZero:
+    missing: float
+
+    def __call__(self, rows: Table) -> Any:
+        cells = as_numbers(rows).data.astype(np.float64)
+        stored = cells.data if rows.is_sparse else cells
+        stored[np.isnan(stored) | (stored == self.missing)] = 0
+        return cells
 
 
 def _categories(booster: Any, dump: Dump, context: ReaderContext) -> Categories:
