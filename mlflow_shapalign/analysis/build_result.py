@@ -128,7 +128,7 @@ def _scope(
         classes=[list(map(str, known)) for known in model.classes],
         outputs=list(model.outputs),
         scale=model.scale,
-        exact=problem.compiled.exact and shap.output_gap.is_rounding,
+        exact=problem.compiled.exact and not model.top and shap.output_gap.is_rounding,
         notes=problem.compiled.notes + shap.output_gap.notes,
         output_gap=shap.output_gap.size,
         metric=pfi.metric.name if pfi.metric else "none",

@@ -10,7 +10,6 @@ from mlflow_shapalign.errors import DataError, storable
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.kernels.packed_trees import PATH_SLOT, Array, PackedTrees, kernel_array
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
-from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
 _PROBE_ROWS = 64
@@ -109,13 +108,18 @@ class CompiledModel:
                 return compiled
             reason = f"its {parts}, as read, miss its own predictions by up to {gap:.3g}"
         whole = Member(model.output, why_black_box=reason)
-        black_box = replace(model, members=(whole,), finish=IDENTITY, own_output=None)
+        black_box = replace(model, members=(whole,), top=None, own_output=None)
         return cls(black_box, len(rows.names), (None,))
+
+    def as_black_box(self) -> Self:
+        whole = Member(self.model.output)
+        model = replace(self.model, members=(whole,), top=None, own_output=None)
+        return replace(self, model=model, compiled_trees=(None,))
 
     def with_own_classes(self) -> Self:
         """A black box whose outputs are followed by the class that its own `predict` names."""
         whole = Member(_WithOwnClasses(self.model))
-        model = replace(self.model, members=(whole,), finish=IDENTITY, own_output=None)
+        model = replace(self.model, members=(whole,), top=None, own_output=None)
         return replace(self, model=model, compiled_trees=(None,))
 
     @property

@@ -1,6 +1,6 @@
 """What the rest of the package knows about a model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
@@ -11,12 +11,14 @@ from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
-from mlflow_shapalign.models.links import IDENTITY, Link
+from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.loss import TrainingLoss
 from mlflow_shapalign.results.names import Task
 
 # Takes a block of rows with the model's features, and gives (rows, outputs).
 Predict = Callable[[Table], Floats]
+# Takes one array (..., its outputs) per member, and gives (..., outputs). It acts on the last axis.
+Top = Callable[[Sequence[Floats]], Floats]
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,11 @@ class Linear:
 
 @dataclass(frozen=True)
 class Member:
-    """One term of a model: `weight * link(predict(rows))`. Without a `form` it is a black box."""
+    """One part of a model, such as a booster's margin. Without a `form` it is a black box."""
 
     predict: Predict  # the library's own output, which `form` must reproduce
     trees: Trees | None = None
-    weight: float = 1.0
-    link: Link = IDENTITY
+    weight: float = 1.0  # in the model's sum; unused if the model has a `top`
     why_black_box: str = ""
     # The library's own path-dependent values, for splits that an `Ensemble` cannot hold:
     # (rows, features + 1, outputs), the base value last.
@@ -89,7 +90,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Model:
-    """A weighted sum of members. Most models have one."""
+    """A weighted sum of members, or any function of them. Most models have one member."""
 
     kind: str  # the type of the user's object, as shown in reports
     task: Task
@@ -99,7 +100,7 @@ class Model:
     # One tuple of labels per target of a classifier. A target with two classes has one output,
     # the second class; any other has one output per class.
     classes: tuple[tuple[Any, ...], ...] = ()
-    finish: Link = IDENTITY  # from the weighted sum to the explained output
+    top: Top | None = None  # from the members' outputs to the explained one; None: their sum
     # From the explained output to what metrics score, in the same shape: probabilities for a
     # classifier, else predictions. It acts on the last axis.
     respond: Callable[[Floats], Floats] = IDENTITY
@@ -120,8 +121,7 @@ class Model:
 
     def combine(self, member_outputs: Iterable[Floats]) -> Floats:
         """The explained output, from each member's."""
-        pairs = zip(self.members, member_outputs, strict=True)
-        return self.finish(self.weighted_sum(member.link(output) for member, output in pairs))
+        return self.top(list(member_outputs)) if self.top else self.weighted_sum(member_outputs)
 
     def output(self, rows: Table) -> Floats:
         """The explained output, as the library itself computes it."""

@@ -153,7 +153,8 @@ def as_explanation(
         output_names=None if single else list(outputs),
     )
     explanation.scale, explanation.notes = problem.model.scale, compiled.notes + gap.notes
-    explanation.exact = (compiled.exact or reference is None) and gap.is_rounding
+    is_sum = compiled.exact and not problem.model.top
+    explanation.exact = (is_sum or reference is None) and gap.is_rounding
     explanation.output_gap = gap.size
     explanation.background_rows = len(reference or ())
     return explanation

@@ -25,6 +25,8 @@ _FIRST_ROWS = 32
 def has_path_dependent(compiled: CompiledModel, players: Players) -> bool:
     """Whether every member has trees, or its library's own values per feature can serve."""
     single = len(players) == len(players.of_feature)
+    if compiled.model.top:
+        return False
     return all(trees or (m.own_path_dependent and single) for m, trees in compiled.members)
 
 
@@ -33,6 +35,8 @@ class Explainer:
 
     def __init__(self, problem: Problem, players: Players, background: Table | None) -> None:
         self._compiled, self._settings = problem.compiled, problem.settings
+        if problem.model.top:
+            self._compiled = self._compiled.as_black_box()
         self._players, self._background = players, background
         # How far base value plus SHAP values are from the model's own output.
         self.output_gap = OutputGap()
@@ -60,18 +64,17 @@ class Explainer:
         ]
         flat = list(chain.from_iterable(tasks))
         results = iter(run_all(flat, self._settings.n_jobs, thread_safe=self._compiled.exact))
-        carried, bases = [], []
-        for member, trees, own_tasks in zip(members, self._of_trees, tasks, strict=True):
+        terms, bases = [], []
+        for trees, own_tasks in zip(self._of_trees, tasks, strict=True):
             parts = [next(results) for _ in own_tasks]
             values, base = (
                 trees.add_up(parts, rows)
                 if trees
                 else map(np.concatenate, zip(*parts, strict=True))
             )
-            carried.append(member.link.carry(values, base))
-            bases.append(member.link(base))
-        values, base = model.weighted_sum(carried), model.weighted_sum(bases)
-        found = Attribution(model.finish.carry(values, base), model.finish(base))
+            terms.append(values)
+            bases.append(base)
+        found = Attribution(model.weighted_sum(terms), model.weighted_sum(bases))
         if positions[0] == 0 or not self._compiled.exact:
             total = found.base + found.values.sum(axis=1)
             # Each value is a move of the output, so they show its range even for a single row.

@@ -10,7 +10,6 @@ from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.trees import tree_explainers
 from mlflow_shapalign.importance.workers import run_all
 from mlflow_shapalign.kernels.pair_cells import pair_cells
-from mlflow_shapalign.models.links import IDENTITY
 
 # Interventional blocks are large, as each pays for the background again. The others save memory.
 _INTERVENTIONAL_ROWS, _PATH_DEPENDENT_ROWS = 2048, 512
@@ -21,7 +20,7 @@ def why_no_interactions(compiled: CompiledModel) -> str | None:
     model = compiled.model
     if not compiled.exact:
         return f"is a black box here ({'; '.join(compiled.notes)})"
-    if any(link is not IDENTITY for link in (model.finish, *(m.link for m in model.members))):
+    if model.top:
         return "passes its trees' margins through a link, which adds interactions of its own"
     return None
 

@@ -1,6 +1,7 @@
-"""AutoGluon's TabularPredictor: a weighted sum of members, each with its own link."""
+"""AutoGluon's TabularPredictor: a weighted sum of its members' predictions."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import joblib
@@ -8,12 +9,12 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, UnsupportedModelError, storable
+from mlflow_shapalign.models.composition import followed_by, on_response_scale, sum_of
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
-from mlflow_shapalign.models.links import IDENTITY, Elementwise, Sigmoid, Softmax, Temperature
+from mlflow_shapalign.models.links import Temperature
 from mlflow_shapalign.models.model import Member, Model, Predict
 from mlflow_shapalign.models.preprocessing import CachedStep, with_preprocessing
 from mlflow_shapalign.models.probing import MIXED, probed_sources
-from mlflow_shapalign.models.readers import members
 from mlflow_shapalign.models.readers.autogluon import internals
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
@@ -23,7 +24,6 @@ from mlflow_shapalign.models.safe_call import ONE_AT_A_TIME
 _KINDS: dict[str, Kind] = {"int": "numeric", "float": "numeric"}
 _SAMPLE_ROWS = 32
 _CALIBRATED_TOLERANCE = 1e-3  # a temperature magnifies float32 rounding near 0 and 1
-_IMPOSSIBLE = -100.0  # the margin of a class that was too rare to be fitted
 
 
 def inputs(fitted: Any) -> Inputs:
@@ -104,17 +104,16 @@ def _as_members(predictor: Any, whole: Model, context: ReaderContext) -> Model:
         [position(origins[n][0]) if len(set(origins[n])) == 1 else MIXED for n in sample.names]
     )
     reader = _TermReader(replace(context, rows=sample, background=None, y=None), {}, {})
-    found = [replace(reader.member(term), weight=term.weight) for term in terms]
+    parts = [reader.part(term, whole) for term in terms]
+    model = sum_of(parts, [term.weight for term in terms], whole)
     if (kept := internals.kept_classes(predictor)) is not None:
-        found = [_over_all_classes(member, kept, len(whole.outputs)) for member in found]
-    finish = IDENTITY
+        model = followed_by(model, partial(_over_all_classes, kept, len(whole.outputs)))
     if (temperature := internals.temperature(best)) is not None:
-        finish = Temperature(float(temperature))
-        found = [
+        lenient = tuple(
             replace(m, trees=m.trees and replace(m.trees, tolerance=_CALIBRATED_TOLERANCE))
-            for m in found
-        ]
-    model = replace(whole, members=tuple(found), finish=finish)
+            for m in model.members
+        )
+        model = followed_by(replace(model, members=lenient), Temperature(float(temperature)))
     return replace(with_preprocessing(model, generate, source), own_output=whole.members[0].predict)
 
 
@@ -126,10 +125,10 @@ class _TermReader:
     steps: dict[str, tuple[CachedStep, Indices]]
     encoders: dict[tuple[int, str], Predict]
 
-    def member(self, term: internals.Term) -> Member:
+    def part(self, term: internals.Term, whole: Model) -> Model:
         if not term.is_tree_model:
             why = f"its member {term.model.name} is not a tree model"
-            return Member(_Prediction(term.model), why_black_box=why)
+            return replace(whole, members=(Member(_Prediction(term.model), why_black_box=why),))
         step, columns = self._preprocessing(term.model)
         inner = self.context.after(step).read(term.model.model)
         member = with_preprocessing(inner, step, columns).members[0]
@@ -137,8 +136,7 @@ class _TermReader:
             key = id(step), joblib.hash(inner.members[0].trees.encode)
             encode = self.encoders.setdefault(key, member.trees.encode)
             member = replace(member, trees=replace(member.trees, encode=encode))
-        link: Any = inner.respond if hasattr(inner.respond, "carry") else Elementwise(inner.respond)
-        return replace(member, link=link)
+        return on_response_scale(replace(inner, members=(member,)))
 
     def _preprocessing(self, model: Any) -> tuple[CachedStep, Indices]:
         names, sample = internals.preprocessed_columns(model), self.context.rows
@@ -153,13 +151,8 @@ class _TermReader:
         return self.steps[key]
 
 
-def _over_all_classes(member: Member, kept: list[int], count: int) -> Member:
+def _over_all_classes(kept: list[int], count: int, probabilities: Floats) -> Floats:
     """Add outputs of probability zero for the classes that AutoGluon dropped as too rare."""
-    on_margins = member.link is not IDENTITY
-    matrix, offset = np.eye(count)[kept], np.full(count, _IMPOSSIBLE * on_margins)
-    offset[kept] = 0
-    if len(kept) == 2:  # the member's one output is that of the second kept class
-        matrix = matrix[1:] if on_margins else matrix[1:] - matrix[:1]
-        offset[kept[0]] = 0 if on_margins else 1
-    link = Softmax() if isinstance(member.link, Sigmoid) else member.link
-    return replace(members.with_mapped_outputs(member, matrix, offset), link=link)
+    if len(kept) == 2:  # the one output is that of the second kept class
+        probabilities = np.concatenate([1 - probabilities, probabilities], axis=-1)
+    return probabilities @ np.eye(count)[kept]

@@ -1,0 +1,64 @@
+"""Models made of other models: sums and functions of their outputs, nested to any depth."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from mlflow_shapalign.data import Floats
+from mlflow_shapalign.models.links import IDENTITY
+from mlflow_shapalign.models.model import Model, Top
+
+
+def function_of(parts: Sequence[Model], function: Top, like: Model) -> Model:
+    """The model whose explained output is `function([each part's explained output])`.
+
+    The parts take the same rows. `like` gives the other fields, such as `scale` and `classes`.
+    """
+    members = tuple(member for part in parts for member in part.members)
+    return replace(like, members=members, top=_OfParts(tuple(parts), function))
+
+
+def sum_of(parts: Sequence[Model], weights: Sequence[float], like: Model) -> Model:
+    """`function_of` for a weighted sum. It has exact values if each part has."""
+    if any(part.top for part in parts):
+        return function_of(parts, partial(_weighted_sum, tuple(weights)), like)
+    members = tuple(
+        replace(member, weight=weight * member.weight)
+        for part, weight in zip(parts, weights, strict=True)
+        for member in part.members
+    )
+    return replace(like, members=members, top=None)
+
+
+def followed_by(model: Model, function: Callable[[Floats], Floats]) -> Model:
+    """The model whose explained output is `function(this model's)`."""
+    if function is IDENTITY:
+        return model
+    own = model.own_output
+    like = replace(model, own_output=own and (lambda rows: function(own(rows))))
+    return function_of([model], lambda outputs: function(outputs[0]), like)
+
+
+def on_response_scale(model: Model) -> Model:
+    """The same model, explained on its probabilities or predictions instead of its margin."""
+    if model.respond is IDENTITY:
+        return model
+    scale = "probability" if model.classes else "prediction"
+    return replace(followed_by(model, model.respond), respond=IDENTITY, scale=scale)
+
+
+@dataclass(frozen=True, eq=False)
+class _OfParts:
+    parts: tuple[Model, ...]
+    function: Top
+
+    def __call__(self, member_outputs: Sequence[Floats]) -> Floats:
+        remaining = iter(member_outputs)
+        return self.function(
+            [part.combine([next(remaining) for _ in part.members]) for part in self.parts]
+        )
+
+
+def _weighted_sum(weights: Sequence[float], outputs: Sequence[Floats]) -> Floats:
+    first, *others = (weight * output for weight, output in zip(weights, outputs, strict=True))
+    return sum(others, first)
