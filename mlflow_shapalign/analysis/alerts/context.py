@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.prepare import Problem
@@ -37,8 +39,11 @@ class AlertContext:
         leading = self.shares.index[self.shares >= least_share]
         return [(name, column[name]) for name in leading if name in column]
 
-    def first_labels(self, rows: int) -> Floats:
-        """(rows, targets) for the first rows, with NaN where a row has no label."""
-        if self.problem.labels is None:
-            return np.full((rows, 1), np.nan)
-        return self.problem.labels.values[self.problem.resampling.order[:rows]]
+    def first_signal(self, rows: int) -> tuple[NDArray[np.bool_], Floats]:
+        """Which of the first rows have a label, and the `label_signal` of those."""
+        problem = self.problem
+        if problem.labels is None:
+            return np.zeros(rows, bool), np.empty((0, 1))
+        y = problem.labels.values[problem.resampling.order[:rows]]
+        labelled = np.asarray(~np.isnan(y).any(axis=1))
+        return labelled, label_signal(problem.model, y[labelled])

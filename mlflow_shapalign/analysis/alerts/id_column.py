@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
-from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.results.analysis import Alert
 
@@ -70,11 +69,8 @@ def _is_repeated_id(context: AlertContext, name: str, column: int) -> bool:
     if not _are_serial_numbers(values[~np.isnan(values)]):
         return False
     effects = context.values[: len(values), problem.features.names.index(name)]
-    y = context.first_labels(len(values))
-    labelled = ~np.isnan(y).any(axis=1)
-    return _jumps_about(values, effects) or _jumps_about(
-        values[labelled], label_signal(problem.model, y[labelled])
-    )
+    labelled, signal = context.first_signal(len(values))
+    return _jumps_about(values, effects) or _jumps_about(values[labelled], signal)
 
 
 def _are_serial_numbers(values: Floats) -> bool:

@@ -9,7 +9,6 @@ from scipy.optimize import isotonic_regression
 from scipy.stats import rankdata
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
-from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.analysis.alerts.leak_in_missing import leaks_in_missing
 from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.data import Floats
@@ -37,12 +36,11 @@ def leaks(context: AlertContext) -> Iterator[Alert]:
 
 
 def _determines_the_label(context: AlertContext) -> Alert | None:
-    model, shares = context.problem.model, context.shares
-    y = context.first_labels(len(context.values))
-    labelled = ~np.isnan(y).any(axis=1)
+    shares = context.shares
+    labelled, signal = context.first_signal(len(context.values))
     if labelled.sum() < FEWEST_ROWS:
         return None
-    signal, values = label_signal(model, y[labelled]), context.values[labelled]
+    values = context.values[labelled]
     position = pd.Index(context.problem.features.names).get_indexer
 
     @cache

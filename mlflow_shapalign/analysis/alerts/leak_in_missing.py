@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from scipy.special import bdtr
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
-from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.results.analysis import Alert
@@ -24,11 +23,10 @@ Flags = NDArray[np.bool_]
 
 def leaks_in_missing(context: AlertContext) -> Iterator[Alert]:
     sample, model = context.grouping.sample, context.problem.model
-    y = context.first_labels(len(sample.values))
-    labelled = ~np.isnan(y).any(axis=1)
+    labelled, signal = context.first_signal(len(sample.values))
     if labelled.sum() < 2 * _FEWEST_SET:
         return
-    outcomes = _outcomes(model, label_signal(model, y[labelled]))
+    outcomes = _outcomes(model, signal)
     for name, column in context.relied_on(_LEAST_SHARE_OF_FIELD):
         values = sample.values[labelled, column]
         patterns = {

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
+from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.data.numeric import as_numbers
 from mlflow_shapalign.errors import listed
 from mlflow_shapalign.results.analysis import Alert
 from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT
 
-_FEWEST_ROWS = 30
 _MOST_ROWS = 5000
 _LEAST_SHARE = 0.03
 _OUTSIDE = 0.2  # the share of the rows, beyond that expected of any new rows
@@ -22,9 +22,9 @@ _COLLAPSED = 0.1  # a lower ratio of interventional to path-dependent importance
 
 def out_of_range(context: AlertContext) -> Iterator[Alert]:
     problem = context.problem
-    if len(problem.rows) < _FEWEST_ROWS:
+    if len(problem.rows) < FEWEST_ROWS:
         return
-    if problem.background is not None and len(problem.background) >= _FEWEST_ROWS:
+    if problem.background is not None and len(problem.background) >= FEWEST_ROWS:
         outside = _outside_the_background(context, problem.background)
         features = list(outside.index)
         evidence = (
@@ -69,7 +69,7 @@ def _beyond_the_splits(context: AlertContext) -> list[str]:
     """Features with path-dependent importance (from training covers), but little interventional."""
     importance = context.importance
     by_trees = importance[PATH_DEPENDENT]
-    if context.problem.background is not None or len(context.values) < _FEWEST_ROWS:
+    if context.problem.background is not None or len(context.values) < FEWEST_ROWS:
         return []
     matters = by_trees >= _LEAST_SHARE_BY_TREES * by_trees.sum()
     collapsed = importance[INTERVENTIONAL] < _COLLAPSED * by_trees

@@ -7,11 +7,11 @@ import pandas as pd
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.alerts.leaf_counts import LeafCounts
+from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.data import Indices, Table
 from mlflow_shapalign.data.numeric import as_numbers
 from mlflow_shapalign.results.analysis import Alert
 
-_FEWEST_ROWS = 30
 _MOST_SOUGHT_ROWS, _MOST_CELLS = 1000, 2**22
 _MOST_COMPARED_COLUMNS = 20
 _SHARED = 0.3  # the share of the rows, beyond those that any two samples would have in common
@@ -22,7 +22,7 @@ _ADVICE = "Scores and permutation importance on training rows are too good. Give
 def training_rows(context: AlertContext) -> Iterator[Alert]:
     problem = context.problem
     rows = problem.resampling.order[problem.labelled_positions]  # the others are not scored
-    if len(rows) < _FEWEST_ROWS:
+    if len(rows) < FEWEST_ROWS:
         return
     members = [trees for trees in problem.compiled.compiled_trees if trees and trees.packed.depth]
     leaves = LeafCounts(problem, members[0], rows) if members else None
