@@ -17,11 +17,12 @@ import click
 import pandas as pd
 from scipy.stats import gmean
 
-from projects.benchmarks import cells, interactions, whole, workloads
+from projects.benchmarks import cells, interactions, owen, whole, workloads
 from projects.benchmarks.autogluon_cost import against_stock_on_autogluon
 
 _PARTS = {
     "interactions": interactions.against_peers,
+    "owen": owen.against_peers,
     "stock": whole.against_stock,
     "autogluon": against_stock_on_autogluon,
     "threads": whole.two_threads,

@@ -15,7 +15,7 @@ from projects.benchmarks.workloads import Workload, toy, workload
 _LONGEST = 90.0  # seconds that one call of a peer may take
 # The mean gap to our values, as a share of their mean size, that still counts as agreement.
 # Peers round thresholds to float32; shuffles and black-box estimates are random.
-EXACT, _RANDOM = 0.002, 0.25
+EXACT, RANDOM = 0.002, 0.25
 
 
 def warm_up() -> None:
@@ -39,11 +39,11 @@ def cells(name: str) -> Iterator[dict[str, Any]]:
         ours = timed(partial(our_shap, work.model, work.X, background))
         cell = f"interventional, {size:,}" if size else "path-dependent"
         yield {"workload": name, "cell": cell} | race(
-            ours, peers, sizes, _RANDOM if black_box else EXACT
+            ours, peers, sizes, RANDOM if black_box else EXACT
         )
     peers = {peer: partial(tool, work) for peer, tool in PFI_PEERS.items()}
     ours = timed(partial(our_pfi, work))
-    yield {"workload": name, "cell": "PFI"} | race(ours, peers, [1, 2, REPEATS], _RANDOM)
+    yield {"workload": name, "cell": "PFI"} | race(ours, peers, [1, 2, REPEATS], RANDOM)
 
 
 def explain_rows(tool: Callable[..., Any], work: Workload, background: Any, rows: int) -> Any:
@@ -69,7 +69,7 @@ def race(
         gap = _gap(ours.result, np.asarray(found.result))
         remarks.append(f"{peer} {'~' * found.scaled}{found.seconds:.3g} s, gap {gap:.0e}")
         # A peer's random result is noisier where it was scaled up, so only exact ones must agree.
-        if gap <= tolerance or tolerance == _RANDOM:
+        if gap <= tolerance or tolerance == RANDOM:
             times[peer] = found
         else:
             remarks[-1] += " (other values: not counted)"

@@ -16,6 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
+BLOCK = 5  # features that are correlated with each other
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -33,8 +35,8 @@ def features(rows: int, columns: int, seed: int = 0) -> tuple[pd.DataFrame, pd.S
     """Normals in blocks of five with correlation 0.6. Half carry a nonlinear signal."""
     rng = np.random.default_rng(seed)
     X = rng.normal(0, np.sqrt(0.4), (rows, columns))
-    for start in range(0, columns, 5):
-        X[:, start : start + 5] += rng.normal(0, np.sqrt(0.6), (rows, 1))
+    for start in range(0, columns, BLOCK):
+        X[:, start : start + BLOCK] += rng.normal(0, np.sqrt(0.6), (rows, 1))
     y = rng.normal(0, 0.5, rows)
     for number, column in enumerate(range(0, columns, 2)):
         x, partner = X[:, column], X[:, (column + 6) % columns]

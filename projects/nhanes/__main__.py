@@ -64,15 +64,18 @@ def analyze(name: str, model: Any, cohort: Cohort, **settings: Any) -> shapalign
 
 def report(summed: shapalign.Analysis, before: shapalign.Analysis) -> None:
     individual = ranked(summed.importance, "interventional")
+    owen = estimate(summed.importance, "owen")
     groups = {
         "summed": ranked(summed.group_importance, "interventional"),
         "exact": ranked(summed.group_importance, "group_shapley"),
         "aggregated": ranked(before.importance, "interventional"),
     }
     record.table("individual", "Individual features", individual.reset_index())
+    members = owen.join(summed.importance["group"]).sort_values("rank").reset_index()
+    record.table("owen", "Individual features, by Owen values within the groups", members)
     table = pd.concat(groups, names=["method", "group"]).reset_index()
     record.table("groups", "Groups: summed, exact and aggregated beforehand", table)
-    record.figure("importance", figures.importance(individual, groups))
+    record.figure("importance", figures.importance(individual, owen, groups))
 
 
 def ranked(importance: pd.DataFrame, method: str) -> pd.DataFrame:

@@ -13,10 +13,12 @@ _NAMES = {
 }
 
 
-def importance(individual: pd.DataFrame, groups: dict[str, pd.DataFrame]) -> Figure:
+def importance(
+    individual: pd.DataFrame, owen: pd.DataFrame, groups: dict[str, pd.DataFrame]
+) -> Figure:
     figure = Figure(figsize=(13, 7), layout="constrained")
     left, right = figure.subplots(1, 2)
-    bars(left, {"SHAP": individual}, [BLUE], _LABEL)
+    bars(left, {"SHAP": individual, "Owen value": owen}, [BLUE, ORANGE], _LABEL)
     series = {name: groups[method] for method, name in _NAMES.items()}
     bars(right, series, [BLUE, ORANGE, GREY], _LABEL)
     left.set_title("Individual features")

@@ -48,6 +48,8 @@ def test_blood_pressure_outranks_poverty_as_a_group_and_is_found_unaided(run_stu
     assert (groups.loc["Blood pressure"] > groups.loc["SES"]).all()
     individual = outcome.table("individual").set_index("feature")["importance"]
     assert groups.loc["SES", "summed"] == pytest.approx(individual["Poverty index"])
+    owen = outcome.table("owen").set_index("feature")["importance"]
+    assert groups.loc["SES", "exact"] == pytest.approx(owen["Poverty index"])
     found = [set(names.split(", ")) for names in outcome.table("automatic_groups")["members"]]
     assert set(GROUPS["Blood pressure"]) in found
     assert outcome.figures == {"figures/importance.png"}
