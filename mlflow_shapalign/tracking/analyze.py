@@ -13,7 +13,6 @@ from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import UnsupportedModelError, describe
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.settings import Settings
-from mlflow_shapalign.tracking.compat.internals import autologgers_muted
 from mlflow_shapalign.tracking.loading.flavors import load_model
 from mlflow_shapalign.tracking.loading.loaded import LoadedModel
 from mlflow_shapalign.tracking.loading.pyfuncs import is_autogluon_predictor
@@ -27,12 +26,11 @@ logger = logging.getLogger("mlflow.shapalign")
 
 
 def analyze_loaded(loaded: LoadedModel, dataset: Dataset, settings: Settings) -> Analysis:
-    """Analyse a model, with MLflow's autologgers kept from logging its predictions."""
     # Imported here, so that a script that logs no model does not import numba.
     from mlflow_shapalign.analysis.analyze import analyze_dataset
 
     dataset = loaded.ordered(dataset, settings.side_columns)
-    with autologgers_muted():
+    with loaded.in_use():
         found = analyze_dataset(loaded.model, dataset, settings)
     findings = list(found.findings)
     findings[len(found.alerts) : len(found.alerts)] = loaded.findings(dataset.X)  # alerts go first
@@ -87,7 +85,7 @@ def read_files(files: DataFiles, models: Sequence[LoadedModel], settings: Settin
     dataset = files.dataset_for(
         *(one.model for one in models), signatures=signatures, settings=settings
     )
-    with autologgers_muted():
+    with last.in_use():
         return as_learnt(
             lambda rows: read_model_beside(last.model, last.ordered(rows, beside), settings),
             dataset,

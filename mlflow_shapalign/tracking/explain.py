@@ -19,7 +19,6 @@ def _taking_a_uri(function: Callable[Parameters, Result]) -> Callable[Parameters
         if not isinstance(model, str):
             return call(model, X, **keywords)
         # Imported here, so that explaining a fitted model does not import MLflow.
-        from mlflow_shapalign.tracking.compat.internals import autologgers_muted
         from mlflow_shapalign.tracking.loading.flavors import load_model
 
         given = Dataset.of(X, background=keywords.get("background"))
@@ -29,7 +28,7 @@ def _taking_a_uri(function: Callable[Parameters, Result]) -> Callable[Parameters
             X = ordered.X.data
         if ordered.background and ordered.background is not given.background:
             keywords["background"] = ordered.background.data
-        with autologgers_muted():
+        with loaded.in_use():
             return call(loaded.model, X, **keywords)
 
     public = wraps(function)(loading)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mlflow_shapalign.tracking.compat.internals import (
     CREATE_DATASET_INPUT,
     CREATE_MODEL_VERSION,
+    RECORD_RUN_MODEL,
     MlflowName,
 )
 
@@ -100,6 +101,13 @@ def _log_model(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     return info
 
 
+def _record_run_model(
+    original: Callable[..., Any], /, self: Any, run_id: str, mlflow_model: Any
+) -> Any:
+    _notify(lambda session: session.run_model_logged(run_id, mlflow_model))
+    return original(self, run_id, mlflow_model)
+
+
 def _get_metric_history(
     original: Callable[..., Any], /, self: Any, run_id: str, key: str, *args: Any, **kwargs: Any
 ) -> Any:
@@ -159,5 +167,6 @@ _WRAPPERS: dict[MlflowName, Callable[..., Any]] = {
     MlflowName("mlflow", "MlflowClient.set_terminated"): _set_terminated,
     MlflowName("mlflow", "MlflowClient.copy_model_version"): _create_version,
     CREATE_MODEL_VERSION: _create_version,
+    RECORD_RUN_MODEL: _record_run_model,
     CREATE_DATASET_INPUT: _create_dataset_input,
 }

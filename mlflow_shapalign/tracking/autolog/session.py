@@ -79,6 +79,16 @@ class Session:
             if not (active := mlflow.active_run()) or active.info.run_id != info.run_id:
                 self._warn_of_skipped([seen])  # this process may never see the run end
 
+    def run_model_logged(self, run_id: str, metadata: Any) -> None:
+        """Tag a model that bypassed `Model.log` as skipped."""
+        name = metadata.artifact_path
+        ref = ModelRef(f"runs:/{run_id}/{name}", name, run_id=run_id)
+        with warn_on_failure(ref), store.tag_failure(ref):
+            check_tabular(metadata)
+            raise UnsupportedModelError(
+                "The model was logged as a run's files. Analyse it with: shapalign analyze"
+            )
+
     def dataset_logged(self, dataset: Any, context: str | None) -> None:
         if datasets.is_table(dataset) and (active := mlflow.active_run()):
             self._runs.setdefault(active.info.run_id, SeenRun()).add_dataset(dataset, context)

@@ -43,6 +43,8 @@ class MlflowName(NamedTuple):
 CREATE_DATASET_INPUT = MlflowName("mlflow.tracking.fluent", "_create_dataset_input")
 # Behind `log_model(registered_model_name=...)`, `register_model` and `create_model_version`.
 CREATE_MODEL_VERSION = MlflowName("mlflow.tracking.client", "MlflowClient._create_model_version")
+# Spark's flavor bypasses `Model.log`, and logs its models as a run's files, like MLflow 2.
+RECORD_RUN_MODEL = MlflowName("mlflow.tracking.client", "MlflowClient._record_logged_model")
 AUTOLOGGING_OFF = MlflowName("mlflow.utils.autologging_utils", "_AUTOLOGGING_GLOBALLY_DISABLED")
 ARTIFACT_REPOSITORY = MlflowName(
     "mlflow.store.artifact.artifact_repository_registry", "get_artifact_repository"

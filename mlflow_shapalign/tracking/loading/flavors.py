@@ -2,8 +2,9 @@
 
 import os
 import shutil
-import sys
 import weakref
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -23,6 +24,7 @@ from mlflow_shapalign.errors import (
 )
 from mlflow_shapalign.tracking.compat.internals import autologgers_muted
 from mlflow_shapalign.tracking.compat.transport import download, wrap_store_errors
+from mlflow_shapalign.tracking.loading.code import ModelCode
 from mlflow_shapalign.tracking.loading.loaded import LoadedModel
 from mlflow_shapalign.tracking.loading.pyfuncs import unwrap_pyfunc
 from mlflow_shapalign.tracking.lookup.uris import resolve, run_named_by
@@ -62,8 +64,9 @@ def load_model(uri: str, X: Table | None = None) -> LoadedModel:
     with wrap_store_errors(f"load the model {uri}"):
         folder = mkdtemp(prefix="shapalign-")
         try:
-            with autologgers_muted():
-                loaded = _load(uri, download(uri, "", folder), X)
+            code = ModelCode(download(uri, "", folder))
+            with code.importable(), autologgers_muted():
+                loaded = replace(_load(uri, code.folder, X), code=code)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -88,7 +91,9 @@ def native_model(pyfunc: Any, X: Table) -> LoadedModel:
     if metadata := getattr(pyfunc, "metadata", None):
         check_tabular(metadata)
         if NATIVE_FLAVORS.keys() & metadata.flavors.keys():
-            return LoadedModel.restored(pyfunc.get_raw_model(), metadata)
+            # With an `env_manager`, the object is in another process, which only predicts.
+            with suppress(NotImplementedError):
+                return LoadedModel.restored(pyfunc.get_raw_model(), metadata)
     return LoadedModel(unwrap_pyfunc(pyfunc, X))
 
 
@@ -98,7 +103,7 @@ def check_tabular(metadata: Any) -> None:
     if flavors & NATIVE_FLAVORS.keys():
         return
     if others := sorted(flavors - _PYFUNC_FLAVORS):
-        raise UnsupportedModelError(f"A model of the {others[0]} flavor is not tabular.")
+        raise UnsupportedModelError(f"A model of the {others[0]} flavor cannot be analysed.")
     if "python_function" not in flavors:
         raise UnsupportedModelError("The model has no pyfunc flavor, so it cannot predict.")
     schema = metadata.signature and metadata.signature.inputs
@@ -122,7 +127,6 @@ def _load(uri: str, folder: Path, X: Table | None) -> LoadedModel:
     check_tabular(metadata)
     flavor = next((name for name in NATIVE_FLAVORS if name in metadata.flavors), "pyfunc")
     _check_switches(folder, flavor)
-    search_path = list(sys.path)
     try:
         model = import_module(f"mlflow.{flavor}").load_model(str(folder))
         if flavor == "pyfunc":
@@ -142,8 +146,6 @@ def _load(uri: str, folder: Path, X: Table | None) -> LoadedModel:
             "the versions in its requirements.txt.",
             detail=describe(error),
         ) from error
-    finally:
-        sys.path[:] = search_path  # undo MLflow's addition of the model's code folder
 
 
 def _check_switches(folder: Path, flavor: str) -> None:

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,6 +15,8 @@ from mlflow_shapalign.data import Dataset, Table
 from mlflow_shapalign.models.inputs.columns import Column, Kind
 from mlflow_shapalign.models.read import expected_columns
 from mlflow_shapalign.models.wrappers import lineage
+from mlflow_shapalign.tracking.compat.internals import autologgers_muted
+from mlflow_shapalign.tracking.loading.code import ModelCode
 
 # MLflow's XGBoost flavor does not save `missing`, so the hook keeps it in this tag.
 MISSING_TAG = "shapalign_xgboost_missing"
@@ -29,6 +32,7 @@ class LoadedModel:
     model: Any  # what `analyze` takes
     signature: tuple[Column, ...] = ()  # the logged signature's columns, if it names them
     missing: float | None = None  # XGBoost's marker of a missing value; None if it was lost
+    code: ModelCode | None = None  # None where the user has loaded the model
 
     @classmethod
     def live(cls, model: Any, info: Any) -> Self:
@@ -45,6 +49,12 @@ class LoadedModel:
                 model = copy.copy(model)  # the evaluator shares the object with its caller
                 model.missing = missing
         return cls(model, _columns_of(metadata.signature), missing)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """The model finds its own code, and MLflow's autologgers do not log its predictions."""
+        with self.code.importable() if self.code else nullcontext(), autologgers_muted():
+            yield
 
     def ordered(self, dataset: Dataset, side_columns: list[str]) -> Dataset:
         """A model without column names takes the signature's columns, as its pyfunc would."""
