@@ -17,6 +17,8 @@ class RunningMean:
         self.scale_noise: Floats | float = 0.0  # (replicates, 1): a relative error of all columns
         self._sums = np.zeros((resampling.buckets, columns))
         self._weights = np.zeros(resampling.buckets)
+        # Where each column has its own donors: its weight in each bucket, less `_weights`.
+        self._surplus: Floats | float = 0.0
 
     def add_rows(self, positions: Indices, values: Floats, weights: Floats) -> None:
         """Count the rows at these positions, with their values (rows, columns)."""
@@ -31,16 +33,44 @@ class RunningMean:
         self._sums += to_buckets @ values
         self._weights += to_buckets.sum(axis=1)
 
+    def add_with_donors(
+        self, rows: int, buckets: Indices, of_donors: Indices, values: Floats, weights: Floats
+    ) -> None:
+        """Count each value for its own bucket and its donor's: (values, columns or 1)."""
+        if of_donors.shape[1] == 1:
+            self.add(rows, np.stack([buckets, of_donors[:, 0]]), values, weights)
+            return
+        self.add(rows, np.stack([buckets, buckets]), values / 2, weights)
+        shape, each = self._sums.shape, np.broadcast_to(weights[:, None], values.shape)
+        cells = (of_donors * shape[1] + np.arange(shape[1])).ravel()
+        self._sums += np.bincount(cells, (values * each).ravel(), self._sums.size).reshape(shape)
+        as_donors = np.bincount(cells, each.ravel(), self._sums.size).reshape(shape)
+        self._surplus = self._surplus + as_donors - np.bincount(buckets, weights, shape[0])[:, None]
+
+    def with_columns(self, places: Indices, other: "RunningMean") -> "RunningMean":
+        """A copy with the columns of `other`, which may rest on fewer rows, at `places`."""
+        merged = self.widened(np.arange(len(self.mean)), len(self.mean))
+        centred = other._even_sums - other._weights[:, None] * other.mean
+        scale = self._weights.sum() / other._weights.sum()
+        merged._sums[:, places] = self._weights[:, None] * other.mean + scale * centred
+        return merged
+
     def widened(self, places: Indices, columns: int) -> "RunningMean":
         """A copy with `columns` columns: these at `places`, and zeros elsewhere."""
         wider = RunningMean(self.resampling, columns, self._rows_per_value)
         wider.rows, wider._weights = self.rows, self._weights
-        wider._sums[:, places] = self._sums
+        wider.scale_noise = self.scale_noise
+        wider._sums[:, places] = self._even_sums
         return wider
 
     @property
     def mean(self) -> Floats:
         return self._sums.sum(axis=0) / (self._weights.sum() or np.nan)
+
+    @property
+    def _even_sums(self) -> Floats:
+        """The sums that give the same mean and deviations if every column has `_weights`."""
+        return self._sums - self._surplus * self.mean if np.ndim(self._surplus) else self._sums
 
     def replicates(self) -> Floats:
         """(replicates, columns): the mean in each of the shared bootstrap resamples."""
@@ -61,7 +91,8 @@ class RunningMean:
         """How far each resample's mean is from `mean`, given its count of each bucket."""
         drawn_from = slice(counts.shape[1])
         used = np.flatnonzero(self._sums.any(axis=0))  # most columns of a wide table are all zero
-        centred = self._sums[drawn_from, used] - self._weights[drawn_from, None] * self.mean[used]
+        sums = self._even_sums[drawn_from, used]
+        centred = sums - self._weights[drawn_from, None] * self.mean[used]
         weights = counts @ self._weights[drawn_from]
         weights = np.where(weights > 0, weights, np.inf)[:, None]
         deviations = np.zeros((len(counts), self._sums.shape[1]))

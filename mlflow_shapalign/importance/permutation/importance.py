@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import DataError
 from mlflow_shapalign.importance.batching import NO_DEADLINE
+from mlflow_shapalign.importance.conditional.importance import ConditionalShuffles
 from mlflow_shapalign.importance.permutation.default_metric import (
     importance_metric,
     needs_predictions,
@@ -31,6 +33,7 @@ def permutation_importance(
     metric: str | Callable[..., float] | None = None,
     n_repeats: int = 10,
     groups: Groups | None = None,
+    conditional: bool = False,
     sample_weight: Any = None,
     offset: str | None = None,
     cluster: str | None = None,
@@ -53,6 +56,9 @@ def permutation_importance(
         Shuffles per feature.
     groups
         Names, each with its columns. A group's columns are shuffled together.
+    conditional
+        Shuffle only among rows that are alike in the correlated other features, so that shuffled
+        rows stay possible. It measures what a feature or group adds that the others do not have.
     sample_weight
         One weight of zero or more per row.
     offset
@@ -72,7 +78,7 @@ def permutation_importance(
     -------
     pandas.DataFrame
         `importance`, `low` and `high` for each feature or group. Its `attrs` hold the `metric` and
-        `rows_scored`.
+        `rows_scored`, and with `conditional` the `partners` of each that has any.
 
     Examples
     --------
@@ -103,12 +109,22 @@ def permutation_importance(
     if needs_predictions(problem):
         predictions = predict_labelled(problem, NO_DEADLINE, _CALIBRATION_ROWS)
         chosen = importance_metric(problem, chosen, predictions)
-    found = score_shuffles(problem, [players], chosen, NO_DEADLINE)
-    (importances,) = found.importances
-    low, high = interval(importances.replicates())
-    table = pd.DataFrame(
-        {"importance": importances.mean, "low": low, "high": high},
-        index=pd.Index(players.names, name="group" if groups else "feature"),
-    )
-    table.attrs = {"metric": chosen.name, "rows_scored": len(found.positions)}
+    attrs: dict[str, Any] = {"metric": chosen.name}
+    unmatched, parts = np.arange(len(players)), []
+    if conditional:
+        shuffles = ConditionalShuffles(problem, players, np.arange(len(problem.rows.names)))
+        attrs["partners"], unmatched = shuffles.partners, np.setdiff1d(unmatched, shuffles.matched)
+        if shuffles.partners:
+            parts.append((shuffles.matched, shuffles.score(chosen, NO_DEADLINE)))
+    if len(unmatched):
+        found = score_shuffles(problem, [players.only(unmatched)], chosen, NO_DEADLINE)
+        parts.append((unmatched, found))
+
+    figures = np.empty((len(players), 3))
+    for places, found in parts:
+        (importances,) = found.importances
+        figures[places] = np.vstack([importances.mean, interval(importances.replicates())]).T
+    index = pd.Index(players.names, name="group" if groups else "feature")
+    table = pd.DataFrame(figures, index, ["importance", "low", "high"])
+    table.attrs = attrs | {"rows_scored": min(len(found.positions) for _, found in parts)}
     return table

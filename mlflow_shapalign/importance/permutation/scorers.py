@@ -147,9 +147,9 @@ def score_drops(
     moving = np.flatnonzero((shuffled != plain[:, None, None]).any(axis=(0, 1, 3)))
 
     def drops(repeat: int, is_shuffled: Any) -> Floats:
-        found = np.zeros(players)
+        found, is_shuffled = np.zeros(players), np.broadcast_to(is_shuffled, (len(plain), players))
         for player in moving:
-            mixed = np.where(is_shuffled, shuffled[:, repeat, player], plain)
+            mixed = np.where(is_shuffled[:, player, None], shuffled[:, repeat, player], plain)
             found[player] = baseline - score(mixed)
         return found
 
@@ -159,8 +159,9 @@ def score_drops(
         whole.append(drops(repeat, True))
         if repeat < _JACKKNIFE_REPEATS:
             # Deleting a fold undoes the shuffles in which one of its rows is scored or is a donor.
-            fold_of = resampling.bucket_of(np.column_stack([positions, donors[:, repeat]])) % folds
-            kept = [(fold_of != fold).all(axis=1, keepdims=True) for fold in range(folds)]
+            own_fold = resampling.bucket_of(positions)[:, None] % folds
+            donor_fold = resampling.bucket_of(donors[:, repeat]) % folds
+            kept = [(own_fold != fold) & (donor_fold != fold) for fold in range(folds)]
             by_fold.append([whole[-1] - drops(repeat, rows) for rows in kept])
         if 2 * clock.now() - started > deadline:  # one more repeat would end too late
             break

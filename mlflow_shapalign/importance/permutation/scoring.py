@@ -18,7 +18,7 @@ from mlflow_shapalign.importance.permutation.metrics import (
     responses,
 )
 from mlflow_shapalign.importance.permutation.predictions import with_offsets
-from mlflow_shapalign.importance.permutation.shuffles import Outputs, outputs_task
+from mlflow_shapalign.importance.permutation.shuffles import Donors, Outputs, outputs_task
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.running_mean import RunningMean
@@ -28,6 +28,9 @@ from mlflow_shapalign.models.model import Model
 _TASK_ROWS = 256
 _WINDOW_ROWS = (512, 8192)  # fewer for wide rows
 _MOST_SCORER_CELLS = 2**25  # a scorer needs the outputs of all shuffles at once
+
+# Takes some rows of a window and their random donors, and gives the donors to use in their place.
+Redraw = Callable[[Indices, Indices], Donors]
 
 
 @dataclass(frozen=True)
@@ -39,22 +42,29 @@ class PermutationResult:
 
 class _ShuffledBlock(NamedTuple):
     positions: Indices
-    donors: Indices  # (rows, repeats) positions
+    donors: Indices  # the positions of `Donors.drawn`
     outputs: Floats  # without any shuffle
     # For each set of players: the shuffled outputs or, given a row loss, how much it rose.
     shuffled: list[Floats]
 
 
 def score_shuffles(
-    problem: Problem, player_sets: Sequence[Players], metric: Metric, deadline: float
+    problem: Problem,
+    player_sets: Sequence[Players],
+    metric: Metric,
+    deadline: float,
+    most_rows: int | None = None,
+    redraw_among: Callable[[Indices], Redraw] | None = None,
 ) -> PermutationResult:
-    """Shuffle each player of each set, over the labelled rows that `max_rows` and time allow."""
+    """Shuffle each player of each set, over the labelled rows that `max_rows` and time allow.
+
+    For conditional PFI, `redraw_among` gets each window's rows of X.
+    """
     # Shuffling a player that no tree splits on changes nothing, and wide tables have many.
     used = [players.holding(problem.compiled.used_features) for players in player_sets]
-    shuffler = _Shuffler(
-        problem, model_to_score(problem, metric), list(map(Players.only, player_sets, used))
-    )
-    positions = problem.labelled_positions[: problem.settings.row_limit]
+    shuffled_sets = list(map(Players.only, player_sets, used))
+    shuffler = _Shuffler(problem, model_to_score(problem, metric), shuffled_sets, redraw_among)
+    positions = _positions(problem, most_rows)
     if metric.row_loss:
         importances = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
     else:
@@ -70,6 +80,20 @@ def score_shuffles(
     )
 
 
+def first_window(problem: Problem, most_rows: int | None) -> Indices:
+    """The rows of X that `score_shuffles` shuffles among each other first."""
+    positions = _positions(problem, most_rows)
+    return problem.resampling.order[positions[blocks(len(positions), _window_rows(problem))[0]]]
+
+
+def _positions(problem: Problem, most_rows: int | None) -> Indices:
+    return problem.labelled_positions[: problem.settings.row_limit][:most_rows]
+
+
+def _window_rows(problem: Problem) -> int:
+    return int(np.clip(4 * BLOCK_CELLS // problem.compiled.width, *_WINDOW_ROWS))
+
+
 def _by_row_loss(
     shuffler: "_Shuffler", loss: RowLoss, positions: Indices, deadline: float
 ) -> list[RunningMean]:
@@ -78,10 +102,12 @@ def _by_row_loss(
     # The choice of donors is sampling noise too, so a rise counts for both of its rows.
     means = [RunningMean(resampling, len(p), rows_per_value=2) for p in shuffler.player_sets]
     for block in shuffler.blocks(positions, deadline, loss):
-        pairs = np.stack([block.positions.repeat(repeats), block.donors.ravel()])
-        buckets, weights = resampling.bucket_of(pairs), problem.weights[resampling.order[pairs[0]]]
+        own = block.positions.repeat(repeats)
+        buckets, weights = resampling.bucket_of(own), problem.weights[resampling.order[own]]
+        of_donors = resampling.bucket_of(block.donors.reshape(len(own), -1))
         for mean, rises in zip(means, block.shuffled, strict=True):
-            mean.add(len(block.positions), buckets, rises.reshape(len(weights), -1), weights)
+            values = rises.reshape(len(own), -1)
+            mean.add_with_donors(len(block.positions), buckets, of_donors, values, weights)
     return means
 
 
@@ -113,6 +139,7 @@ class _Shuffler:
     problem: Problem
     compiled: CompiledModel
     player_sets: Sequence[Players]
+    redraw_among: Callable[[Indices], Redraw] | None
 
     @property
     def cells_per_row(self) -> int:
@@ -126,17 +153,19 @@ class _Shuffler:
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
         first = compiled.first_block(settings.time_limit) if compiled.exact else 2
         largest = 4 * BLOCK_CELLS // self.cells_per_row
-        window_rows = int(np.clip(4 * BLOCK_CELLS // compiled.width, *_WINDOW_ROWS))
+        window_rows = _window_rows(problem)
         windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)
         with BatchScheduler("Shuffling", len(positions), first, largest, deadline) as scheduler:
             for window in windows:
                 in_window = positions[window.span]
                 rows = resampling.order[in_window]
                 pool = RowBlock(problem.rows.take(rows))
+                redraw = self.redraw_among(rows) if self.redraw_among else _as_drawn
                 for span in scheduler.up_to(window.span.stop):
                     own = np.arange(span.start, span.stop) - window.span.start
-                    found = self._run(pool, rows, own, window.donors, loss)
-                    yield _ShuffledBlock(in_window[own], in_window[window.donors[own]], *found)
+                    donors = redraw(own, window.donors[own])
+                    found = self._run(pool, rows, own, donors.giving, loss)
+                    yield _ShuffledBlock(in_window[own], in_window[donors.drawn], *found)
                 if scheduler.done < window.span.stop:
                     return
 
@@ -150,11 +179,11 @@ class _Shuffler:
         size = 4 * BLOCK_CELLS // (self.cells_per_row * len(model.members))
         if compiled.exact:
             size = min(size, _TASK_ROWS)
-        parts = [own[span] for span in blocks(len(own), size)]
+        parts = [(own[span], donors[span]) for span in blocks(len(own), size)]
         tasks: list[Callable[[], Outputs]] = []
         for players in self.player_sets:
-            for part in parts:
-                task = outputs_task(compiled, players, pool, part, donors[part])
+            for part, its_donors in parts:
+                task = outputs_task(compiled, players, pool, part, its_donors)
                 if not tasks and not compiled.exact:  # trees were checked on mixed rows already
                     task = partial(_checked, task, self.problem.compiled, pool.table.take(part))
                 if offsets is not None:
@@ -166,6 +195,10 @@ class _Shuffler:
         outputs, shuffled = zip(*done, strict=True)
         by_set = [np.concatenate(shuffled[span]) for span in blocks(len(shuffled), len(parts))]
         return np.concatenate(outputs[: len(parts)]), by_set
+
+
+def _as_drawn(own: Indices, donors: Indices) -> Donors:
+    return Donors(donors[..., None], donors[..., None])
 
 
 def _checked(task: Callable[[], Outputs], compiled: CompiledModel, rows: Table) -> Outputs:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +18,31 @@ from mlflow_shapalign.models.model import Linear, Model, Predict
 Outputs = tuple[Floats, Floats]
 
 
+class Donors(NamedTuple):
+    """Each is (rows, repeats, players), or (rows, repeats, 1) if the players share their donors."""
+
+    drawn: Indices  # the row that was drawn, which counts in the intervals
+    giving: Indices  # the row whose values are taken; another one only in conditional PFI
+
+
 def outputs_task(
     compiled: CompiledModel, players: Players, pool: RowBlock, own: Indices, donors: Indices
 ) -> Callable[[], Outputs]:
-    """A task that gives the outputs of the pool's rows `own`, plain and shuffled."""
-    predict_shuffled = _predict_sparse if is_wide_sparse(pool.table) else _predict_shuffled
+    """A task that gives the outputs of the pool's rows `own`, plain and shuffled.
+
+    `donors` is `Donors.giving`.
+    """
+    in_pairs = is_wide_sparse(pool.table) and donors.shape[2] == 1
+    predict_shuffled = _predict_sparse if in_pairs else _predict_shuffled
     tasks: list[Callable[[], Outputs]] = []
     for member, trees in compiled.members:
         if trees:
             slots, encoded = trees.path_slots(players.of_feature), pool.encoded_for(trees)
-            task = partial(shuffled_outputs, trees.packed, slots, len(players), encoded)
+            player = players.of_feature[trees.trees.source[trees.packed.columns]]
+            task = partial(
+                shuffled_outputs, trees.packed, slots, len(players), encoded,
+                donor_of_column=player.clip(max=donors.shape[2] - 1),
+            )  # fmt: skip
         elif member.linear:
             task = partial(_shuffle_terms, member.linear, players, pool.columns_of(member.linear))
         else:
@@ -49,7 +64,7 @@ def _shuffle_terms(
     terms = linear.terms(columns[needed], players.of_feature, len(players))
     plain = terms[place[: len(own)]]
     outputs = plain.sum(axis=1)
-    shuffled = terms[place[len(own) :].reshape(donors.shape), :-1]
+    shuffled = terms[place[len(own) :].reshape(donors.shape), np.arange(len(players))]
     # Subtracting first gives exactly no change where the donor has the same value.
     shuffled -= plain[:, None, :-1]
     shuffled += outputs[:, None, None]
@@ -60,13 +75,13 @@ def _predict_shuffled(
     predict: Predict, players: Players, pool: Table, own: Indices, donors: Indices
 ) -> Outputs:
     repeats, count = donors.shape[1], len(players)
-    outputs = []
+    donors, outputs = np.broadcast_to(donors, (len(own), repeats, count)), []
     # Each row is predicted once per repeat and player, and then once more as it is.
     per_row = repeats * count + 1
     for batch in blocks(len(own) * per_row, BLOCK_CELLS // len(pool.names)):
         row, case = np.divmod(np.arange(batch.start, batch.stop), per_row)
         repeat, player = np.divmod(case, count)
-        donor = np.where(repeat < repeats, donors[row, repeat % repeats], own[row])
+        donor = np.where(repeat < repeats, donors[row, repeat % repeats, player], own[row])
         source = np.where(players.of_feature[:, None] == player, donor, own[row])
         outputs.append(predict(pool.gather(source, own[row])))
     cases = np.concatenate(outputs).reshape(len(own), per_row, -1)
@@ -82,6 +97,6 @@ def _predict_sparse(
     outputs = predict_pairs(predict, pool, pairs, map(SparsePair.one_at_a_time, pairs))
     plain = np.stack([found[0] for found in outputs[:: donors.shape[1]]])
     shuffled = np.tile(plain[:, None, None], (1, donors.shape[1], len(players), 1))
-    for case, pair, found in zip(np.ndindex(donors.shape), pairs, outputs, strict=True):
+    for case, pair, found in zip(np.ndindex(donors.shape[:2]), pairs, outputs, strict=True):
         shuffled[case][pair.differing] = found[1:]
     return plain, shuffled
