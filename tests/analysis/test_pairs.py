@@ -62,7 +62,7 @@ def test_additive_models_have_none(planted):
 
 def test_a_black_box_is_not_searched(planted):
     _, X, y = planted
-    analysis = shapalign.analyze(LinearRegression().fit(X, y), X[:50], y[:50])
+    analysis = shapalign.analyze(LinearRegression().fit(X, y).predict, X[:50], y[:50])
     assert analysis.interactions.empty
     assert analysis.scope.rows_paired == 0
 

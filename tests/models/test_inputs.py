@@ -78,7 +78,7 @@ def test_every_form_of_the_rows_gives_the_same_values_in_silence(kind, capfd):
         for background in (form(X[6:12]), X[6:12]):
             with warnings.catch_warnings(action="error"):
                 found = explain(model, form(X[:6]), background=background)
-            assert found.exact == (kind != "linear"), name
+            assert found.exact, name
             step = -1 if name == "reordered with extras" else 1
             assert [n.replace("_", " ") for n in found.feature_names][::step] == list(X.columns)
             atol = 1e-12 if found.exact or step == 1 else 0.05
