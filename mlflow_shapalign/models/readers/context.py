@@ -32,6 +32,7 @@ class ReaderContext:
     output_columns: tuple[str, ...] = ()  # the setting
     is_regressor: bool = False  # as the model's type says, even if y could be classes
     y_matches_rows: bool = True  # False behind a pipeline's steps, which get only a sample
+    wants_scores: bool = False  # True inside a model that takes this one's `decision_function`
 
     def read(self, inner: Any) -> Model:
         """Read a model that is part of another and takes these rows."""

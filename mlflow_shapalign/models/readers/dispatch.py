@@ -14,13 +14,18 @@ from mlflow_shapalign.models.readers.catboost import reader as catboost
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.lightgbm import folds
 from mlflow_shapalign.models.readers.lightgbm import reader as lightgbm
-from mlflow_shapalign.models.readers.sklearn import (
-    hist_boosting,
-    linear,
+from mlflow_shapalign.models.readers.sklearn import hist_boosting, linear, pipeline, trees
+from mlflow_shapalign.models.readers.sklearn.meta import (
+    adaboost,
+    bagging,
+    calibrated,
+    one_vs_rest,
     per_target,
-    pipeline,
+    selecting,
+    stacking,
     thresholded,
-    trees,
+    transformed_target,
+    voting,
 )
 from mlflow_shapalign.models.readers.xgboost import reader as xgboost
 from mlflow_shapalign.models.safe_call import safe_call
@@ -35,27 +40,46 @@ _READER_OF = {
     "lightgbm.CVBooster": folds,
     "lightgbm.LGBMModel": lightgbm,
     "mlflow.PyFuncModel": pyfunc,
-    "sklearn.BaggingClassifier": trees,
-    "sklearn.BaggingRegressor": trees,
+    "sklearn.BaggingClassifier": bagging,
+    "sklearn.BaggingRegressor": bagging,
     "sklearn.BaseDecisionTree": trees,
     "sklearn.BaseGradientBoosting": trees,
     "sklearn.BaseHistGradientBoosting": hist_boosting,
     "sklearn.BaseLibSVM": linear,
     "sklearn.BaseSGDRegressor": linear,
     "sklearn.BaseThresholdClassifier": thresholded,
+    "sklearn.BaseWeightBoosting": adaboost,
+    "sklearn.CalibratedClassifierCV": calibrated,
     "sklearn.ForestClassifier": trees,
     "sklearn.ForestRegressor": trees,
     "sklearn.LinearClassifierMixin": linear,
     "sklearn.LinearModel": linear,
     "sklearn.MultiOutputClassifier": per_target,
     "sklearn.MultiOutputRegressor": per_target,
+    "sklearn.OneVsRestClassifier": one_vs_rest,
     "sklearn.Pipeline": pipeline,
+    "sklearn.RANSACRegressor": selecting,
+    "sklearn.RFE": selecting,
+    "sklearn.SelfTrainingClassifier": selecting,
+    "sklearn.TransformedTargetRegressor": transformed_target,
+    "sklearn._BaseStacking": stacking,
+    "sklearn._BaseVoting": voting,
     "sklearn._GeneralizedLinearRegressor": linear,
     "sklearn._PLS": linear,
     "xgboost.Booster": xgboost,
     "xgboost.XGBModel": xgboost,
 }
-_HOLD_OTHER_MODELS = (per_target, pipeline, thresholded)  # their `inputs` also takes `inputs_of`
+# These pass their rows on to other models, so their `inputs` also takes `inputs_of`.
+_PASS_ROWS_ON = (
+    calibrated,
+    one_vs_rest,
+    per_target,
+    pipeline,
+    stacking,
+    thresholded,
+    transformed_target,
+    voting,
+)
 
 
 def inputs_of(fitted: Any) -> Inputs:
@@ -66,7 +90,7 @@ def inputs_of(fitted: Any) -> Inputs:
         fitted = unwrap(fitted.__self__)
     reader = _reader(fitted) or estimator
     try:
-        if reader in _HOLD_OTHER_MODELS:
+        if reader in _PASS_ROWS_ON:
             return reader.inputs(fitted, inputs_of)
         return reader.inputs(fitted)
     except ShapAlignError:

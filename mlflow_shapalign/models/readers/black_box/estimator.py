@@ -35,6 +35,11 @@ _TAKE_NUMBERS = tuple(
         "linear_model", "naive_bayes", "neighbors", "neural_network", "svm",
     )
 )  # fmt: skip
+_BORROW_NAMES = {
+    "sklearn.CalibratedClassifierCV",
+    "sklearn.TransformedTargetRegressor",
+    "sklearn._BaseHeterogeneousEnsemble",
+}
 
 
 def inputs(fitted: Any) -> Inputs:
@@ -66,7 +71,7 @@ def read(fitted: Any, context: ReaderContext, why: str = NOT_TREES) -> Model:
             outputs = predict(context.rows.take(slice(2))).shape[1]
         return regressor(fitted, member(predict), outputs)
     own = OwnClasses(Method.of(fitted, "predict", context).raw, classes)
-    if hasattr(fitted, "predict_proba"):
+    if hasattr(fitted, "predict_proba") and not context.wants_scores:
         probabilities = Method.of(fitted, "predict_proba", context)
         return classifier(fitted, member(probabilities), classes, own_classes=own)
     pairwise = getattr(fitted, "decision_function_shape", "") == "ovo" and len(classes[0]) > 2
@@ -160,6 +165,11 @@ def as_trained(estimator: Any, rows: Table) -> Any:
         return rows.data
     frame = rows.data if rows.is_frame else rows.frame()
     if len(names) != frame.shape[1] or list(frame.columns) == list(names):
+        return frame
+    # These state the names of their first model. If that is LightGBM, the others need the spaces.
+    if _BORROW_NAMES.intersection(lineage(estimator)) and list(names) == [
+        with_underscores(name) for name in rows.names
+    ]:
         return frame
     return frame.set_axis(pd.Index(names), axis=1)
 

@@ -67,10 +67,10 @@ class _Margin:
     method: estimator.Method
 
     def __call__(self, rows: Table) -> Floats:
-        return self.method(replace(rows, data=_finite_numbers(rows)))
+        return self.method(replace(rows, data=finite_numbers(rows)))
 
 
-def _finite_numbers(rows: Table) -> Any:
+def finite_numbers(rows: Table) -> Any:
     """In float64, since scikit-learn adds up float32 rows in float32."""
     cells = as_numbers(rows).data.astype(np.float64, copy=False)
     stored = cells.data if rows.is_sparse else cells
@@ -88,7 +88,7 @@ def _linear(fitted: Any, margin: _Margin, columns: int) -> Linear:
     coefficients = np.asarray(stated, np.float64).reshape(-1, columns).T
     # `intercept_` will not do: partial least squares centres the rows first.
     offset = margin(Table.of(np.zeros((1, columns))))[0]
-    return Linear(coefficients, offset, _finite_numbers, np.arange(columns))
+    return Linear(coefficients, offset, finite_numbers, np.arange(columns))
 
 
 def _one_against_rest(margins: Floats) -> Floats:

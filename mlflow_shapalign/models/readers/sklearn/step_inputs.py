@@ -10,15 +10,8 @@ from mlflow_shapalign.models.inputs.columns import Column
 from mlflow_shapalign.models.wrappers import lineage, unwrap
 
 ENCODERS = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
-SCALERS = (
-    "Binarizer",
-    "MaxAbsScaler",
-    "MinMaxScaler",
-    "PowerTransformer",
-    "QuantileTransformer",
-    "RobustScaler",
-    "StandardScaler",
-)
+AFFINE_SCALERS = ("MaxAbsScaler", "MinMaxScaler", "RobustScaler", "StandardScaler")
+SCALERS = (*AFFINE_SCALERS, "Binarizer", "PowerTransformer", "QuantileTransformer")
 _TAKE_NUMBERS = (
     *SCALERS,
     "KBinsDiscretizer",

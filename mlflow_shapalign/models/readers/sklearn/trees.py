@@ -33,39 +33,37 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def inputs(fitted: Any) -> Inputs:
     found = estimator.inputs(fitted)
-    if not found.columns or (_is_bagging(fitted) and not _is_tree(fitted.estimators_[0])):
+    if not found.columns:
         return found
     return Inputs.named(replace(column, kind="numeric") for column in found.columns)
 
 
 def read(fitted: Any, context: ReaderContext) -> Model:
     rows = context.rows
-    if _is_bagging(fitted) and not _is_tree(fitted.estimators_[0]):
-        return estimator.read(fitted, context)
-    check_cells(rows)
-    if len(doubtful := _not_finite(rows)):  # let the model refuse NaN or infinity, if it does
-        with safe_call():
-            estimator.Method.of(fitted, "predict").raw(as_numbers(rows.take(doubtful)))
+    check_rows(fitted, rows)
     if "sklearn.BaseGradientBoosting" in lineage(fitted):
         return _read_boosting(fitted, rows)
     classes = estimator.classes_of(fitted)
-    predict = _OnNumbers(estimator.Method.of(fitted, "predict_proba" if classes else "predict"))
+    predict = OnNumbers(estimator.Method.of(fitted, "predict_proba" if classes else "predict"))
     member = members.member_of(predict, lambda: _average(fitted, classes, rows))
     if classes:
         return classifier(fitted, member, classes)
     return regressor(fitted, member, _regression_outputs(fitted))
 
 
-def _is_bagging(fitted: Any) -> bool:
-    return "sklearn.BaseBagging" in lineage(fitted)
+def check_rows(fitted: Any, rows: Table) -> None:
+    check_cells(rows)
+    if len(doubtful := _not_finite(rows)):  # let the model refuse NaN or infinity, if it does
+        with safe_call():
+            estimator.Method.of(fitted, "predict").raw(as_numbers(rows.take(doubtful)))
 
 
-def _is_tree(fitted: Any) -> bool:
+def is_tree(fitted: Any) -> bool:
     return "sklearn.BaseDecisionTree" in lineage(fitted) and not overridden(fitted, "sklearn")
 
 
 @dataclass(frozen=True, eq=False)
-class _OnNumbers:
+class OnNumbers:
     method: estimator.Method
 
     def __call__(self, rows: Table) -> Floats:
@@ -95,8 +93,8 @@ def _average(fitted: Any, classes: list[Any] | None, rows: Table) -> Trees:
         _probabilities(tree, classes) if classes else tree.tree_.value[:, :, 0] for tree in trees
     ]
     value = np.concatenate(values) / len(trees)
-    ensemble = _ensemble(trees, value, np.zeros(len(trees), np.intp), np.zeros(value.shape[1]))
-    if _is_bagging(fitted):  # each tree has its own draw of the columns
+    ensemble = ensemble_of(trees, value, np.zeros(len(trees), np.intp), np.zeros(value.shape[1]))
+    if "sklearn.BaseBagging" in lineage(fitted):  # each tree has its own draw of the columns
         drawn = fitted.estimators_features_
         sizes = [tree.tree_.node_count for tree in trees]
         place = np.repeat(starts(np.array([len(d) for d in drawn])), sizes) + ensemble.column
@@ -120,7 +118,7 @@ def _read_boosting(fitted: Any, rows: Table) -> Model:
     labels = getattr(fitted, "classes_", None)
     outputs = fitted.estimators_.shape[1]
     method = estimator.Method.of(fitted, "predict" if labels is None else "decision_function")
-    member = members.member_of(_OnNumbers(method), lambda: _boosted(fitted, rows))
+    member = members.member_of(OnNumbers(method), lambda: _boosted(fitted, rows))
     objective = objectives.Objective()
     if labels is not None:
         objective = objectives.CLASS_MARGINS if outputs > 1 else objectives.LOG_ODDS
@@ -141,11 +139,11 @@ def _boosted(fitted: Any, rows: Table) -> Trees:
     members.check_size(sum(tree.tree_.node_count for tree in trees))
     value = np.concatenate([tree.tree_.value[:, 0] for tree in trees]) * fitted.learning_rate
     offset = fitted._raw_predict_init(np.zeros((1, fitted.n_features_in_)))[0]
-    ensemble = _ensemble(trees, value, np.arange(len(trees)) % len(offset), offset)
+    ensemble = ensemble_of(trees, value, np.arange(len(trees)) % len(offset), offset)
     return Encoder().trees(ensemble, rows)
 
 
-def _ensemble(
+def ensemble_of(
     trees: Sequence[Any], value: Floats, first_output: Indices, offset: Floats
 ) -> Ensemble:
     sizes = np.array([tree.tree_.node_count for tree in trees])
