@@ -3,19 +3,22 @@
 from functools import cache
 from typing import Any, Unpack
 
+from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.accumulators import STATISTICS
 from mlflow_shapalign.analysis.accumulators.mean_importance import MeanImportance
 from mlflow_shapalign.analysis.build_result import build_result
 from mlflow_shapalign.analysis.groups.grouping import group_features
-from mlflow_shapalign.analysis.passes.pairs import pair_pass, seconds_for_pairs
+from mlflow_shapalign.analysis.passes.budget import keep_time_for_statistics
+from mlflow_shapalign.analysis.passes.pairs import pair_pass
 from mlflow_shapalign.analysis.passes.permutation import permutation_pass
-from mlflow_shapalign.analysis.passes.shap import shap_pass
+from mlflow_shapalign.analysis.passes.shap import background_in_time, shap_pass
 from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
 from mlflow_shapalign.analysis.score import score_model
 from mlflow_shapalign.analysis.segments.segments import Segments
 from mlflow_shapalign.data import Dataset
-from mlflow_shapalign.importance.prepare import prepare
-from mlflow_shapalign.importance.shapley.background import sample_background
+from mlflow_shapalign.errors import LimitError
+from mlflow_shapalign.importance.prepare import Problem, prepare
+from mlflow_shapalign.importance.stopwatch import Stopwatch
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import INTERVENTIONAL
 from mlflow_shapalign.settings import Settings, SettingsKeywords, documents_settings
@@ -72,13 +75,26 @@ def analyze(
 
 def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysis:
     """`analyze`, for callers that have already checked their arguments."""
-    problem = prepare(model, dataset, settings)
+    stopwatch = Stopwatch(settings.time_limit)
+    with deadlines.recording_cuts(), deadlines.until(stopwatch.last_moment):
+        try:
+            return _analysis_of(prepare(model, dataset, settings, stopwatch))
+        except deadlines.OutOfTime:
+            raise LimitError(
+                f"The model is too slow to explain one row within the time_limit of "
+                f"{settings.time_limit:g} s. Raise time_limit, or set it to None."
+            ) from None
+
+
+def _analysis_of(problem: Problem) -> Analysis:
+    settings = problem.settings
     grouping = group_features(problem)
+    keep_time_for_statistics(problem)
     pfi = permutation_pass(problem, grouping)
     score = score_model(problem, pfi)
-    background = sample_background(problem)
-    importance = MeanImportance(problem, grouping, pfi, len(background))
     segments = Segments(problem, grouping, pfi)
+    background = background_in_time(problem, grouping)
+    importance = MeanImportance(problem, grouping, pfi, len(background))
     statistics = [*(statistic(problem, grouping) for statistic in STATISTICS), segments]
 
     @cache
@@ -91,7 +107,6 @@ def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysi
         background,
         [importance, *statistics],
         is_stable=lambda rows: rows >= segments.rows_wanted and judgement_after(rows).is_stable,
-        reserve=seconds_for_pairs(problem),
     )
     first_values = importance.first_rows.values(INTERVENTIONAL)
     pairs = pair_pass(problem, background, shap.rows_explained, first_values)

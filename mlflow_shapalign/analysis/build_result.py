@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.accumulators.mean_importance import MeanImportance
 from mlflow_shapalign.analysis.accumulators.statistic import Leaders, Statistic
-from mlflow_shapalign.analysis.alerts import find_alerts
+from mlflow_shapalign.analysis.alerts import NOT_ALL_ALERTS, find_alerts
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.checks import checks
 from mlflow_shapalign.analysis.checksums import column_digests, label_digest
@@ -137,10 +138,13 @@ def _scope(
         rows_explained=shap.rows_explained,
         rows_scored=len(scored.positions) if scored else 0,
         rows_paired=pairs.rows,
-        alerts_checked=pfi.alerts is not None and shap.rows_explained >= FEWEST_ROWS,
+        alerts_checked=pfi.alerts is not None
+        and NOT_ALL_ALERTS not in deadlines.cuts()
+        and shap.rows_explained >= FEWEST_ROWS,
         background_rows=shap.background_rows,
         background_source="hold-out" if problem.background is None else "given",
-        stopped="time_limit" if scored and scored.cut_short else shap.stopped,
+        stopped="time_limit" if deadlines.cuts() else shap.stopped,
+        cut_short=deadlines.cuts(),
         column_digests=column_digests(problem.rows),
         label_digest=label_digest(problem),
         constant_features=grouping.sample.constant,

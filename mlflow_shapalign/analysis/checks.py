@@ -70,8 +70,8 @@ def _backed_by_pfi(advice: Recommendation, agreement: Agreement, features: int) 
 def _enough_rows(advice: Recommendation, top_k: int, scope: Scope) -> Check:
     explained = counted(scope.rows_explained, "row")
     if scope.stopped == "time_limit":
-        detail = f"It explained {explained} of {scope.rows_available:,}. Raise time_limit."
-        return _failed("Cut short by the time limit", detail)
+        detail = f"It explained {explained} of {scope.rows_available:,}. {scope.cut_text}"
+        return _failed("Cut short by the time limit", f"{detail} Raise time_limit.")
     if advice.sample_size:
         sample = counted(advice.sample_size, "row")
         detail = f"A fresh sample of {sample} finds nearly the same top {top_k}."

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlflow_shapalign import clock
+from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.data import Floats, blocks
 from mlflow_shapalign.errors import SettingsError
+from mlflow_shapalign.importance.batching import SLACK
 from mlflow_shapalign.importance.permutation.metrics import Metric, model_to_score, responses
 from mlflow_shapalign.importance.permutation.predictions import Predictions
 from mlflow_shapalign.importance.prepare import Problem
@@ -28,9 +29,10 @@ def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
     metric, predictions = pfi.own_metric, pfi.predictions
     if not metric or not predictions:
         return None
-    with problem.stopwatch.timing(PERMUTATION):
-        predictions = with_own_classes(problem, metric, predictions)
-        return _score(problem, metric, predictions, deadline(problem, PERMUTATION_SHARE))
+    until = deadline(problem, PERMUTATION_SHARE)
+    with problem.stopwatch.timing(PERMUTATION), deadlines.optional("no score", until + SLACK):
+        return _score(problem, metric, with_own_classes(problem, metric, predictions), until)
+    return None
 
 
 def score_part(problem: Problem, metric: Metric, part: Predictions, until: float) -> Score | None:
@@ -106,6 +108,8 @@ def _by_scorer(
     value = bind_scorer(metric, problem, rows)(outputs)
     folds = min(_FOLDS, resampling.buckets)
     finished = started + folds * (clock.now() - started)
+    if finished > until:
+        deadlines.note_cut("no interval for a score")
     if folds < 2 or finished > until:
         return value, np.empty(0)
     fold_of = resampling.bucket_of(predictions.positions[as_given]) % folds

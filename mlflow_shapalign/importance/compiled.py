@@ -10,12 +10,11 @@ from mlflow_shapalign.errors import DataError, storable
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.kernels.packed_trees import PATH_SLOT, Array, PackedTrees, kernel_array
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
+from mlflow_shapalign.models.metered import Metered
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
 _PROBE_ROWS = 64
-# A cautious cost model for the first block, before any time has been measured.
-_SECONDS_PER_SPLIT = 5e-7  # per row; several times what all methods together take
-_SPLITS_PER_FEATURE = 5  # scoring and summing one feature costs as much as this many splits
+_SPLITS_PER_FEATURE = 5  # scoring and summing one feature is as much work as this many splits
 # Each member holds its own encoded copy of a block, so more members than this get smaller blocks.
 _MEMBERS_PER_BLOCK = 4
 
@@ -107,12 +106,12 @@ class CompiledModel:
             if gap <= compiled.tolerance * np.abs(expected).max():
                 return compiled
             reason = f"its {parts}, as read, miss its own predictions by up to {gap:.3g}"
-        whole = Member(model.output, why_black_box=reason)
+        whole = Member(Metered(model.output), why_black_box=reason)
         black_box = replace(model, members=(whole,), top=None, own_output=None)
         return cls(black_box, len(rows.names), (None,))
 
     def as_black_box(self) -> Self:
-        whole = Member(self.model.output)
+        whole = Member(Metered(self.model.output))
         model = replace(self.model, members=(whole,), top=None, own_output=None)
         return replace(self, model=model, compiled_trees=(None,))
 
@@ -157,10 +156,10 @@ class CompiledModel:
         combining = 1e-5 if self.model.own_output else 1e-9
         return max([combining, *(m.form.tolerance for m in self.model.members if m.form)])
 
-    def first_block(self, seconds: float | None) -> int:
-        """The rows of the first block: few enough to take only a small part of this time limit."""
-        work = self.splits + _SPLITS_PER_FEATURE * self.features * len(self.model.outputs)
-        return int((seconds or 1e6) / (_SECONDS_PER_SPLIT * work)) + 2
+    @property
+    def size(self) -> int:
+        """The work of a row, in splits. It sets the defaults that must not depend on the clock."""
+        return self.splits + _SPLITS_PER_FEATURE * self.features * len(self.model.outputs)
 
     @property
     def width(self) -> int:

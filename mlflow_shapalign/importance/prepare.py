@@ -67,9 +67,11 @@ class Problem:
         return np.flatnonzero(~np.isnan(self.labels.values[self.resampling.order]).any(axis=1))
 
 
-def prepare(model: Any, dataset: Dataset, settings: Settings) -> Problem:
+def prepare(
+    model: Any, dataset: Dataset, settings: Settings, stopwatch: Stopwatch | None = None
+) -> Problem:
     """Read the model, match the dataset to it, and check its trees against its own predictions."""
-    stopwatch = Stopwatch(settings.time_limit)
+    stopwatch = stopwatch or Stopwatch(None)
     dataset = dataset.without_zero_weights()
     check_side_columns(dataset.X, settings, None)
     offsets = None if settings.offset is None else read_offsets(dataset.X, settings.offset)

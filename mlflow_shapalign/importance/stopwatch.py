@@ -5,24 +5,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mlflow_shapalign import clock
-from mlflow_shapalign.importance.batching import NO_DEADLINE
+from mlflow_shapalign.deadlines import NO_DEADLINE
+
+_GRACE, _GRACE_SHARE = 0.7, 0.15  # seconds, or a share of the limit if that is more
 
 
 class Stopwatch:
     def __init__(self, time_limit: float | None) -> None:
         self._started, self._time_limit = clock.now(), time_limit or NO_DEADLINE
         self._seconds: dict[str, float] = defaultdict(float)
+        self.reserve = 0.0  # seconds kept back for the last steps
         self._paused_before = clock.paused_seconds()
 
     @contextmanager
     def timing(self, name: str) -> Iterator[None]:
         started = clock.now()
-        yield
-        self._seconds[name] += clock.now() - started
+        try:
+            yield
+        finally:
+            self._seconds[name] += clock.now() - started
 
-    def deadline(self, share: float, reserve: float = 0) -> float:
-        """The clock time at which this share of the time left, less `reserve` seconds, is used."""
-        end = self._started + self._time_limit - reserve
+    @property
+    def last_moment(self) -> float:
+        """The end of the limit and a grace, for the steps without which there is no result."""
+        return self._started + self._time_limit + max(_GRACE, _GRACE_SHARE * self._time_limit)
+
+    def deadline(self, share: float) -> float:
+        """The clock time at which this share of the time left, less the reserve, is used."""
+        end = self._started + self._time_limit - self.reserve
         return clock.now() + share * (end - clock.now())
 
     def seconds(self) -> dict[str, float]:

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.models.metered import rows_to_check
 
 MIXED = -1  # computed from several source columns, or from one that could not be told
 _PROBE_ROWS = 1_000
@@ -24,6 +25,7 @@ def probed_sources(step: Callable[[Table], Table], rows: Table, source: Indices)
     rng = np.random.default_rng(0)
     sources, group = np.unique(source, return_inverse=True)
     probe = _varied(rows, group, rng)
+    probe = probe.sample(rows_to_check(step, probe, calls=2), np.random.default_rng(0))
     before = step(probe)
     same, shuffled = np.arange(len(probe)), rng.permutation(len(probe))
     number = np.zeros(len(before.names), np.intp)

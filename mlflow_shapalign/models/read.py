@@ -20,6 +20,7 @@ from mlflow_shapalign.models.inputs.columns import (
     match_background,
 )
 from mlflow_shapalign.models.inputs.labels import Labels, read_labels
+from mlflow_shapalign.models.metered import with_metered_calls
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import with_preprocessing
 from mlflow_shapalign.models.readers.black_box.estimator import is_third_party
@@ -143,7 +144,7 @@ def _read(fitted: Any, dataset: Dataset, output_columns: tuple[str, ...]) -> Mat
         model = model_of(fitted, context.after(to_model))
         model = replace(model, loss=loss_of(fitted).for_outputs(len(model.outputs)))
     _check_limit(len(model.outputs), MOST_OUTPUTS, "outputs")
-    model = with_finite_outputs(with_preprocessing(model, to_model, order))
+    model = with_metered_calls(with_finite_outputs(with_preprocessing(model, to_model, order)))
     return MatchedModel(model, rows, background, None)
 
 

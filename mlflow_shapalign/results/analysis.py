@@ -155,11 +155,17 @@ class Scope(Result):
     background_rows: int
     background_source: Literal["given", "hold-out"]
     stopped: StopReason
+    cut_short: list[str] = Field(default_factory=list)  # what the time limit cost, as "no PFI"
     column_digests: dict[str, str]  # checksums that show whether two analyses saw the same rows
     label_digest: str | None = None  # the same for labels, weights and offsets; not in format 1
     constant_features: list[str]  # in the rows sampled
     seconds: dict[str, float]  # per method and step, and the "total"
     settings: dict[str, Any]
+
+    @property
+    def cut_text(self) -> str:
+        """A sentence on what the time limit cost, or nothing."""
+        return f"The time limit left {'; '.join(self.cut_short)}." if self.cut_short else ""
 
 
 class Analysis(Result):
@@ -273,6 +279,8 @@ class Analysis(Result):
         leading = self.importance[list(METHODS)].head(_FEATURES_IN_SUMMARY)
         table = leading.dropna(axis=1, how="all").rename_axis(None)
         lines = [*_advice_lines(self.recommendation, self.agreement), _scope_line(self.scope)]
+        if self.scope.cut_short:
+            lines.append(self.scope.cut_text)
         if self.score:
             lines.append(f"Score on {self.score.rows:,} rows: {self.score}.")
         return paragraphs(

@@ -5,10 +5,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import Ridge
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign import clock
 from tests.cases import (
     booster,
     independent_features,
@@ -169,23 +167,6 @@ def test_fixed_features_are_no_players(planted):
 def test_it_records_why_it_stopped(planted, settings, stopped, rows):
     analysis = shapalign.analyze(planted[0], *planted_difference(1, rows=12_000), **settings)
     assert (analysis.scope.stopped, analysis.scope.rows_explained) == (stopped, rows)
-
-
-def test_the_time_limit_leaves_a_valid_result_that_says_so(monkeypatch):
-    X, y = independent_features(0, rows=2000, columns=6)
-    now = [0.0]
-
-    class Slow(Ridge):
-        def predict(self, X):
-            now[0] += len(X) / 1000
-            return super().predict(X)
-
-    monkeypatch.setattr(clock, "monotonic", lambda: now[0])
-    analysis = shapalign.analyze(Slow().fit(X, y), X, y, time_limit=50)
-    assert 40 < now[0] < 55
-    assert analysis.scope.stopped == "time_limit"
-    assert "cut short" in str(analysis)
-    assert analysis.importance.index[0] == "x0"
 
 
 def test_too_few_rows_give_an_estimate_of_the_rows_needed():

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import mlflow_shapalign as shapalign
@@ -62,7 +61,7 @@ def test_additive_models_have_none(planted):
 
 def test_a_black_box_is_not_searched(planted):
     _, X, y = planted
-    analysis = shapalign.analyze(LinearRegression().fit(X, y).predict, X[:50], y[:50])
+    analysis = shapalign.analyze(lambda rows: rows.x0 * rows.x1, X[:50], y[:50])
     assert analysis.interactions.empty
     assert analysis.scope.rows_paired == 0
 
@@ -87,15 +86,3 @@ def test_a_weak_pair_is_found_among_many_stronger_main_effects_in_little_memory(
     assert analysis.importance.interventional_rank["x1999"] > 128
     assert pairs_of(analysis) == [("x1998", "x1999")]
     assert peak < 500e6  # all pairs of these rows would take 10 GB
-
-
-def test_pairs_get_at_most_a_tenth_of_the_time_limit(planted):
-    _, X, y = planted
-    forest = RandomForestRegressor(100, random_state=0).fit(X, y)
-    roomy, tight = (
-        shapalign.analyze(forest, X[:100], None, background=X[:20], time_limit=limit)
-        for limit in (None, 0.2)
-    )
-    assert roomy.scope.rows_paired >= 32
-    assert tight.scope.rows_paired == 0
-    assert tight.interactions.empty

@@ -4,6 +4,7 @@
 makes it useless as a benchmark. The others are in `_DETECTORS`.
 """
 
+from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.alerts.id_column import id_columns
 from mlflow_shapalign.analysis.alerts.leak import leaks
@@ -12,7 +13,13 @@ from mlflow_shapalign.analysis.alerts.training_rows import training_rows
 from mlflow_shapalign.results.analysis import Alert
 
 _DETECTORS = (leaks, id_columns, training_rows, out_of_range)
+NOT_ALL_ALERTS = "some alerts unchecked"
 
 
 def find_alerts(context: AlertContext) -> list[Alert]:
-    return [alert for detect in _DETECTORS for alert in detect(context)]
+    found: list[Alert] = []
+    with deadlines.optional(NOT_ALL_ALERTS, context.problem.stopwatch.last_moment):
+        for detect in _DETECTORS:
+            deadlines.check()
+            found += detect(context)
+    return found

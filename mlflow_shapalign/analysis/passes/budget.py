@@ -1,20 +1,33 @@
 """How the time limit is shared out."""
 
-from mlflow_shapalign.importance.prepare import Problem
+import numpy as np
 
+from mlflow_shapalign import deadlines
+from mlflow_shapalign.analysis.ranking.agreement import Estimate
+from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.running_mean import RunningMean
+
+# Each is a share of the time that is left when the step starts.
 PREDICTION_SHARE = 0.1  # for the unshuffled predictions
-PERMUTATION_SHARE = 0.35  # SHAP gets the rest
-# Seconds kept back for the statistics after the passes.
-_BASE_RESERVE = 0.08
-_RESERVE_PER_FEATURE = 1e-4
-_RESERVE_PER_USED_FEATURE = 9e-4
+PERMUTATION_SHARE = 0.35
+SHAP_SHARE = 0.92  # where interactions follow; otherwise SHAP gets the rest
+# The statistics after the passes take about as long as this many bootstraps of the features.
+_BOOTSTRAPS = 16
+_TIMED_FEATURES = 64
 
 
 def deadline(problem: Problem, share: float = 1.0) -> float:
     """The clock time at which this share of the time left for the passes is used up."""
-    reserve = (
-        _BASE_RESERVE
-        + _RESERVE_PER_FEATURE * len(problem.features)
-        + _RESERVE_PER_USED_FEATURE * len(problem.compiled.used_features)
-    )
-    return problem.stopwatch.deadline(share, reserve)
+    return problem.stopwatch.deadline(share)
+
+
+def keep_time_for_statistics(problem: Problem) -> None:
+    """Time the bootstrap of a few features, and keep back what all of them will need."""
+    features, resampling = len(problem.compiled.used_features), problem.resampling
+    if problem.settings.time_limit:
+        positions, columns = np.arange(resampling.buckets), min(features + 1, _TIMED_FEATURES)
+        values = np.random.default_rng(0).random((len(positions), columns))
+        mean = RunningMean(resampling, columns)
+        mean.add_rows(positions, values, np.ones(len(positions)))
+        seconds = min(deadlines.seconds_of(Estimate, mean, 0.0) for _ in range(2))
+        problem.stopwatch.reserve = _BOOTSTRAPS * seconds * features / columns

@@ -1,15 +1,17 @@
 """The strongest pairs of features, from exact interventional interactions on a sample of rows."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign import clock
+from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.accumulators.background_noise import moved_by_background
 from mlflow_shapalign.analysis.passes.budget import deadline
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.data.numeric import as_numbers
+from mlflow_shapalign.importance.batching import SLACK
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import interval
@@ -26,8 +28,7 @@ _FEWEST_ROWS, _MOST_ROWS = 16, 1000
 _WORK = 1e8
 _WORK_PER_CELL = 32  # of averaging one pair's values
 _SHARE_OF_ROWS, _COSTLY_ROWS = 1 / 16, (32, 128)
-_SECONDS_PER_WORK = 1.5e-9  # about twice what was measured
-_SHARE_OF_TIME = 0.1
+_MARGIN = 0.6  # of the time left, as the background grows with the rows
 _ROUNDING = 1e-6  # of the sum of all importances; libraries round their leaves to float32
 
 
@@ -39,41 +40,50 @@ class PairPass:
     )
 
 
-def seconds_for_pairs(problem: Problem) -> float:
-    """The time that the passes before this one must leave."""
-    rows = _rows_to_pair(problem, len(problem.rows), np.inf)
-    return rows and rows * _work_per_row(problem) * _SECONDS_PER_WORK
-
-
 def pair_pass(problem: Problem, background: Table, explained: int, values: Floats) -> PairPass:
     """`values` are the first rows' interventional SHAP values: (rows, features, outputs)."""
-    rows = _rows_to_pair(problem, explained, deadline(problem) - clock.now())
-    if not rows:
+    if why_no_interactions(problem.compiled):
         return PairPass()
-    with problem.stopwatch.timing("interactions"):
-        if problem.background is None:
-            background = background.take(slice(rows))  # it is in random order already
-        else:
-            rng = np.random.default_rng([problem.settings.random_state, 2])
-            background = background.sample(rows, rng)
-        explainer = PairExplainer(
-            problem, problem.features, _candidates(problem, values), background
-        )
+    until = deadline(problem) + SLACK
+    with problem.stopwatch.timing("interactions"), deadlines.optional("no interactions", until):
+        deadlines.check()
+        wanted = _rows_to_pair(problem, explained)
+        explain = partial(_pair_sizes, problem, background, _candidates(problem, values))
+        seconds = _MARGIN * deadlines.seconds_left()
+        rows = int(deadlines.affordable(explain, _FEWEST_ROWS, wanted, seconds))
+        if rows < min(wanted, _FEWEST_ROWS):
+            raise deadlines.OutOfTime
+        explainer, background_rows, sizes = explain(rows)
+        if rows < wanted:
+            deadlines.note_cut("fewer rows for interactions")
         chosen = problem.resampling.order[:rows]
-        sizes = np.hstack(
-            [
-                np.abs(explainer.explain(RowBlock(problem.rows.take(chosen[span])))).mean(axis=0)
-                for span in blocks(rows, explainer.largest_block())
-            ]
-        )
         strength = np.average(sizes, axis=1, weights=problem.weights[chosen])
         kept = np.argsort(-strength, kind="stable")[:_PAIRS_KEPT]
         kept = kept[strength[kept] > _ROUNDING * np.abs(values).mean(axis=(0, 2)).sum()]
-        low, high = _interval(problem, sizes[kept].T, len(background))
+        low, high = _interval(problem, sizes[kept].T, background_rows)
         names = np.array(problem.features.names, object)
         a, b = names[explainer.first[kept]], names[explainer.second[kept]]
         columns = zip(INTERACTION_COLUMNS, (a, b, strength[kept], low, high), strict=True)
         return PairPass(rows, pd.DataFrame(dict(columns)))
+    return PairPass()
+
+
+def _pair_sizes(
+    problem: Problem, background: Table, candidates: Indices, rows: int
+) -> tuple[PairExplainer, int, Floats]:
+    """The explainer, its background's size, and the first rows' |interactions|: (pairs, rows)."""
+    if problem.background is None:
+        background = background.take(slice(rows))  # it is in random order already
+    else:
+        rng = np.random.default_rng([problem.settings.random_state, 2])
+        background = background.sample(rows, rng)
+    explainer = PairExplainer(problem, problem.features, candidates, background)
+    chosen = problem.resampling.order[:rows]
+    sizes = [
+        np.abs(explainer.explain(RowBlock(problem.rows.take(chosen[span])))).mean(axis=0)
+        for span in blocks(rows, explainer.largest_block())
+    ]
+    return explainer, len(background), np.hstack(sizes)
 
 
 def _interval(problem: Problem, sizes: Floats, background_rows: int) -> Floats:
@@ -87,15 +97,10 @@ def _interval(problem: Problem, sizes: Floats, background_rows: int) -> Floats:
     return interval(mean.replicates() + noise).clip(min=0)
 
 
-def _rows_to_pair(problem: Problem, explained: int, seconds_left: float) -> int:
-    """How many rows to use, against a background of as many. 0 if too few would fit the time."""
-    if why_no_interactions(problem.compiled):
-        return 0
-    work = _work_per_row(problem)
-    wanted = max(_WORK / work, np.clip(_SHARE_OF_ROWS * explained, *_COSTLY_ROWS))
-    seconds = min(seconds_left, _SHARE_OF_TIME * (problem.settings.time_limit or np.inf))
-    affordable = seconds / (work * _SECONDS_PER_WORK)
-    return int(min(wanted, affordable, explained, _MOST_ROWS)) if affordable >= _FEWEST_ROWS else 0
+def _rows_to_pair(problem: Problem, explained: int) -> int:
+    """How many rows to use, against a background of as many."""
+    wanted = max(_WORK / _work_per_row(problem), np.clip(_SHARE_OF_ROWS * explained, *_COSTLY_ROWS))
+    return int(min(wanted, explained, _MOST_ROWS))
 
 
 def _work_per_row(problem: Problem) -> float:

@@ -1,11 +1,13 @@
 """PFI of the features and the groups, and whether it can serve as the benchmark."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.alerts.label_scale import label_scale
 from mlflow_shapalign.analysis.alerts.no_skill import no_skill
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, PREDICTION_SHARE, deadline
+from mlflow_shapalign.importance.batching import SLACK
 from mlflow_shapalign.importance.permutation.default_metric import (
     NoDefaultMetricError,
     importance_metric,
@@ -41,7 +43,8 @@ class PermutationPass:
 def permutation_pass(problem: Problem, grouping: Grouping) -> PermutationPass:
     if len(problem.labelled_positions) < 2:
         return PermutationPass(_too_few_labels(0))
-    with problem.stopwatch.timing(PERMUTATION):
+    found, last = PermutationPass("the time limit left no time for it"), deadline(problem, 0.5)
+    with problem.stopwatch.timing(PERMUTATION), deadlines.optional("no PFI", last + SLACK):
         until = deadline(problem, PREDICTION_SHARE)
         predictions = predict_labelled(problem, until, problem.settings.row_limit)
         alerts = _test_predictions(problem, predictions)
@@ -49,13 +52,18 @@ def permutation_pass(problem: Problem, grouping: Grouping) -> PermutationPass:
             own = own_metric(problem)
         except NoDefaultMetricError as error:
             return PermutationPass(f"{error.reason}, and no metric was named", predictions, alerts)
+        found = replace(found, predictions=predictions, alerts=alerts, own_metric=own)
         metric = importance_metric(problem, own, predictions)
         players = (
             [problem.features, grouping.players] if grouping.has_groups else [problem.features]
         )
-        result = score_shuffles(problem, players, metric, deadline(problem, PERMUTATION_SHARE))
-    doubt = _doubt_about(result, alerts, _has_one_label(predictions))
-    return PermutationPass(doubt, predictions, alerts, own, metric, result)
+        until = deadline(problem, PERMUTATION_SHARE)
+        result = score_shuffles(problem, players, metric, until, len(predictions.rows))
+        if result.cut_short:
+            deadlines.note_cut("fewer rows for PFI")
+        doubt = _doubt_about(result, alerts, _has_one_label(predictions))
+        return replace(found, doubt=doubt, metric=metric, result=result)
+    return found
 
 
 def _test_predictions(problem: Problem, predictions: Predictions) -> list[Alert] | None:

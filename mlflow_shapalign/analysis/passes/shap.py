@@ -1,25 +1,30 @@
 """The one loop that explains rows. It hands each block's SHAP values to the accumulators."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.analysis.groups.grouping import Grouping
-from mlflow_shapalign.analysis.passes.budget import deadline
+from mlflow_shapalign.analysis.passes.budget import SHAP_SHARE, deadline
 from mlflow_shapalign.analysis.ranking.sample_size import sizes_up_to
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.importance.batching import BatchScheduler
+from mlflow_shapalign.importance.batching import FIRST_ROWS, SLACK, BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.output_gap import OutputGap
 from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.shapley.background import background_size, sample_background
 from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
+from mlflow_shapalign.importance.shapley.pairs import why_no_interactions
 from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopReason
 
 # The rows after which stopping is first considered. Each check has a fixed cost, so a cheap model
 # starts checking later than a costly one.
-_FIRST_CHECK = (100, 2000)
+_FIRST_CHECK, _WORK_BEFORE_A_CHECK = (100, 2000), 1.2e8
+_FEWEST_BLOCKS = 4  # that must fit in the time; each pays for the whole background
 
 
 @dataclass(frozen=True)
@@ -53,16 +58,11 @@ def shap_pass(
     background: Table,
     accumulators: Sequence[Accumulator],
     is_stable: Callable[[int], bool],
-    reserve: float,
 ) -> ShapPass:
-    """Explain each row once, until `is_stable(rows explained)` or a limit says to stop.
-
-    `reserve` is the seconds to leave for later passes.
-    """
+    """Explain each row once, until `is_stable(rows explained)` or a limit says to stop."""
     explainers = _Explainers(problem, grouping, background)
     compiled = problem.compiled
-    first = compiled.first_block(problem.settings.time_limit) if compiled.exact else 1
-    checkpoints = _checkpoints(problem, first)
+    first, checkpoints = _first_block(problem), _checkpoints(problem)
 
     def explain_until_stop(scheduler: BatchScheduler) -> StopReason:
         for checkpoint in checkpoints:
@@ -76,19 +76,59 @@ def shap_pass(
                 return "stable"
         return "all_rows" if scheduler.done == len(problem.resampling.order) else "max_rows"
 
-    largest, until = explainers.largest_block(), deadline(problem) - reserve
-    with BatchScheduler("Explaining", checkpoints[-1], first, largest, until) as scheduler:
+    largest = explainers.largest_block()
+    until = deadline(problem, 1.0 if why_no_interactions(compiled) else SHAP_SHARE)
+    limits = until, _last_moment(problem)
+    stopped: StopReason = "time_limit"
+    with BatchScheduler("Explaining", checkpoints[-1], first, largest, *limits) as scheduler:
         stopped = explain_until_stop(scheduler)
+    if stopped == "time_limit":
+        deadlines.note_cut("fewer rows for SHAP")
     return ShapPass(scheduler.done, stopped, len(background), explainers.output_gap())
 
 
-def _checkpoints(problem: Problem, first_block: int) -> list[int]:
+def background_in_time(problem: Problem, grouping: Grouping) -> Table:
+    """The background. It is cut if, as measured, the whole would leave no time for the rows."""
+    full, positions = background_size(problem), np.arange(_first_block(problem))
+    rows = RowBlock(problem.rows.take(problem.resampling.order[positions]))
+
+    def explain(size: int) -> None:
+        explainer = Explainer(problem, problem.features, sample_background(problem, size))
+        explainer.explain(rows, positions + 1)  # the block at position 0 also runs a check
+
+    # With groups, Owen values take up to twice as long again.
+    seconds = (deadline(problem) - clock.now() + SLACK) / (1 + 2 * grouping.has_groups)
+    fits = 0.0
+    with suppress(deadlines.OutOfTime):
+        if problem.compiled.exact:
+            fits = deadlines.affordable(explain, FIRST_ROWS, full, seconds / _FEWEST_BLOCKS)
+        else:
+            # A row costs in proportion to the background. If time is short, both shrink alike.
+            wanted = min(full, len(problem.rows), problem.settings.row_limit or full)
+            fits = np.sqrt(full * deadlines.affordable(explain, 1, full, max(0, seconds) / wanted))
+    fits = max(fits, len(positions))
+    if fits < full:
+        deadlines.note_cut("a smaller background")
+    return sample_background(problem, int(min(fits, full)))
+
+
+def _first_block(problem: Problem) -> int:
+    return min(FIRST_ROWS, len(problem.rows)) if problem.compiled.exact else 1
+
+
+def _last_moment(problem: Problem) -> float:
+    """When to give up on the first block. The kernels always finish it, with a small background."""
+    is_read = all(member.form for member in problem.model.members)
+    return deadlines.NO_DEADLINE if is_read else problem.stopwatch.last_moment
+
+
+def _checkpoints(problem: Problem) -> list[int]:
     """The numbers of rows at which the pass may stop early, and then the most that it explains."""
     settings, available = problem.settings, len(problem.resampling.order)
     last = min(available, settings.row_limit or available)
     if settings.sample_sizes:
         return [min(last, settings.sample_sizes[-1])]
-    earliest = np.clip(first_block, *_FIRST_CHECK)
+    earliest = np.clip(_WORK_BEFORE_A_CHECK / problem.compiled.size, *_FIRST_CHECK)
     return [*(size for size in sizes_up_to(last, None) if earliest <= size <= last / 2), last]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign import clock
+from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.accumulators.statistic import Leaders
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, deadline
@@ -22,6 +22,7 @@ from mlflow_shapalign.analysis.segments.segmentation import (
     segmentations,
 )
 from mlflow_shapalign.data import Floats
+from mlflow_shapalign.importance.batching import SLACK
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Score
 from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED, PERMUTATION
@@ -46,8 +47,9 @@ class Segments:
         self._scores: dict[tuple[str, int], Score | None] = {}
         self._by_loss: dict[str, dict[int, LossFinding]] = defaultdict(dict)
         if levels:
-            with problem.stopwatch.timing(PERMUTATION):
-                self._score(pfi)
+            until, lost = deadline(problem, PERMUTATION_SHARE), "fewer scores for the segments"
+            with problem.stopwatch.timing(PERMUTATION), deadlines.optional(lost, until + SLACK):
+                self._score(pfi, until)
 
     @property
     def rows_wanted(self) -> int:
@@ -59,19 +61,18 @@ class Segments:
         ]
         return min(self._most_rows, max(last_positions, default=0) + 1)
 
-    def _score(self, pfi: PermutationPass) -> None:
+    def _score(self, pfi: PermutationPass, until: float) -> None:
         problem, metric = self._problem, pfi.own_metric
         if not metric or not pfi.predictions:
             return
         predictions = with_own_classes(problem, metric, pfi.predictions)
-        until = deadline(problem, PERMUTATION_SHARE)
         losses = RowLosses.of(problem, metric, predictions)
         for one in self._segmentations:
             codes = one.codes[predictions.positions]
             for code in range(len(one.levels)):
-                if metric.row_loss or clock.now() < until:
-                    part = predictions.only(codes == code)
-                    self._scores[one.column, code] = score_part(problem, metric, part, until)
+                deadlines.check()
+                part = predictions.only(codes == code)
+                self._scores[one.column, code] = score_part(problem, metric, part, until)
             if losses:
                 self._by_loss[one.column] = losses.judge(one, self._threshold)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mlflow_shapalign.data import Dataset
+from mlflow_shapalign.deadlines import NO_DEADLINE
 from mlflow_shapalign.errors import DataError
-from mlflow_shapalign.importance.batching import NO_DEADLINE
 from mlflow_shapalign.importance.conditional.importance import ConditionalShuffles
 from mlflow_shapalign.importance.permutation.default_metric import (
     importance_metric,

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
+from mlflow_shapalign import deadlines
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.importance.batching import BLOCK_CELLS, BatchScheduler
+from mlflow_shapalign.importance.batching import BLOCK_CELLS, FIRST_ROWS, BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.model import Model
 
-_FIRST_BLACK_BOX_ROWS = 64
 _MOST_BLOCK_ROWS = 4096
 _LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
 
@@ -35,12 +35,11 @@ def predict_labelled(problem: Problem, deadline: float, most: int | None) -> Pre
     compiled, positions = problem.compiled, problem.labelled_positions[:most]
     rows, parts = problem.resampling.order[positions], []
     largest = min(_MOST_BLOCK_ROWS, BLOCK_CELLS // compiled.width)
-    first = _FIRST_BLACK_BOX_ROWS
-    if compiled.exact:
-        first = max(first, compiled.first_block(problem.settings.time_limit))
-    with BatchScheduler("Predicting", len(rows), first, largest, deadline) as scheduler:
+    with BatchScheduler("Predicting", len(rows), FIRST_ROWS, largest, deadline) as scheduler:
         for span in scheduler.up_to(len(rows)):
             parts.append(compiled.output(RowBlock(problem.rows.take(rows[span]))))
+    if scheduler.done < len(rows):
+        deadlines.note_cut("fewer rows for the score and PFI")
     positions, rows, outputs = positions[: scheduler.done], rows[: scheduler.done], np.vstack(parts)
     if problem.offsets is not None:
         outputs = with_offsets(problem.model, outputs, problem.offsets[rows])

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
-from mlflow_shapalign import clock
+from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.errors import SettingsError, describe, storable
 from mlflow_shapalign.importance.permutation.concordance import CONCORDANCE, bind_concordance
@@ -26,8 +26,9 @@ from mlflow_shapalign.importance.resampling import Resampling
 from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.models.model import Model
 
-_FOLDS = 12
+_FOLDS, _FEWEST_FOLDS = 12, 6
 _JACKKNIFE_REPEATS = 3
+_FEWER_SHUFFLES = "fewer shuffles for PFI"
 
 
 class _Replay(BaseEstimator):
@@ -103,6 +104,7 @@ def bind_scorer(metric: Metric, problem: Problem, rows: Indices) -> Callable[[Fl
     weighted = {} if (weights == 1).all() else {"sample_weight": weights}
 
     def score(outputs: Floats) -> float:
+        deadlines.check()
         try:
             with config_context(skip_parameter_validation=True, enable_metadata_routing=False):
                 found = float(scorer(_Replay(model, classes, outputs), X, labels, **weighted))
@@ -153,18 +155,32 @@ def score_drops(
             found[player] = baseline - score(mixed)
         return found
 
-    whole, by_fold = [], []
+    # A round scores each player once. A repeat takes one, and its jackknife one for each fold.
+    per_round = max(1, len(moving)) * deadlines.seconds_of(score, plain)
+    if (rounds := (deadline - clock.now()) / per_round) < 1 + folds:
+        if rounds < 1 + _FEWEST_FOLDS:
+            raise deadlines.OutOfTime
+        folds = int(rounds) - 1
+        deadlines.note_cut(_FEWER_SHUFFLES)
+    whole: list[Floats] = []
+    by_fold: list[list[Floats]] = []
     for repeat in range(repeats):
         started = clock.now()
-        whole.append(drops(repeat, True))
-        if repeat < _JACKKNIFE_REPEATS:
-            # Deleting a fold undoes the shuffles in which one of its rows is scored or is a donor.
-            own_fold = resampling.bucket_of(positions)[:, None] % folds
-            donor_fold = resampling.bucket_of(donors[:, repeat]) % folds
-            kept = [(own_fold != fold) & (donor_fold != fold) for fold in range(folds)]
-            by_fold.append([whole[-1] - drops(repeat, rows) for rows in kept])
-        if 2 * clock.now() - started > deadline:  # one more repeat would end too late
+        if whole and started + per_round > deadline:
+            deadlines.note_cut(_FEWER_SHUFFLES)
             break
+        whole.append(drops(repeat, True))
+        per_round = clock.now() - started
+        if repeat >= _JACKKNIFE_REPEATS:
+            continue
+        if by_fold and clock.now() + folds * per_round > deadline:
+            deadlines.note_cut(_FEWER_SHUFFLES)
+            continue
+        # Deleting a fold undoes the shuffles in which one of its rows is scored or is a donor.
+        own_fold = resampling.bucket_of(positions)[:, None] % folds
+        donor_fold = resampling.bucket_of(donors[:, repeat]) % folds
+        kept = [(own_fold != fold) & (donor_fold != fold) for fold in range(folds)]
+        by_fold.append([whole[-1] - drops(repeat, rows) for rows in kept])
 
     buckets = np.arange(resampling.buckets)
     noise = np.mean(by_fold, axis=0)[buckets % folds]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
-from mlflow_shapalign.importance.batching import BLOCK_CELLS, BatchScheduler, halfway_to
+from mlflow_shapalign.importance.batching import BLOCK_CELLS, FIRST_ROWS, BatchScheduler, halfway_to
 from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
 from mlflow_shapalign.importance.output_gap import output_gap
 from mlflow_shapalign.importance.permutation.metrics import (
@@ -151,7 +151,7 @@ class _Shuffler:
     ) -> Iterator[_ShuffledBlock]:
         problem = self.problem
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
-        first = compiled.first_block(settings.time_limit) if compiled.exact else 2
+        first = FIRST_ROWS if compiled.exact else 2
         largest = 4 * BLOCK_CELLS // self.cells_per_row
         window_rows = _window_rows(problem)
         windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)

@@ -5,30 +5,31 @@ import numpy as np
 from mlflow_shapalign.data import Table
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import random_order
-from mlflow_shapalign.importance.sparse_pair import is_wide_sparse
 
-_FEWEST_ROWS = 32
 # Each background row costs a black box two predictions per player and explained row.
 _MOST_BLACK_BOX_ROWS = 64
-_FEWEST_BLACK_BOX_ROWS = 8
-# Cells of mixed rows that one explained row may cost, per second of the time limit. Building that
-# many takes about a hundredth of the limit.
-_CELLS_PER_SECOND = 2e6
+# Under a time limit, a very large model gets fewer rows: this many over its size, for each second.
+_SIZE_PER_SECOND, _FEWEST_ROWS = 1.6e7, 32
 
 
-def sample_background(problem: Problem) -> Table:
-    """A seeded sample of the given background, or else of the rows themselves.
-
-    It is smaller than `background_size` where the model's cost would leave no time for the rows.
-    """
+def background_size(problem: Problem) -> int:
+    """The rows of the background when time is not short. It does not depend on the clock."""
     compiled, settings = problem.compiled, problem.settings
-    rows = problem.rows if problem.background is None else problem.background
-    size = settings.background_size
+    size = min(settings.background_size, len(_pool(problem)))
     if not compiled.exact and "background_size" not in settings.model_fields_set:
-        cells = 2 * (1 if is_wide_sparse(rows) else compiled.features**2)
-        affordable = (settings.time_limit or np.inf) * _CELLS_PER_SECOND / cells
-        size = int(np.clip(affordable, _FEWEST_BLACK_BOX_ROWS, _MOST_BLACK_BOX_ROWS))
-    size = min(size, max(_FEWEST_ROWS, 8 * compiled.first_block(settings.time_limit)))
+        size = min(size, _MOST_BLACK_BOX_ROWS)
+    for_the_limit = (settings.time_limit or np.inf) * _SIZE_PER_SECOND / compiled.size
+    return int(min(size, max(_FEWEST_ROWS, for_the_limit)))
+
+
+def sample_background(problem: Problem, size: int | None = None) -> Table:
+    """A seeded sample of the given background, or else of the rows themselves."""
+    rows, seed = _pool(problem), problem.settings.random_state
+    size = size or background_size(problem)
     if problem.background is None:  # the rows that are explained first
-        return rows.take(random_order(len(rows), settings.random_state)[:size])
-    return rows.sample(size, np.random.default_rng([settings.random_state, 1]))
+        return rows.take(random_order(len(rows), seed)[:size])
+    return rows.sample(size, np.random.default_rng([seed, 1]))
+
+
+def _pool(problem: Problem) -> Table:
+    return problem.rows if problem.background is None else problem.background

@@ -24,10 +24,10 @@ def orders_per_row(background_rows: int, players: int) -> int:
 
 
 def estimate(
-    predict: Predict, players: Players, rows: Table, seeds: Indices, background: Table
+    predict: Predict, players: Players, rows: Table, seeds: Indices, background: Table, orders: int
 ) -> Attribution:
     """Estimate the values of these rows, each from its own seed."""
-    count, orders = len(players), orders_per_row(len(background), len(players))
+    count = len(players)
     # turn[walk, player] is the step after which the player has the explained row's value.
     forward = np.stack([_turns(players, orders, np.random.default_rng(s)) for s in seeds])
     turn = np.concatenate([forward, count - 1 - forward], axis=1).reshape(-1, count)

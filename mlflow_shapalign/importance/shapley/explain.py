@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlflow_shapalign.data import Dataset, Floats, Table
+from mlflow_shapalign.deadlines import NO_DEADLINE
 from mlflow_shapalign.errors import LimitError, SettingsError, suggestion
-from mlflow_shapalign.importance.batching import NO_DEADLINE, BatchScheduler
+from mlflow_shapalign.importance.batching import BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.output_gap import OutputGap
 from mlflow_shapalign.importance.players import Groups, Players

@@ -13,6 +13,7 @@ from mlflow_shapalign.importance.output_gap import OutputGap, output_gap
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.attribution import Attribution
+from mlflow_shapalign.importance.shapley.background import background_size
 from mlflow_shapalign.importance.shapley.black_box import estimate, orders_per_row
 from mlflow_shapalign.importance.shapley.trees import tree_explainers
 from mlflow_shapalign.importance.workers import run_all
@@ -38,6 +39,7 @@ class Explainer:
         if problem.model.top:
             self._compiled = self._compiled.as_black_box()
         self._players, self._background = players, background
+        self._full_background = background_size(problem)
         # How far base value plus SHAP values are from the model's own output.
         self.output_gap = OutputGap()
         self._of_trees = tree_explainers(self._compiled, players, background)
@@ -90,10 +92,15 @@ class Explainer:
         if background is None:
             return [partial(_library_values, member, rows)]
         seeds = np.column_stack([np.full(len(rows), self._settings.random_state), positions])
-        steps = 2 * orders_per_row(len(background), len(players)) * len(players)
+        orders = len(background)
+        if orders >= self._full_background:  # one that was cut to save time is walked only once
+            orders = orders_per_row(orders, len(players))
+        steps = 2 * orders * len(players)
         size = BLOCK_CELLS // (4 * steps * len(self._compiled.model.outputs))
         return [
-            partial(estimate, member.predict, players, rows.take(span), seeds[span], background)
+            partial(
+                estimate, member.predict, players, rows.take(span), seeds[span], background, orders
+            )
             for span in blocks(len(rows), size)
         ]
 

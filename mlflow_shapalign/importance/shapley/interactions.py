@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.deadlines import NO_DEADLINE
 from mlflow_shapalign.errors import LimitError, UnsupportedModelError
-from mlflow_shapalign.importance.batching import NO_DEADLINE, BatchScheduler
+from mlflow_shapalign.importance.batching import BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.players import Groups, Players
 from mlflow_shapalign.importance.prepare import Problem

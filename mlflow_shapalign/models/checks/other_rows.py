@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.models.metered import rows_to_check
 from mlflow_shapalign.models.model import Predict
 
 _ROWS = 128
@@ -60,6 +61,7 @@ def reads_index(predict: Predict, rows: Table) -> bool:
     """Whether the rows' own index gives other predictions than 0, 1, 2, ..."""
     # Without the first row, even a default index differs from 0, 1, 2, ...
     probe = probe_rows(rows.take(slice(min(1, len(rows) - 1), None)))
+    probe = probe.take(slice(rows_to_check(predict, probe)))
     indexed = replace(probe, keeps_index=True)
     try:
         predict(indexed)
@@ -74,6 +76,7 @@ def reads_index(predict: Predict, rows: Table) -> bool:
 def noise_between_calls(predict: Predict, rows: Table) -> float:
     """How far a random model's predictions vary, or 0. Refuses a model that reads other rows."""
     rng, probe = np.random.default_rng(0), probe_rows(rows)
+    probe = probe.take(slice(rows_to_check(predict, probe)))
     baseline = _Baseline(predict, probe)
     message = _INDEX_AND_OTHER_ROWS if rows.keeps_index else _OTHER_ROWS
 

@@ -6,6 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.models.inputs.labels import Labels
+from mlflow_shapalign.models.metered import rows_to_check
 from mlflow_shapalign.models.model import Model
 
 _ROWS = 512
@@ -23,6 +24,7 @@ def check_target_order(model: Model, rows: Table, labels: Labels, names: list[ob
     if len(known) < _FEWEST_ROWS:
         return
     known = known[:: -(-len(known) // _ROWS)]
+    known = known[: rows_to_check(model.output, rows.take(known), calls=4)]
     y, predicted = labels.values[known], model.respond(model.output(rows.take(known)))
     if model.classes and not model.has_probabilities:
         predicted = (predicted > model.threshold).astype(np.float64)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.models.metered import Metered, rows_to_check
 from mlflow_shapalign.models.model import Member, Model
 from mlflow_shapalign.models.readers.black_box import estimator
 from mlflow_shapalign.models.readers.black_box.output import names
@@ -58,7 +59,10 @@ def read(
     if _writes_text(first := call(rows.take(slice(_FIRST_ROWS))), classes):
         rows, y, frame = rows.take(slice(_FIRST_ROWS)), y if y is None else y[:_FIRST_ROWS], first
     else:
-        frame = call(rows)
+        metered = Metered(call, _stacked)
+        if (count := rows_to_check(metered, rows, calls=4)) < len(rows):
+            rows, y = context.labelled_examples(count)
+        frame = metered(rows)
     chosen = names.chosen_columns(context.output_columns, list(frame.columns))
     frame = frame[list(dict.fromkeys([*chosen, *without_inputs(frame, rows)]))]
     labelled: Output = call
@@ -114,9 +118,15 @@ def _own_labels(fitted: Any, context: ReaderContext, rows: Table) -> tuple[Call,
     """An estimator's `predict` and its result for these rows, if it gives one label per row."""
     with suppress(ShapAlignError):
         call = Call(estimator.Method.of(fitted, "predict", context).raw)
-        if (frame := call(rows)).shape[1] == 1 and distinct_labels(frame.iloc[:, 0]):
+        if (frame := Metered(call, _stacked)(rows)).shape[1] == 1 and distinct_labels(
+            frame.iloc[:, 0]
+        ):
             return call, frame.iloc[:, 0]
     return None
+
+
+def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True)
 
 
 def _writes_text(first: pd.DataFrame, classes: list[Any] | None) -> bool:

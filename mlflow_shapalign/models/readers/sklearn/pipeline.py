@@ -9,6 +9,7 @@ from mlflow_shapalign.data import Indices, Table
 from mlflow_shapalign.errors import storable
 from mlflow_shapalign.models.inputs.columns import Inputs, Selection, has_names, positions
 from mlflow_shapalign.models.inputs.encoding import category_index, check_categories
+from mlflow_shapalign.models.metered import rows_to_check
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import (
     MIXES_COLUMNS,
@@ -105,6 +106,7 @@ def _sources(
         return source, why
     for tracer in (Tracer(probes=False), Tracer(probes=True)):  # probing is the slow way
         rows = context.examples() if tracer.probes else sample.take(slice(2))
+        rows = rows.take(slice(rows_to_check(transform, rows, calls=8)))
         try:
             traced = tracer.through(transform.steps, transform.input(rows), own)
         except Exception as error:  # the model still works as a black box
