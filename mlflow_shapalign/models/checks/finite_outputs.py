@@ -1,26 +1,27 @@
 """Refusing predictions that are NaN or infinite, as one would spread to every importance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mlflow_shapalign.data import LARGEST, Floats, Table
+from mlflow_shapalign.data import LARGEST, Floats
 from mlflow_shapalign.errors import DataError
-from mlflow_shapalign.models.model import Model, Predict
+from mlflow_shapalign.models.model import Model
 
 
 def with_finite_outputs(model: Model) -> Model:
     members = tuple(replace(member, predict=_Finite(member.predict)) for member in model.members)
-    return replace(
-        model, members=members, own_output=model.own_output and _Finite(model.own_output)
-    )
+    own_output, top = (one and _Finite(one) for one in (model.own_output, model.top))
+    return replace(model, members=members, own_output=own_output, top=top)
 
 
 @dataclass(frozen=True, eq=False)
 class _Finite:
-    predict: Predict
+    predict: Callable[[Any], Floats]
 
-    def __call__(self, rows: Table) -> Floats:
+    def __call__(self, rows: Any) -> Floats:
         output = self.predict(rows)
         if not (usable := np.abs(output) < LARGEST).all():
             raise DataError(

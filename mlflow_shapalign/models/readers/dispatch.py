@@ -7,6 +7,7 @@ from typing import Any
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, describe, storable
 from mlflow_shapalign.models.inputs.columns import Inputs
 from mlflow_shapalign.models.model import Model
+from mlflow_shapalign.models.readers import flaml
 from mlflow_shapalign.models.readers.autogluon import reader as autogluon
 from mlflow_shapalign.models.readers.black_box import estimator, function, pyfunc
 from mlflow_shapalign.models.readers.black_box import reader as black_box
@@ -36,6 +37,7 @@ _TRIED_ROWS = 200
 _READER_OF = {
     "autogluon.TabularPredictor": autogluon,
     "catboost.CatBoost": catboost,
+    "flaml.AutoML": flaml,
     "lightgbm.Booster": lightgbm,
     "lightgbm.CVBooster": folds,
     "lightgbm.LGBMModel": lightgbm,
@@ -108,7 +110,8 @@ def model_of(fitted: Any, context: ReaderContext) -> Model:
     reader = _reader(fitted)
     if reader is None or (context.rows.keeps_index and reader is not pyfunc):
         return black_box.read(fitted, context, estimator.NOT_TREES)
-    if method := overridden(fitted, *KNOWN_PACKAGES):
+    # FLAML is no known package, as it runs the user's own learners. Its reader checks each.
+    if method := overridden(fitted, *KNOWN_PACKAGES, "flaml"):
         return black_box.read(fitted, context, f"it has its own {method} method")
     try:
         return reader.read(fitted, context)
