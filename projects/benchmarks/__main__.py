@@ -17,7 +17,7 @@ import click
 import pandas as pd
 from scipy.stats import gmean
 
-from projects.benchmarks import cells, interactions, owen, whole, workloads
+from projects.benchmarks import cells, interactions, ordinary, owen, whole, workloads
 from projects.benchmarks.autogluon_cost import against_stock_on_autogluon
 
 _PARTS = {
@@ -25,6 +25,7 @@ _PARTS = {
     "owen": owen.against_peers,
     "stock": whole.against_stock,
     "autogluon": against_stock_on_autogluon,
+    "ordinary": ordinary.on_real_data,
     "threads": whole.two_threads,
     "scale": whole.at_scale,
     "time-limit": whole.time_limits,
