@@ -60,7 +60,26 @@ def obstacles(baseline: Analysis, candidate: Analysis) -> list[Reason]:
             _obstacle(baseline, "The baseline's analysis"),
             _obstacle(candidate, "The candidate's analysis"),
         ]
+    found.append(_other_scale(baseline.scope, candidate.scope, "baseline"))
+    found.append(_other_scale(candidate.scope, baseline.scope, "candidate"))
     return [reason for reason in found if reason]
+
+
+def _other_scale(scope: Scope, other: Scope, side: str) -> Reason | None:
+    """One type of model, once as a black box and once on its margin, as after an upgrade.
+
+    A link alone moves the features' shares, by enough to fire a rule or to hide a real change.
+    """
+    same_type = other.model == scope.model or other.model.startswith(f"{scope.model} of ")
+    on_margin = [one.scale.startswith("raw margin") for one in (scope, other)]
+    if scope.exact or not same_type or on_margin != [False, True]:
+        return None
+    text = (
+        f"The {side} was analysed as a black box on its {scope.scale}, as releases before 0.3 did "
+        f"for this type of model, and the other on its {other.scale}. Analyse the {side} again "
+        "(shapalign analyze), or compare both models afresh (eval_data or --data)."
+    )
+    return Reason(rule="old_analysis", text=text)
 
 
 def _obstacle(analysis: Analysis, subject: str) -> Reason | None:

@@ -97,6 +97,21 @@ def test_log_odds_and_probabilities_compare_across_libraries_and_for_a_black_box
         assert (found.suspects[0], "effect_reversed" in rules_of(found.reasons)) == ("x1", True)
 
 
+def test_a_logistic_regression_that_was_stored_in_probability_must_be_analysed_again():
+    X, y = table("binary")
+    X = X.assign(plan=X.plan.cat.codes, income=np.log(X.income))
+    model = LogisticRegression().fit(X[TRAIN], y[TRAIN])
+    now = analysed(model, X, y, max_rows=100)
+    stored = analysed(Proba(model, lambda rows: rows), X, y, max_rows=100, background_size=4)
+    stored = stored.model_copy(
+        update={"scope": stored.scope.model_copy(update={"model": now.scope.model})}
+    )
+    for pair, side in (((stored, now), "baseline"), ((now, stored), "candidate")):
+        found = compare(*pair)
+        assert (found.outcome, found.reasons[0].rule) == ("undecided", "old_analysis")
+        assert f"Analyse the {side} again" in found.reasons[0].text
+
+
 class Proba:
     def __init__(self, model, encode):
         self.classes_, self._model, self._encode = model.classes_, model, encode
