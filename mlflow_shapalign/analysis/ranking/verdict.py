@@ -70,7 +70,7 @@ def _decide(
 ) -> tuple[Perturbation, Verdict, str]:
     if PATH_DEPENDENT not in rankings.estimates:
         reason = (
-            "Path-dependent SHAP needs trees over these columns, "
+            "Path-dependent SHAP needs a model that is all trees over these columns, "
             "so interventional is the only setting for this model."
         )
         if doubt:

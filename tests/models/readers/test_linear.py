@@ -7,6 +7,7 @@ from sklearn import linear_model as lm
 from sklearn import svm
 from sklearn.compose import make_column_transformer
 from sklearn.cross_decomposition import PLSRegression
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectFromModel
 from sklearn.impute import SimpleImputer
@@ -131,6 +132,22 @@ def piped(request):
 def test_a_pipelines_columns_count_for_their_feature(piped):
     model, rows, _ = piped
     assert assert_exact(model, rows, model.decision_function).scale == "raw margin (log-odds)"
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [PCA(3)],
+        [StandardScaler(), PCA(3, whiten=True), StandardScaler()],
+        [SplineTransformer(), TruncatedSVD(6, random_state=0)],
+    ],
+    ids=lambda steps: str(len(steps)),
+)
+def test_a_projection_before_a_linear_model_is_linear(steps, output):
+    model = make_pipeline(*steps, lm.LogisticRegression()).set_output(transform=output)
+    model.fit(X + 2, classes_of(y, [0, 1, 2]))
+    assert_exact(model, X, model.decision_function, given=lambda rows: rows[rows.columns[::-1]])
 
 
 def test_groups_and_fixed_features(piped):

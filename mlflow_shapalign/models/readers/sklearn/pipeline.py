@@ -20,6 +20,7 @@ from mlflow_shapalign.models.probing import MIXED
 from mlflow_shapalign.models.readers.black_box import estimator, third_party
 from mlflow_shapalign.models.readers.black_box import reader as black_box
 from mlflow_shapalign.models.readers.context import InputsOf, ReaderContext
+from mlflow_shapalign.models.readers.sklearn.projections import before_projection, first_projection
 from mlflow_shapalign.models.readers.sklearn.step_inputs import (
     builtin_name,
     described,
@@ -53,6 +54,9 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     except PredictionError as error:  # it may need input that is no table, such as a list of dicts
         why = f"its last step could not be called alone ({storable(error.__cause__ or error)})"
         return black_box.read(fitted, context, why)
+    if (first := first_projection(steps, inner)) is not None:
+        transform, projection = _Transform(steps[:first], polars), _Transform(steps[first:], False)
+        inner = before_projection(inner, projection, steps[first].n_features_in_)
     source, why_untraced = _sources(transform, inner, sample, context)
     model = with_preprocessing(inner, transform, source, why_untraced)
     return replace(model, kind=f"{type(fitted).__name__} of {inner.kind}")
@@ -72,7 +76,7 @@ class _Transform:
     polars: bool
 
     def input(self, rows: Table) -> Any:
-        return estimator.own_input(self.steps[0], rows, self.polars)
+        return estimator.own_input(next(iter(self.steps), None), rows, self.polars)
 
     def __call__(self, rows: Table) -> Table:
         output = as_table(transformed(self.steps, self.input(rows)))
