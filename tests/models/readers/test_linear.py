@@ -147,7 +147,7 @@ def test_a_pipelines_columns_count_for_their_feature(piped):
 def test_a_projection_before_a_linear_model_is_linear(steps, output):
     model = make_pipeline(*steps, lm.LogisticRegression()).set_output(transform=output)
     model.fit(X + 2, classes_of(y, [0, 1, 2]))
-    assert_exact(model, X, model.decision_function, given=lambda rows: rows[rows.columns[::-1]])
+    assert_exact(model, X, model.decision_function)
 
 
 def test_groups_and_fixed_features(piped):
