@@ -88,4 +88,5 @@ def _enough_rows(advice: Recommendation, top_k: int, scope: Scope) -> Check:
 def _exact_values(scope: Scope) -> Check:
     if scope.exact:
         return _passed("Exact SHAP values", "Computed, not estimated by sampling.")
-    return _failed("Estimated SHAP values", "The interventional values are approximate.")
+    error = f"A row's values are off by about {scope.sampling_error or 0:.1%}, and means by less."
+    return _failed("Estimated SHAP values", error)

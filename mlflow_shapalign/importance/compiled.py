@@ -1,6 +1,7 @@
 """A model's trees, packed for the kernels and checked against its own predictions."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, storable
 from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.kernels.lookups import LookupTables, lookup_tables
 from mlflow_shapalign.kernels.packed_trees import PATH_SLOT, Array, PackedTrees, kernel_array
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
+from mlflow_shapalign.models.ensemble import some_trees
 from mlflow_shapalign.models.metered import Metered
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
@@ -27,6 +30,10 @@ class CompiledTrees:
     packed: PackedTrees
     _path_slots: dict[bytes, Array] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, trees: Trees) -> Self:
+        return cls(trees, PackedTrees.of(trees.ensemble))
+
     def path_slots(self, player_of_feature: Indices) -> Array:
         key = player_of_feature.tobytes()
         if key not in self._path_slots:
@@ -39,6 +46,45 @@ class CompiledTrees:
         no_donors = np.empty((len(own), 0), int)
         return shuffled_outputs(self.packed, path_slots, 0, encoded, own, no_donors)[0]
 
+    @cached_property
+    def simplified(self) -> Self:
+        """The same trees, as if each column were made from its `source` alone."""
+        trees = replace(self.trees, lookups=(), computed=None, stacked=None)
+        return replace(self, trees=trees)
+
+    @cached_property
+    def halves(self) -> tuple["CompiledTrees", "CompiledTrees"]:
+        """The trees that use no column made from several features, and the others.
+
+        The first half has the offset.
+        """
+        trees, ensemble = self.trees, self.trees.ensemble
+        combined = [*trees.given_columns, *(lookup.column for lookup in trees.lookups)]
+        combines = np.logical_or.reduceat(np.isin(ensemble.column, combined), ensemble.root)
+        plain = some_trees(ensemble, ~combines)
+        others = replace(some_trees(ensemble, combines), offset=np.zeros_like(ensemble.offset))
+        return (
+            CompiledTrees.of(replace(self.simplified.trees, ensemble=plain)),
+            CompiledTrees.of(replace(trees, ensemble=others)),
+        )
+
+    @cached_property
+    def read_columns(self) -> Indices:
+        """The columns that are split on, and then the others that lookups read."""
+        inputs = np.concatenate([np.empty(0, int), *(one.inputs for one in self.trees.lookups)])
+        return np.append(self.packed.columns, np.setdiff1d(inputs, self.packed.columns))
+
+    @cached_property
+    def tables(self) -> LookupTables:
+        position = np.zeros(len(self.trees.source), int)
+        position[self.read_columns] = range(len(self.read_columns))
+        return lookup_tables(self.trees.lookups, position)
+
+    @property
+    def used_features(self) -> Indices:
+        features, computed = self.trees.source[self.read_columns], self.trees.computed
+        return np.append(features, computed.features) if computed else features
+
 
 @dataclass
 class RowBlock:
@@ -50,12 +96,14 @@ class RowBlock:
     def __len__(self) -> int:
         return len(self.table)
 
+    def encoded(self, trees: Trees) -> Floats:
+        if id(trees.encode) not in self._encoded:
+            self._encoded[id(trees.encode)] = kernel_array(trees.encode(self.table), "f8")
+        return self._encoded[id(trees.encode)]
+
     def encoded_for(self, member: CompiledTrees) -> Floats:
         """The columns that the member splits on."""
-        encode, columns = member.trees.encode, member.packed.columns
-        if id(encode) not in self._encoded:
-            self._encoded[id(encode)] = kernel_array(encode(self.table), "f8")
-        encoded = self._encoded[id(encode)]
+        encoded, columns = self.encoded(member.trees), member.packed.columns
         if id(member) not in self._encoded:
             every = len(columns) == encoded.shape[1]
             self._encoded[id(member)] = encoded if every else encoded.take(columns, axis=1)
@@ -92,10 +140,7 @@ class CompiledModel:
             compiled = cls(
                 model,
                 len(rows.names),
-                tuple(
-                    CompiledTrees(m.trees, PackedTrees.of(m.trees.ensemble)) if m.trees else None
-                    for m in model.members
-                ),
+                tuple(CompiledTrees.of(m.trees) if m.trees else None for m in model.members),
             )
             gap = np.abs(compiled.output(RowBlock(probe)) - expected).max()
         except DataError:
@@ -110,11 +155,6 @@ class CompiledModel:
         black_box = replace(model, members=(whole,), top=None, own_output=None)
         return cls(black_box, len(rows.names), (None,))
 
-    def as_black_box(self) -> Self:
-        whole = Member(Metered(self.model.output))
-        model = replace(self.model, members=(whole,), top=None, own_output=None)
-        return replace(self, model=model, compiled_trees=(None,))
-
     def with_own_classes(self) -> Self:
         """A black box whose outputs are followed by the class that its own `predict` names."""
         whole = Member(_WithOwnClasses(self.model))
@@ -127,12 +167,31 @@ class CompiledModel:
 
     @property
     def exact(self) -> bool:
+        """Whether every member was read, so that none is a black box."""
         return all(member.form for member in self.model.members)
 
     @property
+    def needs_sampling(self) -> bool:
+        """Whether its interventional values are estimates."""
+        return not self.exact or bool(self.model.top) or self.combines_features
+
+    @property
+    def combines_features(self) -> bool:
+        return any(member.trees.combines_features for member in self.compiled_trees if member)
+
+    @property
+    def calls_model(self) -> bool:
+        """Whether mixed rows go to the model's own code, which may not be thread-safe."""
+        return not self.exact or any(m.trees.computed for m in self.compiled_trees if m)
+
+    @property
     def notes(self) -> list[str]:
-        """Why members are black boxes, and whether the model is random."""
+        """Why its values are estimates, and whether the model is random."""
         reasons = [member.why_black_box for member in self.model.members if not member.form]
+        if self.model.top and any(member.form for member in self.model.members):
+            reasons.append("its output is a function of margins, not their sum")
+        elif self.combines_features:
+            reasons.append("it splits on columns made from several features combined")
         if self.model.noise:
             reasons.append(f"its output is random, and varies by about {self.model.noise:.2g}")
         return list(dict.fromkeys(filter(None, reasons)))
@@ -146,7 +205,7 @@ class CompiledModel:
         """The features that can change the output: those used, or all of a black box's."""
         if not self.exact:
             return np.arange(self.features)
-        sources = [m.trees.source[m.packed.columns] for m in self.compiled_trees if m]
+        sources = [m.used_features for m in self.compiled_trees if m]
         sources += [one.source[one.used_columns] for one in self._linear]
         return np.unique(np.concatenate(sources))
 
@@ -168,19 +227,26 @@ class CompiledModel:
         return max([self.features, *encoded, sum(encoded) // _MEMBERS_PER_BLOCK])
 
     def output(self, rows: RowBlock) -> Floats:
-        return self.model.combine([member_output(*member, rows) for member in self.members])
+        return self.model.combine(self.member_outputs(rows))
+
+    def member_outputs(self, rows: RowBlock) -> list[Floats]:
+        outputs: list[Floats] = []
+        for member, trees in self.members:
+            if trees and (stacked := trees.trees.stacked):
+                encoded = rows.encoded(trees.trees).copy()
+                encoded[:, stacked.columns] = stacked.function(outputs)
+                outputs.append(trees.output(encoded[:, trees.packed.columns]))
+            elif trees:
+                outputs.append(trees.output(rows.encoded_for(trees)))
+            elif member.linear:
+                outputs.append(member.linear.output(rows.columns_of(member.linear)))
+            else:
+                outputs.append(member.predict(rows.table))
+        return outputs
 
     @property
     def _linear(self) -> list[Linear]:
         return [member.linear for member in self.model.members if member.linear]
-
-
-def member_output(member: Member, trees: CompiledTrees | None, rows: RowBlock) -> Floats:
-    if trees:
-        return trees.output(rows.encoded_for(trees))
-    if member.linear:
-        return member.linear.output(rows.columns_of(member.linear))
-    return member.predict(rows.table)
 
 
 @dataclass(frozen=True, eq=False)

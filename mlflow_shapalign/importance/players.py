@@ -63,7 +63,8 @@ class Players:
         number, names = np.full(len(self) + 1, len(chosen)), self.names
         number[chosen] = np.arange(len(chosen))
         members = {names[player]: self.members[names[player]] for player in chosen}
-        return type(self)(members, number[self.of_feature])
+        group = None if self.group is None else self.group[chosen]
+        return type(self)(members, number[self.of_feature], group)
 
     def within(self, groups: Self) -> Self:
         """These single features as the players of Owen values, which respect `groups`."""

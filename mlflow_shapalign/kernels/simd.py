@@ -235,3 +235,35 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 @intrinsic
 def bit_count(_: Any, bits: Any) -> Any:
     return _emit(types.int64, (bits,), lambda emit: emit.builder.ctpop(emit.number(0, types.int64)))
+
+
+@intrinsic
+def unite(_: Any, sets: Any, index: Any, bits: Any, others: Any, other_index: Any) -> Any:
+    """`sets |= others` for sixteen uint32, in the lanes whose bit is set."""
+
+    def code(emit: _Emitter) -> None:
+        old = emit.load(0, 1)
+        new = emit.builder.select(emit.to_flags(2), emit.builder.or_(old, emit.load(3, 4)), old)
+        emit.builder.store(new, emit.address(0, 1, LANES), align=1)
+
+    return _emit(types.void, (sets, index, bits, others, other_index), code)
+
+
+@intrinsic
+def divide(_: Any, sets: Any, index: Any, inside_index: Any, masks: Any, mask_index: Any) -> Any:
+    """Move the bits of 64 uint32 that are also in `masks` to `inside_index`.
+
+    Returns which of the 64 keep any bit, and which have moved any.
+    """
+    result = types.UniTuple(types.int64, 2)
+
+    def code(emit: _Emitter) -> Any:
+        build, whole = emit.builder, emit.load(0, 1, 64)
+        inside = build.and_(whole, emit.load(3, 4, 64))
+        parts, empty = (build.xor(whole, inside), inside), whole.type([0] * 64)
+        for position, part in enumerate(parts, 1):
+            build.store(part, emit.address(0, position, 64), align=1)
+        flags = (build.icmp_unsigned("!=", part, empty) for part in parts)
+        return emit.context.make_tuple(build, result, [build.bitcast(one, _WORD) for one in flags])
+
+    return _emit(result, (sets, index, inside_index, masks, mask_index), code)

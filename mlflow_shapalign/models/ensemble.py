@@ -99,6 +99,23 @@ def without_nodes(ensemble: Ensemble, dropped: NDArray[np.bool_]) -> Ensemble:
     )
 
 
+def some_trees(ensemble: Ensemble, kept: NDArray[np.bool_]) -> Ensemble:
+    """The ensemble of the trees for which `kept` is true, with the same offset."""
+    sizes, set_sizes = np.diff(ensemble.root, append=len(ensemble.column)), _set_sizes(ensemble)
+    nodes, words = np.repeat(kept, sizes), ensemble.category_words
+    return Ensemble(
+        root=starts(sizes[kept]),
+        first_output=ensemble.first_output[kept],
+        offset=ensemble.offset,
+        category_bounds=np.append(0, np.cumsum(set_sizes[nodes])),
+        category_words=None if words is None else words[np.repeat(nodes, set_sizes)],
+        **{
+            field: getattr(ensemble, field)[nodes]
+            for field in ("column", "left", "right", *_NODE_FIELDS)
+        },
+    )
+
+
 def _set_sizes(ensemble: Ensemble) -> Indices:
     bounds = ensemble.category_bounds
     return np.zeros(len(ensemble.column), np.intp) if bounds is None else np.diff(bounds)

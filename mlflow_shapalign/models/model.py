@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.models.combined import Computed, Lookup, Stacked
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.loss import TrainingLoss
@@ -29,11 +30,26 @@ class Trees:
     encode: Callable[[Table], Floats]  # a block of rows -> dense (rows, ensemble columns)
     source: Indices  # (ensemble columns,) the one feature that each column is computed from
     tolerance: float = 1e-9  # relative; wider where the library adds up in float32
+    # Columns that are made from several features. Their `source` is just one of those.
+    lookups: tuple[Lookup, ...] = ()
+    computed: Computed | None = None
+    stacked: Stacked | None = None
 
     @property
     def used_columns(self) -> Indices:
         """The columns that can change the output, with repeats."""
-        return self.ensemble.column[self.ensemble.column != LEAF]
+        split_on = self.ensemble.column[self.ensemble.column != LEAF]
+        return np.concatenate([split_on, *(lookup.inputs for lookup in self.lookups)])
+
+    @property
+    def combines_features(self) -> bool:
+        return bool(self.lookups or self.computed or self.stacked)
+
+    @property
+    def given_columns(self) -> Indices:
+        """The computed columns, then the stacked ones."""
+        columns = [kind.columns for kind in (self.computed, self.stacked) if kind]
+        return np.concatenate([np.empty(0, int), *columns])
 
 
 @dataclass(frozen=True)
@@ -77,15 +93,17 @@ class Member:
     trees: Trees | None = None
     weight: float = 1.0  # in the model's sum; unused if the model has a `top`
     why_black_box: str = ""
-    # The library's own path-dependent values, for splits that an `Ensemble` cannot hold:
-    # (rows, features + 1, outputs), the base value last.
-    own_path_dependent: Callable[[Table], Floats] | None = None
     linear: Linear | None = None
 
     @property
     def form(self) -> Trees | Linear | None:
         """What was read of the member."""
         return self.trees or self.linear
+
+    @property
+    def has_exact_part(self) -> bool:
+        """Whether exact Shapley values can be found for it, or for something close to it."""
+        return bool(self.linear or (self.trees and not self.trees.stacked))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.models.combined import Computed
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 from mlflow_shapalign.models.safe_call import safe_call
 
@@ -21,7 +22,8 @@ def with_preprocessing(
     """The model as a function of the step's input.
 
     `source[j]` is the one input column that the step's output j is computed from, or negative if
-    there is no such column. A member that uses such an output becomes a black box.
+    there is no such column. Trees get such an output as a `Computed` column, to be traced once
+    the whole model is read. Any other member that uses one becomes a black box.
     """
     step = CachedStep(step) if len(model.members) > 1 else step
     composed: dict[int, _AfterStep] = {}  # so that a shared encoder still runs only once
@@ -35,15 +37,12 @@ def with_preprocessing(
         )
 
     def preprocessed(member: Member) -> Member:
-        member, own = replace(member, predict=after_step(member.predict)), member.own_path_dependent
-        if member.form and not _uses_known_sources(member.form, source):
-            return replace(member, trees=None, linear=None, why_black_box=why_untraced)
+        member = replace(member, predict=after_step(member.predict))
+        if member.form and len(unknown := _unknown_columns(member.form, source)):
+            trees = member.trees and _with_computed(member.trees, unknown)
+            member = replace(member, trees=trees, linear=None, why_black_box=why_untraced)
         trees, linear = form_after_step(member.trees), form_after_step(member.linear)
-        # The library gives values per transformed column. Their sum is not the source's Shapley
-        # value, so they serve only where each source has one column.
-        one_to_one = (source >= 0).all() and len(np.unique(source)) == len(source)
-        own = _ValuesBySource(after_step(own), source) if own and one_to_one else None
-        return replace(member, trees=trees, linear=linear, own_path_dependent=own)
+        return replace(member, trees=trees, linear=linear)
 
     members = tuple(map(preprocessed, model.members))
     own_output, own_classes = after_step(model.own_output), after_step(model.own_classes)
@@ -52,7 +51,7 @@ def with_preprocessing(
 
 def reads_only_known_sources(model: Model, source: Indices) -> bool:
     return all(
-        _uses_known_sources(member.form, source) if member.form else (source >= 0).all()
+        not len(_unknown_columns(member.form, source)) if member.form else (source >= 0).all()
         for member in model.members
     )
 
@@ -87,20 +86,18 @@ class _AfterStep:
             return self.function(self.step(rows))
 
 
-@dataclass(frozen=True, eq=False)
-class _ValuesBySource:
-    """Moves Shapley values from columns to their sources. The base value stays last."""
-
-    values: Callable[[Table], Any]
-    source: Indices
-
-    def __call__(self, rows: Table) -> Floats:
-        values = self.values(rows)
-        moved = np.zeros((len(rows), len(rows.names) + 1, values.shape[2]))
-        moved[:, np.append(self.source, len(rows.names))] = values
-        return moved
+def _unknown_columns(form: Trees | Linear, source: Indices) -> Indices:
+    """The columns in use that have no one source."""
+    unknown = np.flatnonzero(source[form.source] < 0)
+    if isinstance(form, Trees):  # these have several already
+        unknown = np.setdiff1d(unknown, form.given_columns)
+    return np.intersect1d(unknown, form.used_columns) if len(unknown) else unknown
 
 
-def _uses_known_sources(form: Trees | Linear, source: Indices) -> bool:
-    unknown = source[form.source] < 0
-    return not (unknown.any() and unknown[form.used_columns].any())
+def _with_computed(trees: Trees, columns: Indices) -> Trees | None:
+    """None if they are most of the columns, as after PCA, or if a lookup reads one."""
+    columns = np.union1d(columns, trees.computed.columns) if trees.computed else columns
+    looked_up = any(np.isin(lookup.inputs, columns).any() for lookup in trees.lookups)
+    if looked_up or 2 * len(columns) > len(np.unique(trees.used_columns)):
+        return None
+    return replace(trees, computed=Computed(columns))

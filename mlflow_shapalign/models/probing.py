@@ -1,13 +1,16 @@
 """Finding by experiment which source column each output of an unknown transformer comes from."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.models.combined import Computed
 from mlflow_shapalign.models.metered import rows_to_check
+from mlflow_shapalign.models.model import Model, Trees
 
 MIXED = -1  # computed from several source columns, or from one that could not be told
 _PROBE_ROWS = 1_000
@@ -45,6 +48,59 @@ def probed_sources(step: Callable[[Table], Table], rows: Table, source: Indices)
     mixed |= _differs(before.gather(donors[number]), step(probe.gather(donors[group])))
     found = np.where(mixed | ~moves, MIXED, sources[number])
     return _with_constants_placed(found, ~moves & ~mixed, rows, before, source)
+
+
+def with_computed_columns_traced(model: Model, examples: Callable[[], Table]) -> Model:
+    """Find the features of each `Computed`. Trees become a black box where that fails."""
+    members = [
+        replace(member, trees=_traced(member.trees, examples()))
+        if member.trees and member.trees.computed
+        else member
+        for member in model.members
+    ]
+    return replace(model, members=tuple(members))
+
+
+def _traced(trees: Trees, rows: Table) -> Trees | None:
+    assert trees.computed
+    if rows.keeps_index:
+        return None
+    columns, every, rng = (
+        trees.computed.columns,
+        np.arange(len(rows.names)),
+        np.random.default_rng(0),
+    )
+    probe = _varied(rows, every, rng)
+    before, shuffled = trees.encode(probe)[:, columns], rng.permutation(len(probe))
+
+    def moves(features: Indices, size: int = len(probe)) -> Floats:
+        """How far each column moves when these features are shuffled: a sum of relative changes."""
+        donors = np.where(np.isin(every, features)[:, None], shuffled[:size], np.arange(size))
+        old, new = before[:size], trees.encode(probe.gather(donors))[:, columns]
+        with np.errstate(all="ignore"):
+            change = np.nan_to_num(np.abs(new - old) / (np.abs(new) + np.abs(old)), nan=1)
+        return change.sum(axis=0, where=~np.isclose(old, new, 1e-9, 0, equal_nan=True))
+
+    def sources_among(features: Indices) -> dict[int, Floats]:
+        if not (moved := moves(features)).any():
+            return {}
+        if len(features) == 1:
+            return {features[0]: moved}
+        first, second = map(sources_among, np.array_split(features, 2))
+        return first | second
+
+    found = sources_among(every)
+    features, moved = (
+        np.array(list(found), int),
+        np.reshape(list(found.values()), (-1, len(columns))),
+    )
+    # The other features must move nothing, also in a batch of another size.
+    others = np.setdiff1d(every, features)
+    if not moved.any(axis=0).all() or moves(others, len(probe) * 3 // 4 + 1).any():
+        return None
+    source = trees.source.copy()
+    source[columns] = features[moved.argmax(axis=0)]
+    return replace(trees, source=source, computed=Computed(columns, features))
 
 
 def _varied(rows: Table, group: Indices, rng: np.random.Generator) -> Table:

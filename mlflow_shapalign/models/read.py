@@ -23,6 +23,7 @@ from mlflow_shapalign.models.inputs.labels import Labels, read_labels
 from mlflow_shapalign.models.metered import with_metered_calls
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import with_preprocessing
+from mlflow_shapalign.models.probing import with_computed_columns_traced
 from mlflow_shapalign.models.readers.black_box.estimator import is_third_party
 from mlflow_shapalign.models.readers.black_box.third_party import checked_inputs
 from mlflow_shapalign.models.readers.context import ReaderContext
@@ -144,7 +145,10 @@ def _read(fitted: Any, dataset: Dataset, output_columns: tuple[str, ...]) -> Mat
         model = model_of(fitted, context.after(to_model))
         model = replace(model, loss=loss_of(fitted).for_outputs(len(model.outputs)))
     _check_limit(len(model.outputs), MOST_OUTPUTS, "outputs")
-    model = with_metered_calls(with_finite_outputs(with_preprocessing(model, to_model, order)))
+    model = with_computed_columns_traced(
+        with_preprocessing(model, to_model, order), context.examples
+    )
+    model = with_metered_calls(with_finite_outputs(model))
     return MatchedModel(model, rows, background, None)
 
 

@@ -118,7 +118,7 @@ def facts(analysis: Analysis) -> dict[str, str]:
     lines = {
         "Model": f"{scope.model} ({scope.task})",
         "Explained output": f"{', '.join(scope.outputs)}; scale: {scope.scale}",
-        "SHAP values": f"{'Exact' if scope.exact else 'Estimated'}. With the base value, they add "
+        "SHAP values": f"{scope.accuracy.capitalize()}. With the base value, they add "
         f"up to the model's output to within {number(scope.output_gap)}.",
         "Rows explained": f"{scope.rows_explained:,} of {scope.rows_available:,}; "
         + STOP_LABELS[scope.stopped],

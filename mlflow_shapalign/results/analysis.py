@@ -143,7 +143,9 @@ class Scope(Result):
     outputs: list[str]
     scale: str
     exact: bool  # False: the interventional values are estimates
-    notes: list[str]  # why the model, or a part of it, was treated as a black box
+    # Their measured error, as a share of their absolute sum. None before release 0.3.
+    sampling_error: float | None = None
+    notes: list[str]  # why they are estimates
     output_gap: float  # the most that base value plus SHAP values missed the model's own output by
     metric: str
     rows_available: int
@@ -166,6 +168,14 @@ class Scope(Result):
     def cut_text(self) -> str:
         """A sentence on what the time limit cost, or nothing."""
         return f"The time limit left {'; '.join(self.cut_short)}." if self.cut_short else ""
+
+    @property
+    def accuracy(self) -> str:
+        """Such as "exact values", or "estimated values (error 4.2%)"."""
+        if self.exact:
+            return "exact values"
+        error = "" if self.sampling_error is None else f" (error {self.sampling_error:.1%})"
+        return f"estimated values{error}"
 
 
 class Analysis(Result):
@@ -313,7 +323,7 @@ def _advice_lines(advice: Recommendation, agreement: Agreement) -> list[str]:
 
 def _scope_line(scope: Scope) -> str:
     return (
-        f"{scope.model}: {'exact' if scope.exact else 'estimated'} values, scale: {scope.scale}; "
+        f"{scope.model}: {scope.accuracy}, scale: {scope.scale}; "
         f"{scope.rows_explained:,} of {scope.rows_available:,} rows "
         f"({STOP_LABELS[scope.stopped]}); "
         f"{scope.background_rows:,} {scope.background_source} background rows."

@@ -19,6 +19,7 @@ from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.background import background_size, sample_background
 from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
 from mlflow_shapalign.importance.shapley.pairs import why_no_interactions
+from mlflow_shapalign.importance.shapley.sampled.sampler import Sampler
 from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopReason
 
 # The rows after which stopping is first considered. Each check has a fixed cost, so a cheap model
@@ -50,6 +51,7 @@ class ShapPass:
     stopped: StopReason
     background_rows: int
     output_gap: OutputGap
+    sampling_error: float
 
 
 def shap_pass(
@@ -84,7 +86,8 @@ def shap_pass(
         stopped = explain_until_stop(scheduler)
     if stopped == "time_limit":
         deadlines.note_cut("fewer rows for SHAP")
-    return ShapPass(scheduler.done, stopped, len(background), explainers.output_gap())
+    gap, error = explainers.output_gap(), explainers.sampling_error()
+    return ShapPass(scheduler.done, stopped, len(background), gap, error)
 
 
 def background_in_time(problem: Problem, grouping: Grouping) -> Table:
@@ -93,8 +96,10 @@ def background_in_time(problem: Problem, grouping: Grouping) -> Table:
     rows = RowBlock(problem.rows.take(problem.resampling.order[positions]))
 
     def explain(size: int) -> None:
-        explainer = Explainer(problem, problem.features, sample_background(problem, size))
-        explainer.explain(rows, positions + 1)  # the block at position 0 also runs a check
+        background, later = sample_background(problem, size), positions + 1  # 0 also runs checks
+        sampler = Sampler.if_needed(problem, problem.features, background)
+        sample = sampler.sample(rows.table, later) if sampler else None
+        Explainer(problem, problem.features, background).explain(rows, later, sample)
 
     # With groups, Owen values take up to twice as long again.
     seconds = (deadline(problem) - clock.now() + SLACK) / (1 + 2 * grouping.has_groups)
@@ -140,11 +145,14 @@ class _Explainers:
         self._of_features: dict[str, Explainer] = {
             INTERVENTIONAL: Explainer(problem, problem.features, background)
         }
-        if has_path_dependent(problem.compiled, problem.features):
+        if has_path_dependent(problem.compiled):
             self._of_features[PATH_DEPENDENT] = Explainer(problem, problem.features, None)
         self._groups = grouping.players
         within = problem.features.within(grouping.players)
         self._owen = Explainer(problem, within, background) if grouping.has_groups else None
+        # One sample serves all the explainers.
+        players = within if self._owen else problem.features
+        self._sampler = Sampler.if_needed(problem, players, background, also_owen=bool(self._owen))
 
     def largest_block(self) -> int:
         return min(explainer.largest_block() for explainer in self._of_features.values())
@@ -153,19 +161,26 @@ class _Explainers:
         gaps = (explainer.output_gap for explainer in self._of_features.values())
         return max(gaps, key=lambda gap: gap.size)
 
+    def sampling_error(self) -> float:
+        return self._of_features[INTERVENTIONAL].sampling_error
+
     def explain(self, positions: Indices) -> ShapBlock:
         problem, found = self._problem, {}
         chosen = problem.resampling.order[positions]
         rows = RowBlock(problem.rows.take(chosen))
+        with problem.stopwatch.timing(INTERVENTIONAL):
+            sample = self._sampler.sample(rows.table, positions) if self._sampler else None
         for perturbation, explainer in self._of_features.items():
             with problem.stopwatch.timing(perturbation):
-                found[perturbation] = explainer.explain(rows, positions)
+                found[perturbation] = explainer.explain(rows, positions, sample)
         values = {perturbation: one.values for perturbation, one in found.items()}
         outputs = found[INTERVENTIONAL].base + values[INTERVENTIONAL].sum(axis=1)
         owen = group_values = values[INTERVENTIONAL]
         if self._owen:
             with problem.stopwatch.timing("groups"):
-                owen = self._owen.explain(rows, positions).values
+                owen = self._owen.explain(
+                    rows, positions, sample.for_owen_values if sample else None
+                ).values
                 group_values = self._groups.add_up(owen)
         weights = problem.weights[chosen]
         return ShapBlock(positions, rows.table, weights, values, owen, group_values, outputs)

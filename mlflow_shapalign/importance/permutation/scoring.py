@@ -191,7 +191,7 @@ class _Shuffler:
                 if loss:
                     task = partial(_loss_rises, task, model, loss, labels.values[rows[part]])
                 tasks.append(task)
-        done = run_all(tasks, self.problem.settings.n_jobs, thread_safe=compiled.exact)
+        done = run_all(tasks, self.problem.settings.n_jobs, thread_safe=not compiled.calls_model)
         outputs, shuffled = zip(*done, strict=True)
         by_set = [np.concatenate(shuffled[span]) for span in blocks(len(shuffled), len(parts))]
         return np.concatenate(outputs[: len(parts)]), by_set

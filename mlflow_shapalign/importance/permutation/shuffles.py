@@ -9,8 +9,10 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
+from mlflow_shapalign.importance.mixes import TreeMixer
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.sparse_pair import SparsePair, is_wide_sparse, predict_pairs
+from mlflow_shapalign.kernels.mixed_rows import Mixes
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
 from mlflow_shapalign.models.model import Linear, Model, Predict
 
@@ -34,26 +36,57 @@ def outputs_task(
     """
     in_pairs = is_wide_sparse(pool.table) and donors.shape[2] == 1
     predict_shuffled = _predict_sparse if in_pairs else _predict_shuffled
-    tasks: list[Callable[[], Outputs]] = []
+    choice = players.of_feature.clip(max=donors.shape[2] - 1)  # of each feature among the donors
+    tasks: list[tuple[Callable[[], Outputs], TreeMixer | None]] = []
     for member, trees in compiled.members:
+        mixer = None
         if trees:
+            if trees.trees.combines_features:
+                trees, combining = trees.halves
+                mixer = TreeMixer.of(combining, players.of_feature, pool, choice)
             slots, encoded = trees.path_slots(players.of_feature), pool.encoded_for(trees)
-            player = players.of_feature[trees.trees.source[trees.packed.columns]]
             task = partial(
                 shuffled_outputs, trees.packed, slots, len(players), encoded,
-                donor_of_column=player.clip(max=donors.shape[2] - 1),
+                donor_of_column=choice[trees.trees.source[trees.packed.columns]],
             )  # fmt: skip
         elif member.linear:
             task = partial(_shuffle_terms, member.linear, players, pool.columns_of(member.linear))
         else:
             task = partial(predict_shuffled, member.predict, players, pool.table)
-        tasks.append(partial(task, own, donors))
-    return partial(_combine, compiled.model, tasks)
+        tasks.append((partial(task, own, donors), mixer))
+    return partial(_combine, compiled.model, tasks, own, donors)
 
 
-def _combine(model: Model, tasks: Sequence[Callable[[], Outputs]]) -> Outputs:
-    plain, shuffled = zip(*(task() for task in tasks), strict=True)
-    return model.combine(plain), model.combine(shuffled)
+def _combine(
+    model: Model,
+    tasks: Sequence[tuple[Callable[[], Outputs], TreeMixer | None]],
+    own: Indices,
+    donors: Indices,
+) -> Outputs:
+    found: list[Outputs] = []
+    for task, mixer in tasks:
+        plain, shuffled = task()
+        if mixer:
+            mixed = _mix_shuffles(mixer, own, donors, shuffled.shape[2], found)
+            plain, shuffled = plain + mixed[:, 0, -1], shuffled + mixed[:, :, :-1]
+        found.append((plain, shuffled))
+    plains, shuffles = zip(*found, strict=True)
+    return model.combine(plains), model.combine(shuffles)
+
+
+def _mix_shuffles(
+    mixer: TreeMixer, own: Indices, donors: Indices, players: int, earlier: Sequence[Outputs]
+) -> Floats:
+    """(rows, repeats, players + 1, outputs): each player shuffled in turn, and then none."""
+    rows, repeats, _ = donors.shape
+    start = np.broadcast_to(np.arange(players + 1), (rows * repeats, players + 1))
+    stop = np.minimum(start + 1, players)
+    mixes = Mixes(own.repeat(repeats), donors.reshape(len(start), -1), start, stop, players + 1)
+    cases = [
+        np.hstack([shuffled.reshape(len(start), players, -1), plain.repeat(repeats, 0)[:, None]])
+        for plain, shuffled in (earlier if mixer.member.trees.stacked else ())
+    ]
+    return mixer(mixes, cases).reshape(rows, repeats, players + 1, -1)
 
 
 def _shuffle_terms(

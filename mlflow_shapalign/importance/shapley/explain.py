@@ -1,30 +1,22 @@
 """`explain`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
-from mlflow_shapalign.data import Dataset, Floats, Table
-from mlflow_shapalign.deadlines import NO_DEADLINE
-from mlflow_shapalign.errors import LimitError, SettingsError, suggestion
-from mlflow_shapalign.importance.batching import BatchScheduler
-from mlflow_shapalign.importance.compiled import RowBlock
-from mlflow_shapalign.importance.output_gap import OutputGap
+from mlflow_shapalign.data import Dataset, Table
+from mlflow_shapalign.errors import SettingsError, suggestion
 from mlflow_shapalign.importance.players import Groups, Players
 from mlflow_shapalign.importance.prepare import Problem, prepare
+from mlflow_shapalign.importance.shapley.all_values import AllValues, explain_all
 from mlflow_shapalign.importance.shapley.background import sample_background
-from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
+from mlflow_shapalign.importance.shapley.explainer import has_path_dependent
+from mlflow_shapalign.models.composition import on_response_scale
 from mlflow_shapalign.results.names import INTERVENTIONAL, PERTURBATIONS, Perturbation
 from mlflow_shapalign.settings import Settings
 
 if TYPE_CHECKING:
     import shap
-
-MOST_VALUES = 2**28  # 2 GiB
-_MOST_VALUES_PER_CELL = 10  # a machine that holds a very large X has room for more than 2 GiB
-_FIRST_BLACK_BOX_ROWS = 8
 
 
 def explain(
@@ -35,6 +27,7 @@ def explain(
     background: Any = None,
     groups: Groups | None = None,
     owen: bool = False,
+    scale: Literal["probability"] | None = None,
     fixed: Sequence[str] = (),
     output_columns: str | Sequence[str] | Mapping[Any, str] = (),
     n_jobs: int | None = None,
@@ -49,14 +42,18 @@ def explain(
     X
         The rows to explain: a pandas, Polars or Arrow table, an array or a sparse matrix.
     perturbation
-        "interventional", or "tree_path_dependent", which needs trees but no background.
+        "interventional", or "tree_path_dependent", which needs trees.
     background
         Rows that stand in for absent features, usually the training rows. All of them are used,
-        and a single row gives baseline Shapley values. Default: a sample of X.
+        and a single row gives baseline Shapley values. Default: a sample of X. Path-dependent
+        values of a sum of trees need none.
     groups
         Names, each with its columns. A group is then one player, with one value per row.
     owen
         With `groups`, give each feature its Owen value: its part of its group's value.
+    scale
+        "probability" explains a classifier's probabilities. Default: the raw margin of a booster
+        or a linear model, whose values are exact, and else the probabilities or predictions.
     fixed
         Features that always keep the row's own value, and so get no Shapley value.
     output_columns
@@ -69,8 +66,9 @@ def explain(
     -------
     shap.Explanation
         Of shape (rows, players), or (rows, players, outputs) for several outputs. It also has the
-        attributes `scale`, `exact`, `notes`, `background_rows` and `output_gap`, which its slices
-        keep. `data` has numbers for categories and dates, and `display_data` their own values.
+        attributes `scale`, `exact`, `sampling_error`, `notes`, `background_rows` and `output_gap`,
+        which its slices keep. `data` has numbers for categories and dates, and `display_data` their
+        own values.
 
     Examples
     --------
@@ -98,8 +96,22 @@ def explain(
     )
     if owen:
         players = Players.of(problem.rows.names, fixed=problem.settings.fixed).within(players)
-    check_perturbation(problem, players, reference)
-    return as_explanation(problem, players, reference, *explain_all(problem, players, reference))
+    check_perturbation(problem, reference)
+    if scale is not None:
+        problem = _on_probabilities(problem, scale)
+    return as_explanation(problem, players, explain_all(problem, players, reference))
+
+
+def _on_probabilities(problem: Problem, scale: str) -> Problem:
+    model = problem.model
+    if scale != "probability":
+        raise SettingsError(f"scale must be 'probability' or None, not {scale!r}.")
+    if not (model.classes and model.has_probabilities):
+        raise SettingsError(
+            f"scale='probability' needs a classifier with probabilities, and {model.kind} gives "
+            f"its {model.scale}. Leave scale out to explain that."
+        )
+    return replace(problem, compiled=replace(problem.compiled, model=on_response_scale(model)))
 
 
 def prepare_game(
@@ -113,16 +125,16 @@ def prepare_game(
         )
     interventional = perturbation == INTERVENTIONAL
     checked = Settings.of(**settings, time_limit=None)
-    dataset = Dataset.of(X, background=background if interventional else None)
+    dataset = Dataset.of(X, background=background)
     problem = prepare(model, dataset, checked)
     players = Players.of(problem.rows.names, checked.groups, checked.fixed)
     reference = (problem.background or sample_background(problem)) if interventional else None
     return problem, players, reference
 
 
-def check_perturbation(problem: Problem, players: Players, reference: Table | None) -> None:
+def check_perturbation(problem: Problem, reference: Table | None) -> None:
     compiled = problem.compiled
-    if reference is None and not has_path_dependent(compiled, players):
+    if reference is None and not has_path_dependent(compiled):
         cause = f"is a black box here ({'; '.join(compiled.notes)})"
         if compiled.exact:
             cause = "has linear terms" if compiled.splits else "is linear"
@@ -132,19 +144,12 @@ def check_perturbation(problem: Problem, players: Players, reference: Table | No
         )
 
 
-def as_explanation(
-    problem: Problem,
-    players: Players,
-    reference: Table | None,
-    values: Floats,
-    base: Floats,
-    gap: OutputGap,
-) -> "shap.Explanation":
+def as_explanation(problem: Problem, players: Players, found: AllValues) -> "shap.Explanation":
     """Wrap values whose first axis is the rows and whose last is the outputs."""
     # Importing shap takes longer than most analyses.
     from mlflow_shapalign.importance.shapley.explanation import Explanation, feature_values
 
-    compiled, outputs = problem.compiled, problem.model.outputs
+    (values, base), gap, outputs = found.attribution, found.gap, problem.model.outputs
     single = len(outputs) == 1
     explanation = Explanation(
         values[..., 0] if single else values,
@@ -153,37 +158,8 @@ def as_explanation(
         feature_names=players.names,
         output_names=None if single else list(outputs),
     )
-    explanation.scale, explanation.notes = problem.model.scale, compiled.notes + gap.notes
-    is_sum = compiled.exact and not problem.model.top
-    explanation.exact = (is_sum or reference is None) and gap.is_rounding
-    explanation.output_gap = gap.size
-    explanation.background_rows = len(reference or ())
+    explanation.scale, explanation.notes = problem.model.scale, problem.compiled.notes + gap.notes
+    explanation.exact = not problem.compiled.needs_sampling and gap.is_rounding
+    explanation.sampling_error, explanation.output_gap = found.sampling_error, gap.size
+    explanation.background_rows = found.background_rows
     return explanation
-
-
-def explain_all(
-    problem: Problem, players: Players, background: Table | None
-) -> tuple[Floats, Floats, OutputGap]:
-    rows, outputs = problem.rows, len(problem.model.outputs)
-    values, base = _allocate_values(rows, len(players), outputs), np.empty((len(rows), outputs))
-    explainer = Explainer(problem, players, background)
-    largest = explainer.largest_block()
-    first = largest if problem.compiled.exact else _FIRST_BLACK_BOX_ROWS
-    with BatchScheduler("Explaining", len(rows), first, largest, NO_DEADLINE) as scheduler:
-        for span in scheduler.up_to(len(rows)):
-            found = explainer.explain(RowBlock(rows.take(span)), np.arange(span.start, span.stop))
-            values[span], base[span] = found.values, found.base
-    return values, base, explainer.output_gap
-
-
-def _allocate_values(rows: Table, players: int, outputs: int) -> Floats:
-    """Check the size first: Linux overcommits memory, so the allocation alone would succeed."""
-    count = len(rows) * players * outputs
-    with suppress(MemoryError):
-        if count <= max(MOST_VALUES, _MOST_VALUES_PER_CELL * rows.data.size):
-            return np.empty((len(rows), players, outputs), order="F")  # as the kernels write it
-    raise LimitError(
-        f"The values of {len(rows):,} rows, {players:,} features and {outputs:,} outputs would "
-        f"take {8 * count / 2**30:,.1f} GiB, as they are dense. Explain fewer rows at a time, "
-        "or call analyze, which keeps only their means."
-    )

@@ -1,82 +1,87 @@
-"""Shapley values of a whole model, member by member."""
+"""Shapley values of a whole model: its members' exact values, and a sampled rest."""
 
-from collections.abc import Callable
-from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from mlflow_shapalign.data import Indices, Table, blocks
+from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
 from mlflow_shapalign.importance.output_gap import OutputGap, output_gap
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.attribution import Attribution
-from mlflow_shapalign.importance.shapley.background import background_size
-from mlflow_shapalign.importance.shapley.black_box import estimate, orders_per_row
+from mlflow_shapalign.importance.shapley.sampled.sampler import Sample
+from mlflow_shapalign.importance.shapley.sampled.walker import Draw
+from mlflow_shapalign.importance.shapley.shared_credit import with_lookups_as_players
 from mlflow_shapalign.importance.shapley.trees import tree_explainers
 from mlflow_shapalign.importance.workers import run_all
-from mlflow_shapalign.models.model import Member
 
 _BLOCK_ROWS = 4096
 _FIRST_ROWS = 32
 
 
-def has_path_dependent(compiled: CompiledModel, players: Players) -> bool:
-    """Whether every member has trees, or its library's own values per feature can serve."""
-    single = len(players) == len(players.of_feature)
-    if compiled.model.top:
-        return False
-    return all(trees or (m.own_path_dependent and single) for m, trees in compiled.members)
+def has_path_dependent(compiled: CompiledModel) -> bool:
+    return all(compiled.compiled_trees)
+
+
+def samples_path_dependent(compiled: CompiledModel) -> bool:
+    """Whether path-dependent values take the same sampled rest as interventional ones.
+
+    The two settings then differ only in the trees' exact values, so neither is the cruder one.
+    """
+    computed = any(member.trees and member.trees.computed for member in compiled.model.members)
+    return computed or bool(compiled.model.top)
 
 
 class Explainer:
     """Shapley values for one set of players. Without a background they are path-dependent."""
 
     def __init__(self, problem: Problem, players: Players, background: Table | None) -> None:
-        self._compiled, self._settings = problem.compiled, problem.settings
-        if problem.model.top:
-            self._compiled = self._compiled.as_black_box()
-        self._players, self._background = players, background
-        self._full_background = background_size(problem)
+        compiled = self._compiled = problem.compiled
+        self._settings, self._players, self._shares = problem.settings, players, None
         # How far base value plus SHAP values are from the model's own output.
         self.output_gap = OutputGap()
-        self._of_trees = tree_explainers(self._compiled, players, background)
+        self._noise = self._size = 0.0  # summed over the rows that were estimated twice
+        self._takes_sample = background is not None or samples_path_dependent(compiled)
+        if not self._takes_sample:
+            compiled, players, self._shares = with_lookups_as_players(compiled, players)
+        explainers = tree_explainers(compiled, players, background)
+        self._exact = [
+            (member.weight, explainer)
+            for member, explainer in zip(compiled.model.members, explainers, strict=True)
+            if explainer and member.has_exact_part
+        ]
+        self._cells = len(players) * len(compiled.model.outputs)
+
+    @property
+    def sampling_error(self) -> float:
+        """The sum of the values' absolute errors, as a share of the sum of the absolute values."""
+        return self._noise / self._size if self._size else 0.0
 
     def largest_block(self) -> int:
         """The most rows that `explain` should get at once."""
-        cells = len(self._players) * len(self._compiled.model.outputs)
-        of_trees = list(filter(None, self._of_trees))
-        parts = max(1, sum(len(explainer.parts) for explainer in of_trees))
+        parts = max(1, sum(max(1, len(explainer.parts)) for _, explainer in self._exact))
         limits = [
             _BLOCK_ROWS,
             2 * BLOCK_CELLS // self._compiled.width,
-            16 * BLOCK_CELLS // (cells * parts),
-            *(explainer.largest_block for explainer in of_trees),
+            16 * BLOCK_CELLS // (self._cells * parts),
+            *(explainer.largest_block for _, explainer in self._exact),
         ]
         return max(1, min(limits))
 
-    def explain(self, rows: RowBlock, positions: Indices) -> Attribution:
-        """Explain rows. Their positions seed a black box's estimates, whatever the block."""
-        model, members = self._compiled.model, self._compiled.model.members
-        tasks = [
-            trees.tasks(rows) if trees else self._black_box_tasks(member, rows.table, positions)
-            for member, trees in zip(members, self._of_trees, strict=True)
-        ]
-        flat = list(chain.from_iterable(tasks))
-        results = iter(run_all(flat, self._settings.n_jobs, thread_safe=self._compiled.exact))
-        terms, bases = [], []
-        for trees, own_tasks in zip(self._of_trees, tasks, strict=True):
-            parts = [next(results) for _ in own_tasks]
-            values, base = (
-                trees.add_up(parts, rows)
-                if trees
-                else map(np.concatenate, zip(*parts, strict=True))
-            )
-            terms.append(values)
-            bases.append(base)
-        found = Attribution(model.weighted_sum(terms), model.weighted_sum(bases))
+    def explain(self, rows: RowBlock, positions: Indices, sample: Sample | None) -> Attribution:
+        """Explain the rows at these positions. `sample` is None where nothing needs sampling."""
+        exact, sample = self._exact_values(rows), sample if self._takes_sample else None
+        found = (
+            self._joined(exact, sample.first, sample.base) if sample else self._weighted_sum(exact)
+        )
+        if sample and len(some := sample.repeated):
+            of_some = [Attribution(values[some], base[some]) for values, base in exact]
+            again = self._joined(of_some, sample.second, sample.base).values
+            # The difference of two independent estimates has twice the variance of one.
+            self._noise += float(np.abs(found.values[some] - again).sum() / np.sqrt(2))
+            self._size += float(np.abs(found.values[some] + again).sum() / 2)
         if positions[0] == 0 or not self._compiled.exact:
             total = found.base + found.values.sum(axis=1)
             # Each value is a move of the output, so they show its range even for a single row.
@@ -85,27 +90,37 @@ class Explainer:
             self.output_gap = max(self.output_gap, gap, key=lambda gap: gap.size)
         return found
 
-    def _black_box_tasks(
-        self, member: Member, rows: Table, positions: Indices
-    ) -> list[Callable[[], Attribution]]:
-        background, players = self._background, self._players
-        if background is None:
-            return [partial(_library_values, member, rows)]
-        seeds = np.column_stack([np.full(len(rows), self._settings.random_state), positions])
-        orders = len(background)
-        if orders >= self._full_background:  # one that was cut to save time is walked only once
-            orders = orders_per_row(orders, len(players))
-        steps = 2 * orders * len(players)
-        size = BLOCK_CELLS // (4 * steps * len(self._compiled.model.outputs))
-        return [
-            partial(
-                estimate, member.predict, players, rows.take(span), seeds[span], background, orders
-            )
-            for span in blocks(len(rows), size)
+    def _exact_values(self, rows: RowBlock) -> list[Attribution]:
+        tasks = [explainer.tasks(rows) for _, explainer in self._exact]
+        results = iter(run_all(list(chain.from_iterable(tasks)), self._settings.n_jobs))
+        found = [
+            explainer.add_up([next(results) for _ in own], rows)
+            for (_, explainer), own in zip(self._exact, tasks, strict=True)
         ]
+        if self._shares is None:
+            return found
+        return [Attribution(self._shares(values), base) for values, base in found]
 
+    def _weighted_sum(self, exact: list[Attribution]) -> Attribution:
+        def total(arrays: tuple[Floats, ...]) -> Floats:
+            pairs = zip(self._exact, arrays, strict=True)
+            first, *others = (array if w == 1 else w * array for (w, _), array in pairs)
+            return sum(others, first)
 
-def _library_values(member: Member, rows: Table) -> Attribution:
-    assert member.own_path_dependent
-    found = member.own_path_dependent(rows)
-    return Attribution(found[:, :-1], found[:, -1])
+        return Attribution(*map(total, zip(*exact, strict=True)))
+
+    def _joined(self, exact: list[Attribution], draw: Draw, mean: Floats | None) -> Attribution:
+        values, base = draw.rest[:, 0], draw.base[:, 0]
+        if exact and self._compiled.model.top:
+            of_all, bases = (np.concatenate(parts, axis=-1) for parts in zip(*exact, strict=True))
+            values, base = (
+                values + of_all @ draw.slopes,
+                base + (bases[:, None] @ draw.slopes)[:, 0],
+            )
+        elif exact:
+            values, base = map(np.add, (values, base), self._weighted_sum(exact))
+        if mean is None:
+            return Attribution(values, base)
+        # The walks started from only some of the background. The players share the difference.
+        values = values + draw.shares * (base - mean)[:, None]
+        return Attribution(values, np.broadcast_to(mean, base.shape))

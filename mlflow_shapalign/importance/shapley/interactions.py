@@ -12,11 +12,11 @@ from mlflow_shapalign.importance.batching import BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.players import Groups, Players
 from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.shapley.all_values import MOST_VALUES, explain_all
+from mlflow_shapalign.importance.shapley.attribution import Attribution
 from mlflow_shapalign.importance.shapley.explain import (
-    MOST_VALUES,
     as_explanation,
     check_perturbation,
-    explain_all,
     prepare_game,
 )
 from mlflow_shapalign.importance.shapley.pairs import PairExplainer, why_no_interactions
@@ -91,12 +91,13 @@ def interactions(
             f"Exact interactions need a sum of trees, and {problem.model.kind} {cause}. "
             "Pass one of its tree models if it has any, or use explain for one value per feature."
         )
-    check_perturbation(problem, players, reference)
+    check_perturbation(problem, reference)
     matrix = _halved_pairs(problem, players, reference)
-    values, base, gap = explain_all(problem, players, reference)
+    found = explain_all(problem, players, reference)
+    values, base = found.attribution
     diagonal = np.arange(len(players))
     matrix[:, diagonal, diagonal] = values.T - matrix.sum(axis=1)
-    return as_explanation(problem, players, reference, matrix.T, base, gap)
+    return as_explanation(problem, players, found._replace(attribution=Attribution(matrix.T, base)))
 
 
 def _halved_pairs(problem: Problem, players: Players, background: Table | None) -> Floats:

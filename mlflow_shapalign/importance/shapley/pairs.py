@@ -22,6 +22,8 @@ def why_no_interactions(compiled: CompiledModel) -> str | None:
         return f"is a black box here ({'; '.join(compiled.notes)})"
     if model.top:
         return "passes its trees' margins through a link, which adds interactions of its own"
+    if compiled.combines_features:
+        return "splits on columns made from several features"
     return None
 
 

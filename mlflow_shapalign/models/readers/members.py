@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.data import Floats
 from mlflow_shapalign.errors import DataError, storable
 from mlflow_shapalign.models.ensemble import mapped_outputs
 from mlflow_shapalign.models.model import Member, Predict, Trees
@@ -37,21 +37,13 @@ def check_size(nodes: int, values_per_node: int = 1) -> None:
 
 def with_mapped_outputs(member: Member, matrix: Floats, shift: Floats | float = 0.0) -> Member:
     """The member whose outputs are `outputs @ matrix + shift`."""
-    predict, trees, own = member.predict, member.trees, member.own_path_dependent
-
+    predict, trees = member.predict, member.trees
     if linear := member.linear:
         coefficients, offset = linear.coefficients @ matrix, linear.offset @ matrix + shift
         member = replace(member, linear=replace(linear, coefficients=coefficients, offset=offset))
-
-    def own_values(rows: Table) -> Floats:
-        assert own
-        values = own(rows) @ matrix
-        values[:, -1] += shift
-        return values
 
     return replace(
         member,
         predict=lambda rows: predict(rows) @ matrix + shift,
         trees=trees and replace(trees, ensemble=mapped_outputs(trees.ensemble, matrix, shift)),
-        own_path_dependent=own and own_values,
     )

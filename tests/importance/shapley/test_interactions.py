@@ -149,7 +149,7 @@ def test_what_is_no_sum_of_trees_is_refused_with_the_cause(perturbation):
         shapalign.interactions(SVR().fit(X, X.x0), X, perturbation=perturbation)
     options = {"objective": "binary", "verbose": -1}
     folds = lgb.cv(options, lgb.Dataset(X, X.x0 > 0), 3, nfold=2, return_cvbooster=True)
-    with pytest.raises(shapalign.UnsupportedModelError, match="averaged after their link"):
+    with pytest.raises(shapalign.UnsupportedModelError, match="interactions of its own"):
         shapalign.interactions(folds["cvbooster"], X, perturbation=perturbation)
 
 

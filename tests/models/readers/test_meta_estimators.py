@@ -142,7 +142,7 @@ def assert_close(model, rows):
     some, background, predict = rows[:8], rows[8:40], own_output(model)
     found = explain(model, some, background=background)
     expected = enumerated_shapley(predict, some, background)
-    assert np.abs(found.values - expected).sum() < 0.25 * np.abs(expected).sum()
+    assert np.abs(found.values - expected).sum() < 0.05 * np.abs(expected).sum()
     assert not found.exact or np.allclose(found.values, expected, atol=1e-6)
     np.testing.assert_allclose(found.values.sum(1) + found.base_values, predict(some), atol=1e-4)
     np.testing.assert_allclose(found.base_values[0], predict(background).mean(0), atol=1e-4)

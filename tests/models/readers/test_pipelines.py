@@ -163,13 +163,13 @@ def rare_interaction(X):
     ],
     ids=["PCA", "products", "Normalizer", "KNNImputer", "ratio", "rare interaction"],
 )
-def test_a_step_that_mixes_columns_makes_a_black_box(people, steps):
+def test_a_step_that_mixes_columns_is_estimated(people, steps):
     X, y = people
     y = y + 30 * ((X["town"] == "Rare") & X["age"].isna())
     model = make_pipeline(*steps, tree()).fit(X, y)
-    never_together = X.drop([390, 395])
-    assert "mixes columns" in matched(model, never_together).model.members[0].why_black_box
-    assert_estimated(model, X, model.predict, "mixes columns")
+    (member,) = matched(model, X.drop([390, 395])).model.members  # the two are never together
+    assert member.trees is None or len(member.trees.computed.features) > 1
+    assert_estimated(model, X, model.predict, "columns")
 
 
 def test_mixed_columns_that_no_tree_uses_do_no_harm():

@@ -1,57 +1,37 @@
 """CatBoost's JSON export, read as an ensemble."""
 
-import json
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
-from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
-from mlflow_shapalign.models.readers.members import NotTrees, check_size
+from mlflow_shapalign.models.inputs.encoding import Encoder
+from mlflow_shapalign.models.model import Trees
+from mlflow_shapalign.models.readers.catboost.categories import Columns, export
+from mlflow_shapalign.models.readers.members import check_size
 
 _NO_SPLIT = -1
 Nodes = dict[str, Any]  # arrays over the nodes of some trees
 
 
-@dataclass(frozen=True)
-class Parts:
-    """The ensemble reads the numeric features, and then a 0/1 column per categorical split."""
-
-    ensemble: Ensemble
-    source: Indices
-    numeric: Indices  # the positions of the numeric features
-    stumps: Any  # a CatBoost model that computes the 0/1 columns, or None if there are none
-
-
-def read_parts(model: Any) -> Parts:
+def read_trees(model: Any, rows: Table) -> Trees:
     check_size(
         2 * int(model.get_tree_leaf_counts().sum()),
         len(np.atleast_1d(model.get_scale_and_bias()[1])),
     )
-    dump = _export(model)
+    dump = export(model)
     scale, bias = dump["scale_and_bias"]
     splits: dict[int, dict[str, Any]] = {}
     nodes = (_symmetric if "oblivious_trees" in dump else _nested)(dump, splits)
-    floats = dump["features_info"].get("float_features", [])
-    coded = [split for split in splits.values() if split["split_type"] != "FloatFeature"]
-    source_of = _source_finder(dump["features_info"])
-    numeric = [feature["flat_feature_index"] for feature in floats]
-    source = np.array(numeric + [source_of(split) for split in coded], np.intp)
-
+    columns = Columns(dump)
     # Look-up tables by split index. Leaves have the index -1, and so get the last entry.
     column = np.full(max(splits, default=0) + 2, LEAF)
-    border, missing_left = np.full(len(column), 0.5), np.ones(len(column), bool)
-    column[[split["split_index"] for split in coded]] = len(floats) + np.arange(len(coded))
+    border = np.zeros(len(column))
     for index, split in splits.items():
-        if split["split_type"] == "FloatFeature":
-            column[index], border[index] = split["float_feature_index"], split["border"]
-            missing_left[index] = floats[column[index]]["nan_value_treatment"] != "AsTrue"
+        column[index], border[index] = columns.of_split(split), split.get("border", 0.5)
+    missing_left = columns.missing_left[column]
     value = nodes["value"] * scale
     ensemble = Ensemble(
         root=starts(nodes["size"]),
@@ -65,48 +45,9 @@ def read_parts(model: Any) -> Parts:
         cover=nodes["cover"],
         value=value,
     )
-    return Parts(ensemble, source, source[: len(floats)], _stumps(dump, coded) if coded else None)
-
-
-def _export(model: Any) -> dict[str, Any]:
-    with TemporaryDirectory() as folder:  # CatBoost exports to files only
-        path = Path(folder, "model.json")
-        model.save_model(str(path), format="json")
-        return from_json(path.read_bytes())
-
-
-def _stumps(dump: dict[str, Any], splits: list[dict[str, Any]]) -> Any:
-    """A model with a one-split tree per categorical split, so that CatBoost evaluates them."""
-    import catboost
-
-    trees = [{"leaf_values": [0, 1], "leaf_weights": [1, 1], "splits": [s]} for s in splits]
-    kept = {key: dump[key] for key in ("features_info", "ctr_data") if key in dump}
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "stumps.json")
-        path.write_text(json.dumps(kept | {"oblivious_trees": trees, "model_info": {}}))
-        return catboost.CatBoost().load_model(str(path), format="json")
-
-
-def _source_finder(features: dict[str, Any]) -> Callable[[dict[str, Any]], int]:
-    """A function from a categorical split to its feature.
-
-    Split indices run over the numeric borders, the one-hot values and the target statistics.
-    """
-    categorical = features.get("categorical_features", [])
-    before = sum(len(feature["borders"] or ()) for feature in features.get("float_features", []))
-    before += sum(len(feature.get("values", ())) for feature in categorical)
-    statistics = [ctr for ctr in features.get("ctrs", []) for _ in ctr["borders"]]
-
-    def source_of(split: dict[str, Any]) -> int:
-        parts = [split]
-        if split["split_type"] == "OnlineCtr":
-            parts = statistics[split["split_index"] - before]["elements"]
-        used = {part.get("cat_feature_index") for part in parts}
-        if len(used) > 1:
-            raise NotTrees("it splits on target statistics of several features combined")
-        return int(categorical[used.pop()]["flat_feature_index"])
-
-    return source_of
+    if not columns.encode.categorical:
+        return Encoder().trees(ensemble, rows)
+    return Trees(ensemble, columns.encode, np.array(columns.source), lookups=columns.combinations)
 
 
 def _symmetric(dump: dict[str, Any], splits: dict[int, Any]) -> Nodes:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError, UnsupportedModelError
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
-from mlflow_shapalign.models.inputs.encoding import Encoder, check_cells, numbers
+from mlflow_shapalign.models.inputs.encoding import check_cells, numbers
 from mlflow_shapalign.models.links import Sigmoid
 from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.preprocessing import with_preprocessing
 from mlflow_shapalign.models.readers import members, objectives
-from mlflow_shapalign.models.readers.catboost.dump import read_parts
+from mlflow_shapalign.models.readers.catboost.dump import read_trees
 from mlflow_shapalign.models.readers.catboost.loss import RANKING_PREFIXES, training_parameters
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
@@ -55,10 +55,6 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     own = _Own(fitted)
     params = training_parameters(fitted)
     member = members.member_of(own.margin, lambda: _trees(own, rows))
-    # On trees that are not symmetric, CatBoost's own values can miss its own predictions.
-    symmetric = params.get("grow_policy", "SymmetricTree") == "SymmetricTree"
-    if member.trees is None and symmetric and other == fitted.get_cat_feature_indices():
-        member = replace(member, own_path_dependent=own.path_dependent)
     outputs = own.margin(rows.take(slice(1))).shape[1]
     loss = params.get("loss_function", "").partition(":")[0]
     if loss == "RMSEWithUncertainty":  # the second output is the spread
@@ -93,27 +89,6 @@ class _Own:
         )
         return as_columns(raw)
 
-    def path_dependent(self, rows: Table) -> Floats:
-        values = self.model.get_feature_importance(
-            _pool(self.model, rows), type="ShapValues", thread_count=1
-        )
-        return values.reshape(len(rows), -1, len(rows.names) + 1).transpose(0, 2, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class _WithOutcomes:
-    """The numeric features, then the outcome of each categorical split."""
-
-    numeric: Indices
-    stumps: Any
-
-    def __call__(self, rows: Table) -> Floats:
-        cells = Encoder()(rows.select([rows.names[i] for i in self.numeric]))
-        if self.stumps is None:
-            return cells
-        outcomes = self.stumps.calc_leaf_indexes(_pool(self.stumps, rows), thread_count=1)
-        return np.hstack([cells, outcomes])
-
 
 def _times_as_numbers(rows: Table) -> Table:
     """Dates and durations as their underlying integers, which is how CatBoost reads them."""
@@ -139,10 +114,7 @@ def _not_numbers(model: Any) -> list[int]:
 def _trees(own: _Own, rows: Table) -> Trees:
     if _not_numbers(own.model) != own.model.get_cat_feature_indices():
         raise NotTrees("it splits on features that it computes from text or embeddings")
-    parts = read_parts(own.model)
-    if len(parts.source) == len(parts.numeric) == len(rows.names):
-        return Encoder().trees(parts.ensemble, rows)
-    return Trees(parts.ensemble, _WithOutcomes(parts.numeric, parts.stumps), parts.source)
+    return read_trees(own.model, rows)
 
 
 def _pool(model: Any, rows: Table) -> Any:

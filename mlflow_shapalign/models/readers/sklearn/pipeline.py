@@ -106,7 +106,7 @@ def _sources(
     own = np.arange(len(sample.names))
     width = len(transform(sample.take(slice(2))).names)
     source, why = np.full(width, MIXED), MIXES_COLUMNS
-    if not any(member.form or member.own_path_dependent for member in inner.members):
+    if not any(member.form for member in inner.members):
         return source, why
     for tracer in (Tracer(probes=False), Tracer(probes=True)):  # probing is the slow way
         rows = context.examples() if tracer.probes else sample.take(slice(2))

@@ -55,7 +55,7 @@ def _as_one(members: list[Member]) -> Member | None:
     predict = _Joined([member.predict for member in members])
     trees = [member.trees for member in members if member.trees]
     linear = [member.linear for member in members if member.linear]
-    if len(trees) == len(members):
+    if len(trees) == len(members) and not any(one.combines_features for one in trees):
         return Member(predict, _joined_trees(trees))
     if len(linear) == len(members) and len({id(one.encode) for one in linear}) == 1:
         coefficients = np.hstack([one.coefficients for one in linear])

@@ -1,0 +1,47 @@
+"""A black box's outputs along walks, which cost a prediction for each step."""
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices, Table, blocks
+from mlflow_shapalign.importance.batching import BLOCK_CELLS
+from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.sparse_pair import SparsePair, is_wide_sparse, predict_pairs
+from mlflow_shapalign.kernels.mixed_rows import Mixes
+from mlflow_shapalign.models.model import Predict
+
+
+def predicted_walks(predict: Predict, players: Players, pool: Table, walks: Mixes) -> Floats:
+    """(walks, steps + 1, outputs)."""
+    walk = _sparse_walks if is_wide_sparse(pool) else _dense_walks
+    return walk(predict, players, pool, walks)
+
+
+def _dense_walks(predict: Predict, players: Players, pool: Table, walks: Mixes) -> Floats:
+    start, row = walks.first.astype("i4"), walks.second[:, 0].astype("i4")
+    moved_from = walks.start.T.astype("i4")[players.of_feature]
+
+    def outputs_at(some: slice, steps: Indices) -> Floats:
+        source = np.where(moved_from[:, some, None] <= steps, row[some, None], start[some, None])
+        mixed = predict(pool.gather(source.reshape(len(source), -1), row[some].repeat(len(steps))))
+        return mixed.reshape(-1, len(steps), mixed.shape[1])
+
+    steps, batch = np.arange(walks.cases, dtype="i4"), max(1, BLOCK_CELLS // len(pool.names))
+    return np.concatenate(
+        [
+            np.concatenate([outputs_at(some, steps[part]) for part in blocks(len(steps), batch)], 1)
+            for some in blocks(len(row), batch // len(steps))
+        ]
+    )
+
+
+def _sparse_walks(predict: Predict, players: Players, pool: Table, walks: Mixes) -> Floats:
+    """Like `_dense_walks`, without predicting the steps at which the two rows are the same."""
+    ends = zip(walks.first, walks.second[:, 0], strict=True)
+    pairs, turns = [SparsePair(pool, *rows, players) for rows in ends], walks.start[:, :-1]
+    paths = predict_pairs(predict, pool, pairs, map(SparsePair.walk, pairs, turns))
+    return np.stack(
+        [
+            path.repeat(np.diff([0, *np.sort(turn[pair.differing]), walks.cases]), axis=0)
+            for path, pair, turn in zip(paths, pairs, turns, strict=True)
+        ]
+    )

@@ -1,0 +1,124 @@
+"""How many walks each row gets, from which background rows, and in which tasks."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices, Table, blocks
+from mlflow_shapalign.importance.batching import BLOCK_CELLS
+from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.shapley.background import background_size
+from mlflow_shapalign.importance.shapley.sampled.walker import Draw, Walker
+from mlflow_shapalign.importance.shapley.sampled.walks import member_paths
+from mlflow_shapalign.importance.workers import run_all
+
+_PAIRS = 8  # per row; enough for means over rows
+_FEWEST_BLACK_BOX_PAIRS = 32  # per row, so a small background is used several times
+_MOST_REPEATED_STEPS = 2**14  # caps those repeats where there are many players
+_BLACK_BOX_PAIRS_PER_GROUPED = 4
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A draw for some rows, and a second one for a few of them, which shows the error."""
+
+    first: Draw
+    repeated: Indices
+    second: Draw
+    base: Floats | None  # the mean output on the background, if that is the base of every row
+
+    @property
+    def for_owen_values(self) -> Self:
+        first, second = (
+            draw._replace(rest=draw.rest[:, 1:], base=draw.base[:, 1:])
+            for draw in (self.first, self.second)
+        )
+        return replace(self, first=first, second=second)
+
+
+def repeated_positions(count: int) -> Indices:
+    """The first positions that are drawn twice: 0, 3, 8, 15, ..."""
+    return np.arange(1, count + 1) ** 2 - 1
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Samples one game, or with `also_owen` both the Shapley and the Owen values of the players."""
+
+    problem: Problem
+    players: Players
+    background: Table
+    also_owen: bool
+    pairs: int  # of walks, per row
+    order: Indices  # of the background, such that evenly spaced rows are a stratified sample
+    base: Floats | None
+
+    @classmethod
+    def if_needed(
+        cls, problem: Problem, players: Players, background: Table, *, also_owen: bool = False
+    ) -> Self | None:
+        compiled, size = problem.compiled, len(background)
+        if not compiled.needs_sampling:
+            return None
+        pairs = _PAIRS
+        if not compiled.exact:  # a black box walks from every background row
+            fewest = min(_FEWEST_BLACK_BOX_PAIRS, max(1, _MOST_REPEATED_STEPS // len(players)))
+            was_cut = size < background_size(problem)  # to save time, which repeats would undo
+            pairs = size if was_cut else size * -(-fewest // size)
+        if background.keeps_index:  # its rows are predicted only under the explained row's label
+            return cls(problem, players, background, also_owen, pairs, np.arange(size), None)
+        spans = blocks(size, BLOCK_CELLS // compiled.width)
+        outputs = np.vstack([compiled.output(RowBlock(background.take(span))) for span in spans])
+        order = np.lexsort([outputs.max(axis=1), outputs.argmax(axis=1)])
+        # A sum of trees gets its base value from the exact part.
+        has_base = (problem.model.top or not compiled.exact) and not players.any_fixed
+        base = outputs.mean(axis=0) if has_base else None
+        return cls(problem, players, background, also_owen, pairs, order, base)
+
+    def sample(self, rows: Table, positions: Indices) -> Sample:
+        """The rows' positions seed their walks, whatever the block."""
+        compiled, settings = self.problem.compiled, self.problem.settings
+        repeated = np.flatnonzero(np.sqrt(positions + 1) % 1 == 0)
+        row = np.append(np.arange(len(rows)), repeated)
+        is_repeat = np.arange(len(row)) >= len(rows)
+        seeds = np.c_[np.full(len(row), settings.random_state), positions[row], is_repeat]
+        moving = self.players.holding(compiled.used_features)
+        walker = self._walker(rows, self.players.only(moving))
+        spans = blocks(len(row), walker.most_pairs // (walker.free + walker.grouped))
+        tasks = [partial(walker.draw, row[span], seeds[span]) for span in spans]
+        draws = run_all(tasks, settings.n_jobs, thread_safe=not compiled.calls_model)
+        slopes, rest, base, shares = map(np.concatenate, zip(*draws, strict=True))
+        found = (
+            slopes,
+            self._of_all_players(rest, moving),
+            base,
+            self._of_all_players(shares, moving),
+        )
+        first, second = (Draw(*(part[on] for part in found)) for on in (~is_repeat, is_repeat))
+        return Sample(first, repeated, second, self.base)
+
+    def _of_all_players(self, values: Floats, moving: Indices) -> Floats:
+        padded = np.zeros((*values.shape[:-2], len(self.players), values.shape[-1]))
+        padded[..., moving, :] = values
+        return padded
+
+    def _walker(self, rows: Table, players: Players) -> Walker:
+        compiled, model = self.problem.compiled, self.problem.model
+        pool = RowBlock(rows.followed_by(self.background))
+        grouped = 0 if players.group is None else self.pairs
+        if self.also_owen and not compiled.exact:
+            grouped = -(-self.pairs // _BLACK_BOX_PAIRS_PER_GROUPED)
+        columns = len(model.outputs) * (1 + len(model.members) if model.top else 1)
+        return Walker(
+            model=model,
+            paths=[member_paths(*member, players, pool) for member in compiled.members],
+            players=players,
+            background=len(rows) + self.order,
+            free=self.pairs if self.also_owen or not grouped else 0,
+            grouped=grouped,
+            most_pairs=max(1, BLOCK_CELLS // (8 * (len(players) + 1) * columns)),
+        )

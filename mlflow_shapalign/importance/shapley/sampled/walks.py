@@ -1,0 +1,106 @@
+"""Random walks, and each member's outputs along them.
+
+A walk turns a background row into the explained row, one player at a time in random order, and
+credits each player with the step in the output. Walks come in pairs, in an order and its reverse,
+which together are exact for interactions of up to two players.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.importance.compiled import CompiledTrees, RowBlock
+from mlflow_shapalign.importance.mixes import TreeMixer
+from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.shapley.sampled.black_box import predicted_walks
+from mlflow_shapalign.kernels.mixed_rows import Mixes
+from mlflow_shapalign.models.model import Linear, Member
+
+# From walks and the earlier members' outputs along them, to (walks, steps + 1, outputs).
+Path = Callable[[Mixes, Sequence[Floats]], Floats]
+
+
+class MemberPaths(NamedTuple):
+    """A member's output is the sum of these, where they are not None."""
+
+    known: Path | None  # the part whose exact Shapley values are known
+    rest: Path | None
+
+
+def draw_pairs(
+    seed: Sequence[int], players: Players, background_rows: int, free: int, grouped: int
+) -> tuple[Indices, Floats]:
+    """Each pair's background row, and keys (pairs, players) that sort the players.
+
+    The rows are evenly spaced. `free` pairs are in any order, and then `grouped` pairs keep each
+    group together. These are as like the first free pairs as that allows.
+    """
+    rng, count = np.random.default_rng(seed), max(free, grouped)
+    starts = (rng.permutation(count) * background_rows + rng.integers(background_rows)) // count
+    keys = rng.random((count, len(players)))
+    if players.group is None:
+        return starts, keys
+    _, first, group = np.unique(players.group, return_index=True, return_inverse=True)
+    place_of_group = keys[:grouped, first].argsort().argsort()
+    together = place_of_group[:, group] + rng.random((grouped, len(players)))
+    return np.append(starts[:free], starts[:grouped]), np.vstack([keys[:free], together])
+
+
+def as_walks(rows: Indices, starts: Indices, keys: Floats) -> Mixes:
+    """The walks of `starts` (rows, pairs) and `keys` (rows, pairs, players), row by row."""
+    count = keys.shape[2]
+    moved = np.zeros((*starts.shape, 2, count + 1), "i8")  # fixed features are moved from the start
+    np.put_along_axis(moved[:, :, 0], keys.argsort(), np.arange(1, count + 1), axis=2)
+    moved[:, :, 1, :count] = count + 1 - moved[:, :, 0, :count]
+    moved, own = moved.reshape(-1, count + 1), rows.repeat(2 * starts.shape[1])[:, None]
+    return Mixes(starts.repeat(2), own, moved, np.broadcast_to(count + 1, moved.shape), count + 1)
+
+
+def credits(walks: Mixes, outputs: Floats) -> Floats:
+    """Each player's step in the outputs (walks, steps + 1, columns): (walks, players, columns)."""
+    after = walks.start[:, :-1] + walks.cases * np.arange(len(outputs))[:, None]
+    flat = outputs.reshape(-1, outputs.shape[2])
+    return flat.take(after, axis=0) - flat.take(after - 1, axis=0)
+
+
+def member_paths(
+    member: Member, trees: CompiledTrees | None, players: Players, pool: RowBlock
+) -> MemberPaths:
+    def mixer(some: CompiledTrees) -> TreeMixer:
+        return TreeMixer.of(some, players.of_feature, pool)
+
+    if member.linear:
+        columns = pool.columns_of(member.linear)
+        return MemberPaths(partial(_linear, member.linear, players, columns), None)
+    if not trees:
+        return MemberPaths(None, partial(_black_box, member, players, pool.table))
+    if trees.trees.stacked:
+        return MemberPaths(None, mixer(trees))
+    if not trees.trees.combines_features:
+        return MemberPaths(mixer(trees), None)
+    # The exact kernels move a column that is made from several features with just one of them.
+    combining = trees.halves[1]
+    difference = partial(_difference, mixer(combining), mixer(combining.simplified))
+    return MemberPaths(mixer(trees.simplified), difference)
+
+
+def _difference(first: Path, second: Path, walks: Mixes, earlier: Sequence[Floats]) -> Floats:
+    return first(walks, earlier) - second(walks, earlier)
+
+
+def _black_box(member: Member, players: Players, pool: Any, walks: Mixes, _: object) -> Floats:
+    return predicted_walks(member.predict, players, pool, walks)
+
+
+def _linear(linear: Linear, players: Players, columns: Any, walks: Mixes, _: object) -> Floats:
+    needed, place = np.unique(np.append(walks.first, walks.second), return_inverse=True)
+    terms = linear.terms(columns[needed], players.of_feature, len(players))
+    before, after = terms[place.reshape(2, -1)]
+    steps = after - before
+    steps[:, -1] += before.sum(axis=1)  # the fixed features' step comes first
+    outputs = np.empty_like(steps)
+    outputs[np.arange(len(steps))[:, None], walks.start] = steps
+    return outputs.cumsum(axis=1)

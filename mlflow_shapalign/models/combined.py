@@ -1,0 +1,50 @@
+"""Columns of trees that are made from several features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlflow_shapalign.data import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A column that is looked up by a hash of other columns, such as a target statistic.
+
+    The hash is the sum of `multipliers` times the `inputs`, which hold int32, modulo 2**64.
+    """
+
+    column: int
+    inputs: Indices
+    credited: Indices  # those of the inputs that share its path-dependent value
+    multipliers: NDArray[np.uint64]
+    keys: NDArray[np.uint64]  # ascending
+    values: Floats
+    default: float  # for any other key
+
+    def __call__(self, columns: Floats) -> Floats:
+        """The column's values, from (columns, rows)."""
+        keys = self.multipliers @ columns[self.inputs].astype("i8").view("u8")
+        place = np.searchsorted(self.keys, keys)
+        is_known = np.append(self.keys, np.uint64(0))[place] == keys
+        return np.where(is_known, np.append(self.values, self.default)[place], self.default)
+
+
+@dataclass(frozen=True)
+class Computed:
+    """Columns that only the model's own steps can compute, such as a ratio in a Pipeline."""
+
+    columns: Indices
+    # All the features that they are made from. Empty until they are traced.
+    features: Indices = field(default_factory=lambda: np.empty(0, int))
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """Columns that hold the predictions of other members. `Trees.encode` leaves them unfilled."""
+
+    columns: Indices
+    # From the outputs of all the members before this one, to (..., columns).
+    function: Callable[[Sequence[Floats]], Floats]
