@@ -7,8 +7,10 @@ from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.accumulators import STATISTICS
 from mlflow_shapalign.analysis.accumulators.mean_importance import MeanImportance
 from mlflow_shapalign.analysis.build_result import build_result
+from mlflow_shapalign.analysis.droppable.joint_test import find_droppable
 from mlflow_shapalign.analysis.groups.grouping import group_features
 from mlflow_shapalign.analysis.passes.budget import keep_time_for_statistics
+from mlflow_shapalign.analysis.passes.conditional import conditional_pass
 from mlflow_shapalign.analysis.passes.pairs import pair_pass
 from mlflow_shapalign.analysis.passes.permutation import permutation_pass
 from mlflow_shapalign.analysis.passes.shap import background_in_time, shap_pass
@@ -92,6 +94,7 @@ def _analysis_of(problem: Problem) -> Analysis:
     keep_time_for_statistics(problem)
     pfi = permutation_pass(problem, grouping)
     score = score_model(problem, pfi)
+    droppable = find_droppable(problem, grouping, pfi, score)
     segments = Segments(problem, grouping, pfi)
     background = background_in_time(problem, grouping)
     importance = MeanImportance(problem, grouping, pfi, len(background))
@@ -110,7 +113,9 @@ def _analysis_of(problem: Problem) -> Analysis:
     )
     first_values = importance.first_rows.values(INTERVENTIONAL)
     pairs = pair_pass(problem, background, shap.rows_explained, first_values)
+    conditional = conditional_pass(problem, grouping, pfi)
     judgement = judgement_after(shap.rows_explained)
     return build_result(
-        problem, grouping, pfi, score, shap, pairs, judgement, importance, statistics
-    )
+        problem, grouping, pfi, conditional, droppable, score, shap, pairs, judgement, importance,
+        statistics,
+    )  # fmt: skip

@@ -13,10 +13,12 @@ from mlflow_shapalign.analysis.alerts import NOT_ALL_ALERTS, find_alerts
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.analysis.checks import checks
 from mlflow_shapalign.analysis.checksums import column_digests, label_digest
+from mlflow_shapalign.analysis.droppable.joint_test import Droppable
 from mlflow_shapalign.analysis.findings import findings
 from mlflow_shapalign.analysis.groups.association import correlated_pairs
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.groups.naming import after_leaders
+from mlflow_shapalign.analysis.passes.conditional import ConditionalPass
 from mlflow_shapalign.analysis.passes.pairs import PairPass
 from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.analysis.passes.shap import ShapPass
@@ -25,7 +27,12 @@ from mlflow_shapalign.analysis.ranking.sample_size import FEWEST_ROWS
 from mlflow_shapalign.analysis.ranking.verdict import Judgement
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Analysis, Scope, Score
-from mlflow_shapalign.results.names import FEATURE_METHODS, GROUP_METHODS, INTERVENTIONAL
+from mlflow_shapalign.results.names import (
+    CONDITIONAL,
+    FEATURE_METHODS,
+    GROUP_METHODS,
+    INTERVENTIONAL,
+)
 from mlflow_shapalign.version import __version__
 
 _REPLICATED_FEATURES = 500
@@ -35,6 +42,8 @@ def build_result(
     problem: Problem,
     grouping: Grouping,
     pfi: PermutationPass,
+    conditional: ConditionalPass,
+    droppable: Droppable,
     score: Score | None,
     shap: ShapPass,
     pairs: PairPass,
@@ -47,7 +56,8 @@ def build_result(
     groups, dependence = grouping.players.members, grouping.dependence
     group_of = {feature: name for name, members in groups.items() for feature in members}
     importance = (
-        of_features.table(FEATURE_METHODS, "feature")
+        of_features.with_method(CONDITIONAL, conditional.importance)
+        .table(FEATURE_METHODS, "feature")
         .assign(group=pd.Series(group_of))
         .sort_values(advice.perturbation, ascending=False, kind="stable")
     )
@@ -76,12 +86,14 @@ def build_result(
             context,
             alerts,
             pfi,
+            conditional.partners,
             advice,
             of_features.agreement,
             of_groups.agreement,
             group_importance,
         ),
         "groups": groups,
+        "partners": conditional.partners,
         "importance": importance,
         "group_importance": group_importance,
         "overlap": judgement.curves,
@@ -95,7 +107,9 @@ def build_result(
         fields["findings"] += found.pop("findings", [])
         fields |= found
     fields |= _with_groups_named_after_leaders(problem, fields, advice.perturbation)
-    scope = _scope(problem, grouping, pfi, shap, pairs)  # last, as it holds the total time
+    scope = _scope(problem, grouping, pfi, conditional, shap, pairs)  # last: it has the total time
+    droppable = droppable.unless_distrusted(alerts, scope.alerts_checked)
+    fields |= {"droppable": droppable.features, "drop_test": droppable.test}
     passed = checks(alerts, advice, of_features.agreement, scope, len(importance))
     return Analysis.model_validate(
         fields | {"scope": scope, "checks": passed, "package_version": __version__}
@@ -119,7 +133,12 @@ def _with_groups_named_after_leaders(
 
 
 def _scope(
-    problem: Problem, grouping: Grouping, pfi: PermutationPass, shap: ShapPass, pairs: PairPass
+    problem: Problem,
+    grouping: Grouping,
+    pfi: PermutationPass,
+    conditional: ConditionalPass,
+    shap: ShapPass,
+    pairs: PairPass,
 ) -> Scope:
     model, scored = problem.model, pfi.result
     return Scope(
@@ -138,6 +157,7 @@ def _scope(
         rows_available=len(problem.resampling.order),
         rows_explained=shap.rows_explained,
         rows_scored=len(scored.positions) if scored else 0,
+        rows_matched=conditional.rows,
         rows_paired=pairs.rows,
         alerts_checked=pfi.alerts is not None
         and NOT_ALL_ALERTS not in deadlines.cuts()

@@ -10,15 +10,22 @@ import pandas as pd
 
 from mlflow_shapalign.analysis.alerts.context import AlertContext
 from mlflow_shapalign.errors import listed
-from mlflow_shapalign.results.names import METHOD_LABELS, PERMUTATION, PERTURBATIONS
+from mlflow_shapalign.results.names import CONDITIONAL, METHOD_LABELS, PERMUTATION, PERTURBATIONS
 
 _MOST_DISPUTES = 3
 _CONCENTRATED = 0.5  # share of a feature's |SHAP| that lies in a tenth of the rows
 _LOW, _HIGH = f"{PERMUTATION}_low", f"{PERMUTATION}_high"
+_OWN_LOW, _OWN_HIGH = f"{CONDITIONAL}_low", f"{CONDITIONAL}_high"
+_MOSTLY = 0.5
 
 
 def about_disputes(
-    context: AlertContext, groups: pd.DataFrame, alerted: list[str], recommended: str, top_k: int
+    context: AlertContext,
+    groups: pd.DataFrame,
+    partners: dict[str, list[str]],
+    alerted: list[str],
+    recommended: str,
+    top_k: int,
 ) -> Iterator[str]:
     """A finding per disputed feature. `groups` is `Analysis.group_importance`."""
     importance = context.importance
@@ -30,11 +37,12 @@ def about_disputes(
         own = importance.loc[name]
         by_shap, by_pfi = own[f"{perturbation}_rank"], own[f"{PERMUTATION}_rank"]
         group = groups.loc[own["group"]]
-        partners = importance[importance["group"] == own["group"]].drop(name)
+        members = importance[importance["group"] == own["group"]].drop(name)
+        alike_in = listed(partners.get(name, ()), 3)
         if by_shap < by_pfi:
-            advice = _used_more_than_it_helps(own, partners, group)
+            advice = _used_more_than_it_helps(own, members, group, alike_in)
         else:
-            advice = _helps_more_than_it_is_used(own, partners, group, _top_tenth(context, name))
+            advice = _helps_more_than_it_is_used(own, alike_in, _top_tenth(context, name))
         yield (
             f"{name!r} ranks {by_shap:.0f} by {METHOD_LABELS[perturbation].lower()} SHAP but "
             f"{by_pfi:.0f} by permutation importance. {advice}"
@@ -55,35 +63,47 @@ def _ranked_apart(importance: pd.DataFrame, perturbation: str, top_k: int) -> pd
     return (gap / best)[far].sort_values(ascending=False).index
 
 
-def _used_more_than_it_helps(own: pd.Series, partners: pd.DataFrame, group: pd.Series) -> str:
-    if len(partners) and group[_LOW] > max(0, own[_HIGH], partners[PERMUTATION].sum()):
+def _used_more_than_it_helps(
+    own: pd.Series, members: pd.DataFrame, group: pd.Series, alike_in: str
+) -> str:
+    """`members` are the others in its group. `alike_in` lists its partners in conditional PFI."""
+    adds_its_own = alike_in and own[_OWN_LOW] > 0
+    if len(members) and group[_LOW] > max(0, own[_HIGH], members[PERMUTATION].sum()):
+        advice = "Keep or drop them as a group."
+        if adds_its_own:
+            advice = "Keep it: it also helps among rows that are alike in its partners."
         return (
-            f"A partner covers for it: shuffled together with {listed(partners.index, 3)}, the "
-            "score falls by more than for either alone. Keep or drop them as a group."
+            f"A partner covers for it: shuffled together with {listed(members.index, 3)}, the "
+            f"score falls by more than for either alone. {advice}"
+        )
+    if adds_its_own:
+        return (
+            "The model leans on it more than it helps on new rows. It still adds something that "
+            f"{alike_in} cannot give, so try more regularisation before you drop it."
+        )
+    if alike_in and group[_LOW] > 0:
+        return (
+            f"The model leans on it, but among new rows that are alike in {alike_in} it shows no "
+            "gain. Retrain without it and compare the scores."
         )
     if own[_LOW] > 0:
         return (
             "The model leans on it more than it helps on new rows, as after overfitting or drift. "
             "It still helps, so try more regularisation before you drop it."
         )
-    if len(partners) and group[_LOW] > 0:
-        return (
-            f"The model leans on it, but on new rows it shows no gain over "
-            f"{listed(partners.index, 3)} in its group. Retrain without it and compare the scores."
-        )
+    whole_group = len(members) and group[_LOW] <= 0
     return (
         "The model leans on it, but it shows no gain on new rows, as after overfitting or drift. "
-        f"Retrain without {'its group' if len(partners) else 'it'} and compare the scores."
+        f"Retrain without {'its group' if whole_group else 'it'} and compare the scores."
     )
 
 
-def _helps_more_than_it_is_used(
-    own: pd.Series, partners: pd.DataFrame, group: pd.Series, top_tenth: float
-) -> str:
-    if len(partners) and group[_HIGH] < own[_LOW]:
+def _helps_more_than_it_is_used(own: pd.Series, alike_in: str, top_tenth: float) -> str:
+    if alike_in and own[_OWN_HIGH] < _MOSTLY * own[_LOW]:
+        share = max(0, own[CONDITIONAL] / own[PERMUTATION])
         return (
-            f"Shuffling it apart from {listed(partners.index, 3)} makes rows that do not occur, "
-            "and overstates it: shuffled together they cost less. Go by the group's importance."
+            f"Shuffling it apart from {alike_in} makes rows that do not occur. Among rows that are "
+            f"alike there, a shuffle costs {share:.0%} as much, so PFI overstates what it adds."
         )
     keep = "Do not drop it for its SHAP rank"
     if top_tenth >= _CONCENTRATED:
@@ -91,7 +111,8 @@ def _helps_more_than_it_is_used(
             f"It matters a lot for few rows, which a mean hides: a tenth of them carry "
             f"{top_tenth:.0%} of its SHAP values. {keep}, and check those rows' values."
         )
-    return f"It moves the predictions little on average, but new rows need it. {keep}."
+    also = f", also those alike in {alike_in}" if alike_in and own[_OWN_LOW] > 0 else ""
+    return f"It moves the predictions little on average, but new rows need it{also}. {keep}."
 
 
 def _top_tenth(context: AlertContext, name: str) -> float:

@@ -13,7 +13,7 @@ from mlflow_shapalign.importance.clusters import FEWEST_CLUSTERS
 from mlflow_shapalign.importance.permutation.default_metric import CALIBRATED_LOG_LOSS
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.analysis import Agreement, Alert, Recommendation
-from mlflow_shapalign.results.names import PERMUTATION, PERTURBATIONS
+from mlflow_shapalign.results.names import METHODS, PERMUTATION, PERTURBATIONS
 from mlflow_shapalign.results.text import counted
 
 _DOMINANT = 0.75  # share of the importance
@@ -23,6 +23,7 @@ def findings(
     context: AlertContext,
     alerts: list[Alert],
     pfi: PermutationPass,
+    partners: dict[str, list[str]],
     advice: Recommendation,
     features: Agreement,
     groups: Agreement,
@@ -40,7 +41,7 @@ def findings(
     ]
     if not advice.doubt:
         found += about_disputes(
-            context, group_importance, alerted, advice.perturbation, features.top_k
+            context, group_importance, partners, alerted, advice.perturbation, features.top_k
         )
         found += _about_agreement(importance, features, groups if grouping.has_groups else None)
     return found
@@ -93,7 +94,7 @@ def _about_agreement(
         return max(found.interventional or 0, found.tree_path_dependent or 0)
 
     # Swapped neighbours cost much agreement in a short list, so the top sets must differ too.
-    leading = (importance.filter(regex="_rank$") <= features.top_k).T
+    leading = (importance[[f"{method}_rank" for method in METHODS]] <= features.top_k).T
     same_top = leading.eq(leading.loc[f"{PERMUTATION}_rank"]).all(axis=1).sum() > 1
     if not same_top and best(features) < (features.permutation or 0) - FAR_BELOW:
         advice = f" Look at the groups, where agreement is {best(groups):.0%}." if groups else ""

@@ -1,8 +1,8 @@
 """`prepare`: the first step of every public call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,6 +39,14 @@ class Problem:
     @property
     def model(self) -> Model:
         return self.compiled.model
+
+    def with_effort(self, max_rows: int, n_repeats: int | None = None) -> Self:
+        """The same problem and the same resampling, for a pass with fewer rows or shuffles."""
+        repeats = self.settings.n_repeats
+        effort = {"max_rows": max_rows, "n_repeats": min(n_repeats or repeats, repeats)}
+        smaller = replace(self, settings=self.settings.model_copy(update=effort))
+        vars(smaller).update(clusters=self.clusters, resampling=self.resampling)  # cached
+        return smaller
 
     @cached_property
     def weights(self) -> Floats:

@@ -112,6 +112,7 @@ _ANALYSIS = [
         tables=[_stored("segments"), _stored("segment_importance")],
         when=_has("segments"),
     ),
+    Section("droppable", when=lambda a: a.droppable or (a.drop_test and a.drop_test.withheld)),
     Section("settings", [Picture("overlap", plots.plot_overlap)], [_stored("overlap")]),
     Section("rankings", tables=[_stored("importance")]),
     Section("outputs", tables=[_stored("output_importance")], when=_has("output_importance")),

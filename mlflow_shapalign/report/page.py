@@ -14,7 +14,7 @@ from mlflow_shapalign.report import first_screen, palette, sketches, tables, wor
 from mlflow_shapalign.report.contents import contents_of
 from mlflow_shapalign.report.drawing.labels import labels_of
 from mlflow_shapalign.report.drawing.text import can_draw
-from mlflow_shapalign.report.snippet import snippet
+from mlflow_shapalign.report.snippet import drop_snippet, snippet
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.identity import Identity
 from mlflow_shapalign.results.names import INTERVENTIONAL, METHOD_LABELS, PERMUTATION
@@ -44,6 +44,7 @@ _TEMPLATES.globals.update(
     tables=tables,
     wording=wording,
     snippet=snippet,
+    drop_snippet=drop_snippet,
     can_draw=can_draw,
 )
 _TEMPLATES.filters.update(

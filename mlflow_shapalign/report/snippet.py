@@ -1,7 +1,9 @@
-"""Code to paste that computes SHAP values the recommended way."""
+"""Code to paste: SHAP values the recommended way, and the features to leave out."""
 
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import INTERVENTIONAL
+
+_LIST_WIDTH = 52  # characters that fit MLflow's narrow frame
 
 
 def snippet(analysis: Analysis, model_id: str | None = None) -> str:
@@ -25,6 +27,18 @@ def snippet(analysis: Analysis, model_id: str | None = None) -> str:
         if names := scope.settings.get(setting):
             arguments.append(f"{setting}={list(names)!r}")
     return "\n".join([*lines, _call("values = shapalign.explain", arguments)])
+
+
+def drop_snippet(analysis: Analysis, most_characters: int) -> str:
+    """Python that sets `droppable`. A list too long for the page is read from the analysis."""
+    if len(repr(analysis.droppable)) > most_characters:
+        return "droppable = analysis.droppable"
+    lines = ["droppable = [", "   "]
+    for name in map(repr, analysis.droppable):
+        if lines[-1].strip() and len(lines[-1] + name) > _LIST_WIDTH:
+            lines.append("   ")
+        lines[-1] += f" {name},"
+    return "\n".join([*lines, "]"])
 
 
 def _inputs(analysis: Analysis, model_id: str | None) -> list[str]:

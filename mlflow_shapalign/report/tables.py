@@ -128,6 +128,9 @@ def facts(analysis: Analysis) -> dict[str, str]:
         "Fixed features": ", ".join(settings.pop("fixed", None) or ()),
         "Background": f"{scope.background_rows:,} {scope.background_source} rows",
         "PFI": f"{scope.metric}, on {wording.counted(scope.rows_scored, 'labelled row')}" * scored,
+        "Conditional PFI": f"On {scope.rows_matched:,} rows, for the "
+        f"{wording.counted(len(analysis.partners), 'feature')} with correlated partners; "
+        "importance.csv has it" * bool(scope.rows_matched),
         "Agreement with PFI": agreements
         and f"{', '.join(agreements)} (mean overlap over depths 1 to {agreement.top_k})",
         "Verdict": analysis.recommendation.verdict

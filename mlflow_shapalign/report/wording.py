@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from mlflow_shapalign.errors import listed
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison
-from mlflow_shapalign.results.names import GROUP_SHAPLEY, PERMUTATION, PERTURBATIONS
+from mlflow_shapalign.results.names import CONDITIONAL, GROUP_SHAPLEY, PERMUTATION, PERTURBATIONS
 from mlflow_shapalign.results.text import counted, number
 
 VERDICT_NAMES = {
@@ -57,7 +58,7 @@ def group_methods(analysis: Analysis) -> list[str]:
 
 
 def _with_values(table: pd.DataFrame, methods: Iterable[str]) -> list[str]:
-    return [method for method in methods if table[method].notna().any()]
+    return [method for method in methods if method in table and table[method].notna().any()]
 
 
 def has_groups(analysis: Analysis) -> bool:
@@ -70,6 +71,28 @@ def group_label(analysis: Analysis, name: str, most: int = 34) -> str:
     if len(name) > most and len(members) > 1 and first in members:
         return f"{first} + {len(members) - 1:,} more"
     return name
+
+
+def group_stories(analysis: Analysis) -> dict[str, str]:
+    """Which members each group needs, as far as that was shown. The leading groups come first."""
+    table, droppable, stories = analysis.importance, set(analysis.droppable), {}
+    if analysis.alerts or analysis.recommendation.doubt or not _with_values(table, [CONDITIONAL]):
+        return {}
+    adding = table[table[f"{CONDITIONAL}_low"] > 0].sort_values(CONDITIONAL, ascending=False)
+    own = adding[~adding.index.isin(droppable)].groupby("group").groups
+    for name in analysis.group_importance.index:
+        if len(members := analysis.groups[name]) == 1:
+            continue
+        if droppable.issuperset(members):
+            stories[name] = "All can be left out."
+        elif name in own and len(own[name]) == len(members):
+            stories[name] = "Each member shows a gain of its own."
+        elif name in own:
+            has = "shows a gain of its own" if len(own[name]) == 1 else "show gains of their own"
+            stories[name] = f"Only {listed(own[name], 3)} {has}."
+        elif analysis.group_importance.loc[name, f"{PERMUTATION}_low"] > 0:
+            stories[name] = "The group helps, but no member shows a gain of its own."
+    return stories
 
 
 def output_noun(analysis: Analysis) -> str:

@@ -6,6 +6,7 @@ import pandas as pd
 from pydantic import ConfigDict, Field, model_validator
 
 from mlflow_shapalign.errors import listed
+from mlflow_shapalign.results.droppable import DropTest
 from mlflow_shapalign.results.effects import (
     DIRECTION_COLUMNS,
     EFFECT_COLUMNS,
@@ -151,6 +152,7 @@ class Scope(Result):
     rows_available: int
     rows_explained: int
     rows_scored: int
+    rows_matched: int = 0  # the rows of conditional PFI; 0 where no feature has partners
     rows_paired: int = 0  # the rows used for `interactions`; 0 where pairs were not looked for
     clusters: int | None = None  # how many the bootstrap resamples; None for independent rows
     alerts_checked: bool = False  # the rows and labels were enough to test for skill and leaks
@@ -197,6 +199,10 @@ class Analysis(Result):
     alerts: list[Alert] = Field(default_factory=list)  # format 1 did not look for any
     findings: list[str]  # sentences for a reviewer, the alerts first
     groups: dict[str, list[str]]  # every feature is in one group, if only of itself
+    # For each used feature that has any: up to five features that conditional PFI matched rows on.
+    partners: dict[str, list[str]] = Field(default_factory=dict)
+    droppable: list[str] = Field(default_factory=list)  # can be left out together; the safest first
+    drop_test: DropTest | None = None  # None before release 0.3
     importance: Annotated[pd.DataFrame, table_with(*_ranked(*METHODS), "group"), AS_JSON]
     # Here the two SHAP settings are sums over members, and `group_shapley` has groups as players.
     # `outside_dependence` (0 to 1) is the strongest association of a member with a feature
@@ -297,6 +303,7 @@ class Analysis(Result):
             wrapped_lines(f"ALERT: {alert.text}" for alert in self.alerts),
             wrapped_lines(lines),
             table.to_string(float_format="{:.4g}".format),
+            wrapped_lines(self.drop_test.summary(self.droppable) if self.drop_test else ()),
             bullets(self.other_findings),
         )
 

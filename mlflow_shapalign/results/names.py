@@ -7,12 +7,13 @@ PATH_DEPENDENT: Final = "tree_path_dependent"
 INTERVENTIONAL: Final = "interventional"
 GROUP_SHAPLEY: Final = "group_shapley"
 OWEN: Final = "owen"
+CONDITIONAL: Final = "conditional"
 
 # A perturbation is one of Tree SHAP's two settings. A method is any way to rank features.
 Perturbation = Literal["tree_path_dependent", "interventional"]
 PERTURBATIONS: Final = (PATH_DEPENDENT, INTERVENTIONAL)
 METHODS: Final = (PERMUTATION, *PERTURBATIONS)
-FEATURE_METHODS: Final = (*METHODS, OWEN)
+FEATURE_METHODS: Final = (*METHODS, OWEN, CONDITIONAL)
 GROUP_METHODS: Final = (*METHODS, GROUP_SHAPLEY)
 METHOD_LABELS: Final[dict[str, str]] = {
     PERMUTATION: "PFI",

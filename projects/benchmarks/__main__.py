@@ -17,12 +17,13 @@ import click
 import pandas as pd
 from scipy.stats import gmean
 
-from projects.benchmarks import cells, interactions, ordinary, owen, whole, workloads
+from projects.benchmarks import cells, conditional, interactions, ordinary, owen, whole, workloads
 from projects.benchmarks.autogluon_cost import against_stock_on_autogluon
 
 _PARTS = {
     "interactions": interactions.against_peers,
     "owen": owen.against_peers,
+    "conditional": conditional.against_hidimstat,
     "stock": whole.against_stock,
     "autogluon": against_stock_on_autogluon,
     "ordinary": ordinary.on_real_data,

@@ -117,13 +117,13 @@ def _with_eli5(work: Workload, repeats: int) -> Any:
     return np.mean(falls, axis=0)
 
 
-def _with_hidimstat(work: Workload, repeats: int) -> Any:
+def with_hidimstat(work: Workload, repeats: int, kind: Any = hidimstat.PFI) -> Any:
     method, loss = (
         ("predict_proba", log_loss)
         if is_classifier(work.model)
         else ("predict", mean_squared_error)
     )
-    tool = hidimstat.PFI(work.model, method=method, loss=loss, n_permutations=repeats)
+    tool = kind(work.model, method=method, loss=loss, n_permutations=repeats)
     return tool.fit(work.X, work.y).importance(work.X, work.y)
 
 
@@ -133,4 +133,4 @@ SHAP_PEERS = {
     "woodelf": _unwrapping(_with_woodelf),
     "shap": _unwrapping(with_shap),
 }
-PFI_PEERS = {"scikit-learn": with_sklearn, "hidimstat": _with_hidimstat, "eli5": _with_eli5}
+PFI_PEERS = {"scikit-learn": with_sklearn, "hidimstat": with_hidimstat, "eli5": _with_eli5}

@@ -74,6 +74,9 @@ def report_alignment(analyses: dict[str, shapalign.Analysis], planted: shapalign
     record.table("top_features", "Table 2: the top 10", tables.top_features(analyses))
     record.table("sample_sizes", "Table 5: top-20 overlap with PFI by sample size", sizes)
     record.table("agreement", "Agreement with PFI", tables.agreement(cases))
+    record.table("conditional", "PFI and conditional PFI", tables.correlated_features(cases))
+    agreement = tables.conditional_agreement(cases)
+    record.table("conditional_agreement", "Agreement with conditional PFI", agreement)
     record.figure("sample_sizes", figures.sample_sizes(sizes))
     for name, analysis in cases.items():
         title = "Planted difference" if analysis is planted else "Attrition"

@@ -51,6 +51,48 @@ def top_features(analyses: dict[str, Analysis]) -> pd.DataFrame:
     return pd.DataFrame({"rank": range(1, TOP + 1)} | tops)
 
 
+def correlated_features(analyses: dict[str, Analysis]) -> pd.DataFrame:
+    """PFI against conditional PFI, for those of the top 20 by PFI that have partners."""
+    parts = {}
+    for case, analysis in analyses.items():
+        table = analysis.importance.nlargest(2 * TOP, "permutation").filter(
+            analysis.partners, axis=0
+        )
+        figures = [
+            "permutation",
+            "permutation_low",
+            "conditional",
+            "conditional_low",
+            "conditional_high",
+        ]
+        closest = {name: partners[0] for name, partners in analysis.partners.items()}
+        parts[case] = (
+            table[figures]
+            .assign(partner=table.index.map(closest))
+            .sort_values("permutation", ascending=False)
+        )
+    return pd.concat(parts, names=["case", "feature"]).reset_index()
+
+
+def conditional_agreement(analyses: dict[str, Analysis]) -> pd.DataFrame:
+    """Does either SHAP setting gain if PFI, the benchmark, scores only rows that can occur?"""
+    rows = []
+    for case, analysis in analyses.items():
+        table = analysis.importance
+        depth = min(TOP, len(table) // 2)
+        in_top = table[[*METHODS, "conditional"]].apply(chance_in_top, depth=depth)
+        rows.append(
+            {
+                "case": case,
+                "with_partners": len(analysis.partners),
+                "conditional_above_zero": (table["conditional_low"] > 0).sum(),
+                "top": depth,
+            }
+            | {f"shared_with_{name}": in_top[name] @ in_top["conditional"] for name in METHODS}
+        )
+    return pd.DataFrame(rows)
+
+
 def agreement(analyses: dict[str, Analysis]) -> pd.DataFrame:
     """How far each SHAP setting agrees with PFI, and with the other setting."""
     rows = []

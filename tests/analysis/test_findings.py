@@ -34,6 +34,16 @@ def test_a_partner_covers_where_the_group_matters_beyond_its_members():
     assert "A partner covers for it: shuffled together with 'twin'" in text
 
 
+def test_conditional_pfi_says_whether_a_used_feature_adds_to_its_partners():
+    rows = X.assign(twin=X.a + 0.1 * NOISE)
+    y = sound(X) + X.a + rng.normal(size=len(X))
+    text = about_a(lambda r: sound(r) + 1.3 * r.a - 0.3 * r.twin, rows, y - 0.9 * X.a)
+    assert "among new rows that are alike in 'twin' it shows no gain" in text
+    rows = X.assign(twin=0.4 * X.a + NOISE)  # too weak a correlation for a group
+    text = about_a(lambda r: sound(r) + 1.3 * r.a, rows, y - 0.85 * X.a)
+    assert "still adds something that 'twin' cannot give" in text
+
+
 def test_a_feature_that_matters_for_few_rows_should_be_kept():
     rows = X.assign(a=(X.index % 50 == 0) * 1.0)
 
@@ -48,6 +58,7 @@ def test_partners_that_cancel_are_overstated_by_shuffling_one():
     rows["twin"] = rows.a * (1 + 0.01 * NOISE)
     text = about_a(lambda r: sound(r) + 1.5 * (r.a - r.twin), rows, sound(X) + NOISE)
     assert "apart from 'twin' makes rows that do not occur" in text
+    assert "a shuffle costs 0% as much" in text
 
 
 def test_a_tie_at_the_last_place_is_said_and_asks_for_no_rows():

@@ -22,6 +22,14 @@ def test_the_planted_difference_is_found():
     assert spearman["tree_path_dependent"] < 0.5 < 0.9 < spearman["interventional"]
 
 
+def test_the_planted_pair_adds_little_among_rows_that_can_occur():
+    cases = {"planted": analyze_planted(seed=0)}
+    table = tables.correlated_features(cases).set_index("feature")
+    assert table["partner"].to_dict() == {"x0": "x1", "x1": "x0"}
+    assert (table["conditional_high"] < table["permutation_low"] / 2).all()
+    assert tables.conditional_agreement(cases)["conditional_above_zero"].item() == 6
+
+
 def test_the_data_gives_the_papers_columns_and_correlations(data_folder):
     employees = Employees.read(str(data_folder), seed=0)
     assert employees.X.shape == (1470, 52)

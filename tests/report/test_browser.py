@@ -1,5 +1,7 @@
 """The pages in a real Chromium, on their own and inside MLflow's UI."""
 
+import ast
+
 import numpy as np
 import pytest
 
@@ -64,6 +66,17 @@ def test_the_table_sorts_filters_and_unfolds(tab):
     assert importance.loc[names_shown(tab, "features"), "permutation"].is_monotonic_increasing
     table.get_by_role("searchbox").fill("WORST")
     assert set(names_shown(tab, "features")) == set(importance.filter(like="worst", axis=0).index)
+
+
+def test_the_features_to_leave_out_are_python_to_copy_with_names_as_text(tab):
+    found = analysis_of("binary").model_copy(update={"droppable": AWKWARD_NAMES})
+    tab.set_content(shapalign.render(found).html)
+    unfold(tab)
+    tab.locator("#droppable + button").click()
+    copied = tab.evaluate("getSelection().toString()")
+    assert ast.literal_eval(copied.removeprefix("droppable = ")) == AWKWARD_NAMES
+    assert tab.locator("main script, img[src=x]").count() == 0
+    assert tab.evaluate(HIDDEN_WIDTH, "html, pre") == 0
 
 
 def test_effects_name_categories_and_show_missing_values_apart(tab):

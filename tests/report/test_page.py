@@ -36,6 +36,7 @@ def test_the_sections_come_in_reading_order():
         "How the chance of Default = yes responds",
         "Features that act together",
         "Segments",
+        "1 feature can be left out",
         "Which setting, how many rows, and the code",
         "Feature rankings",
         "Groups",

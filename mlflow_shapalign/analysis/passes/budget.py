@@ -10,7 +10,9 @@ from mlflow_shapalign.importance.running_mean import RunningMean
 # Each is a share of the time that is left when the step starts.
 PREDICTION_SHARE = 0.1  # for the unshuffled predictions
 PERMUTATION_SHARE = 0.35
+DROPPABLE_SHARE = 0.15
 SHAP_SHARE = 0.92  # where interactions follow; otherwise SHAP gets the rest
+CONDITIONAL_SHARE = 0.8
 # The statistics after the passes take about as long as this many bootstraps of the features.
 _BOOTSTRAPS = 16
 _TIMED_FEATURES = 64

@@ -1,5 +1,6 @@
 """PFI of the features and the groups, and whether it can serve as the benchmark."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mlflow_shapalign import deadlines
@@ -7,6 +8,7 @@ from mlflow_shapalign.analysis.alerts.label_scale import label_scale
 from mlflow_shapalign.analysis.alerts.no_skill import no_skill
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.passes.budget import PERMUTATION_SHARE, PREDICTION_SHARE, deadline
+from mlflow_shapalign.errors import SettingsError
 from mlflow_shapalign.importance.batching import SLACK
 from mlflow_shapalign.importance.permutation.default_metric import (
     NoDefaultMetricError,
@@ -18,6 +20,7 @@ from mlflow_shapalign.importance.permutation.predictions import Predictions, pre
 from mlflow_shapalign.importance.permutation.scoring import PermutationResult, score_shuffles
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import interval
+from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.results.analysis import Alert
 from mlflow_shapalign.results.names import PERMUTATION
 
@@ -39,6 +42,25 @@ class PermutationPass:
     metric: Metric | None = None  # the metric of PFI, which may be recalibrated
     result: PermutationResult | None = None
 
+    def rows_for(self, wanted: int) -> int:
+        """The rows of a further pass. A scorer may need all of PFI's, as one for queries does."""
+        assert self.result
+        scored = len(self.result.positions)
+        return min(wanted, scored) if self.metric and self.metric.row_loss else scored
+
+    def further(self, score: Callable[[Metric], PermutationResult], what: str) -> RunningMean:
+        """Run a further pass by PFI's metric. Raises `OutOfTime` if it got to too few rows."""
+        assert self.metric
+        try:
+            result = score(self.metric)
+        except SettingsError:  # the scorer took all these rows for PFI, so it was given a part
+            raise deadlines.OutOfTime from None
+        if result.cut_short:
+            if len(result.positions) < _FEWEST_LABELS:
+                raise deadlines.OutOfTime
+            deadlines.note_cut(f"fewer rows for {what}")
+        return result.importances[0]
+
 
 def permutation_pass(problem: Problem, grouping: Grouping) -> PermutationPass:
     if len(problem.labelled_positions) < 2:
@@ -58,7 +80,7 @@ def permutation_pass(problem: Problem, grouping: Grouping) -> PermutationPass:
             [problem.features, grouping.players] if grouping.has_groups else [problem.features]
         )
         until = deadline(problem, PERMUTATION_SHARE)
-        result = score_shuffles(problem, players, metric, until, len(predictions.rows))
+        result = score_shuffles(problem.with_effort(len(predictions.rows)), players, metric, until)
         if result.cut_short:
             deadlines.note_cut("fewer rows for PFI")
         doubt = _doubt_about(result, alerts, _has_one_label(predictions))

@@ -68,6 +68,11 @@ class MethodRankings:
             found["difference_low"], found["difference_high"] = difference
         return Agreement(**found)
 
+    def with_method(self, method: str, importance: RunningMean | None) -> "MethodRankings":
+        """The same with one more method, if that ran."""
+        added = {method: Estimate(importance, 0.0)} if importance else {}
+        return MethodRankings(self.names, self.estimates | added, self.top_k)
+
     def table(self, methods: Sequence[str], index_name: str) -> pd.DataFrame:
         """Each method's columns; NaN for one that did not run."""
         some = self.estimates[INTERVENTIONAL]

@@ -27,10 +27,11 @@ from mlflow_shapalign.models.model import Model
 
 _TASK_ROWS = 256
 _WINDOW_ROWS = (512, 8192)  # fewer for wide rows
+_MATCHED_WINDOW_ROWS = 2048  # where each player has its own donors
 _MOST_SCORER_CELLS = 2**25  # a scorer needs the outputs of all shuffles at once
 
-# Takes some rows of a window and their random donors, and gives the donors to use in their place.
-Redraw = Callable[[Indices, Indices], Donors]
+# Takes a window's rows of X and their random donors, and gives the donors to use in their place.
+Matcher = Callable[[Indices, Indices], Donors]
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,14 @@ def score_shuffles(
     player_sets: Sequence[Players],
     metric: Metric,
     deadline: float,
-    most_rows: int | None = None,
-    redraw_among: Callable[[Indices], Redraw] | None = None,
+    matcher: Matcher | None = None,
 ) -> PermutationResult:
-    """Shuffle each player of each set, over the labelled rows that `max_rows` and time allow.
-
-    For conditional PFI, `redraw_among` gets each window's rows of X.
-    """
+    """Shuffle each player of each set, over the labelled rows that `max_rows` and time allow."""
     # Shuffling a player that no tree splits on changes nothing, and wide tables have many.
     used = [players.holding(problem.compiled.used_features) for players in player_sets]
     shuffled_sets = list(map(Players.only, player_sets, used))
-    shuffler = _Shuffler(problem, model_to_score(problem, metric), shuffled_sets, redraw_among)
-    positions = _positions(problem, most_rows)
+    shuffler = _Shuffler(problem, model_to_score(problem, metric), shuffled_sets, matcher)
+    positions = problem.labelled_positions[: problem.settings.row_limit]
     if metric.row_loss:
         importances = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
     else:
@@ -80,18 +77,16 @@ def score_shuffles(
     )
 
 
-def first_window(problem: Problem, most_rows: int | None) -> Indices:
-    """The rows of X that `score_shuffles` shuffles among each other first."""
-    positions = _positions(problem, most_rows)
-    return problem.resampling.order[positions[blocks(len(positions), _window_rows(problem))[0]]]
+def first_matched_window(problem: Problem) -> Indices:
+    """The rows of X that `score_shuffles` gives to its matcher first."""
+    positions = problem.labelled_positions[: problem.settings.row_limit]
+    window = blocks(len(positions), _window_rows(problem, matched=True))[0]
+    return problem.resampling.order[positions[window]]
 
 
-def _positions(problem: Problem, most_rows: int | None) -> Indices:
-    return problem.labelled_positions[: problem.settings.row_limit][:most_rows]
-
-
-def _window_rows(problem: Problem) -> int:
-    return int(np.clip(4 * BLOCK_CELLS // problem.compiled.width, *_WINDOW_ROWS))
+def _window_rows(problem: Problem, matched: bool) -> int:
+    rows = int(np.clip(4 * BLOCK_CELLS // problem.compiled.width, *_WINDOW_ROWS))
+    return min(rows, _MATCHED_WINDOW_ROWS) if matched else rows
 
 
 def _by_row_loss(
@@ -139,7 +134,7 @@ class _Shuffler:
     problem: Problem
     compiled: CompiledModel
     player_sets: Sequence[Players]
-    redraw_among: Callable[[Indices], Redraw] | None
+    matcher: Matcher | None
 
     @property
     def cells_per_row(self) -> int:
@@ -153,19 +148,18 @@ class _Shuffler:
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
         first = FIRST_ROWS if compiled.exact else 2
         largest = 4 * BLOCK_CELLS // self.cells_per_row
-        window_rows = _window_rows(problem)
+        window_rows = _window_rows(problem, matched=self.matcher is not None)
         windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)
         with BatchScheduler("Shuffling", len(positions), first, largest, deadline) as scheduler:
             for window in windows:
                 in_window = positions[window.span]
                 rows = resampling.order[in_window]
                 pool = RowBlock(problem.rows.take(rows))
-                redraw = self.redraw_among(rows) if self.redraw_among else _as_drawn
+                donors = (self.matcher or _as_drawn)(rows, window.donors)
                 for span in scheduler.up_to(window.span.stop):
                     own = np.arange(span.start, span.stop) - window.span.start
-                    donors = redraw(own, window.donors[own])
                     found = self._run(pool, rows, own, donors.giving, loss)
-                    yield _ShuffledBlock(in_window[own], in_window[donors.drawn], *found)
+                    yield _ShuffledBlock(in_window[own], in_window[donors.drawn[own]], *found)
                 if scheduler.done < window.span.stop:
                     return
 
@@ -179,11 +173,11 @@ class _Shuffler:
         size = 4 * BLOCK_CELLS // (self.cells_per_row * len(model.members))
         if compiled.exact:
             size = min(size, _TASK_ROWS)
-        parts = [(own[span], donors[span]) for span in blocks(len(own), size)]
+        parts = [own[span] for span in blocks(len(own), size)]
         tasks: list[Callable[[], Outputs]] = []
         for players in self.player_sets:
-            for part, its_donors in parts:
-                task = outputs_task(compiled, players, pool, part, its_donors)
+            for part in parts:
+                task = outputs_task(compiled, players, pool, part, donors[part])
                 if not tasks and not compiled.exact:  # trees were checked on mixed rows already
                     task = partial(_checked, task, self.problem.compiled, pool.table.take(part))
                 if offsets is not None:
@@ -197,7 +191,7 @@ class _Shuffler:
         return np.concatenate(outputs[: len(parts)]), by_set
 
 
-def _as_drawn(own: Indices, donors: Indices) -> Donors:
+def _as_drawn(rows: Indices, donors: Indices) -> Donors:
     return Donors(donors[..., None], donors[..., None])
 
 

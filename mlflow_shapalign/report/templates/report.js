@@ -92,4 +92,4 @@ function chooseOutput(select) {
 if (window !== top) document.querySelectorAll("a").forEach((a) => a.removeAttribute("href"));
 document.querySelectorAll("#effects select").forEach(chooseOutput);
 document.querySelectorAll(".table").forEach(enhance);
-document.querySelectorAll("#snippet").forEach(offerCopy);
+document.querySelectorAll("#snippet, #droppable").forEach(offerCopy);

@@ -1,0 +1,45 @@
+"""Each row's nearest rows in other clusters."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from mlflow_shapalign.data import Floats, Indices
+
+_MOST_NEIGHBOURS = 10  # further repeats reuse them, as further rows are less alike
+_MOST_DIMENSIONS = 4  # a k-d tree is slow in more
+_FEWEST_CANDIDATES = 200
+_TIE_BREAKER = 1e-7
+
+
+class NeighbourSearch:
+    """A customer's own rows would always be the nearest, and so hide what sets a customer apart.
+
+    Each cluster therefore offers only a few candidates, and a row skips those of its own.
+    """
+
+    def __init__(self, cluster: Indices, repeats: int, random_state: int) -> None:
+        self._cluster, sizes = cluster, np.bincount(cluster)
+        each = min(-(-_FEWEST_CANDIDATES // len(sizes)), sizes.max())
+        self._candidates = np.flatnonzero(pd.Series(cluster).groupby(cluster).cumcount() < each)
+        wanted = min(repeats, _MOST_NEIGHBOURS, len(self._candidates) - 1)
+        self._looked_at = min(wanted + each, len(self._candidates))
+        self._of_repeat = np.arange(repeats) % wanted
+        # Without it, all rows in the same place would share the same few neighbours.
+        self._jitter = _TIE_BREAKER * np.random.default_rng(random_state).random((len(cluster), 1))
+
+    def nearest(self, places: Floats) -> Indices:
+        """(rows, repeats), given the rows' standardised coordinates (rows, dimensions)."""
+        if places.shape[1] > _MOST_DIMENSIONS:
+            places = places @ np.linalg.eigh(places.T @ places)[1][:, -_MOST_DIMENSIONS:]
+        places, count = places + self._jitter, self._looked_at
+        candidates = places[self._candidates]
+        if places.shape[1] > 1:
+            near = self._candidates[KDTree(candidates).query(places, count)[1]]
+        else:  # sorting is many times quicker
+            order = np.argsort(candidates[:, 0])
+            middle = np.searchsorted(candidates[order, 0], places[:, 0])
+            first = (middle - count // 2).clip(0, len(order) - count)
+            near = self._candidates[order][first[:, None] + np.arange(count)]
+        others_first = np.argsort(self._cluster[near] == self._cluster[:, None], kind="stable")
+        return np.take_along_axis(near, others_first[:, self._of_repeat], axis=1)
