@@ -20,7 +20,7 @@ pattern is also how Woodelf (Nadel and Wettenstein, 2026) gets its cost.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,16 +31,21 @@ from mlflow_shapalign.kernels.leaf_credit import (
     credit_pairs,
     credit_players,
     find_partners,
+    mark_paired,
     pairing_for,
 )
 from mlflow_shapalign.kernels.owen_credit import PathGroups, credit_owen, find_groups, path_groups
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays
 from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of, pair_cells, pairs_among
 from mlflow_shapalign.kernels.row_patterns import (
+    Arrival,
     Edge,
+    are_scattered,
+    are_worth_listing,
     chunks_of,
     enter_split,
     follow_edge,
+    rounded_up,
     row_patterns,
 )
 from mlflow_shapalign.kernels.simd import LANES, add_transposed, aligned, load, store
@@ -122,31 +127,23 @@ def _interventional_shap(
     trees: TreeArrays, pairing: Pairing, groups: PathGroups, scratch: _Scratch, sums: _Sums
 ) -> None:
     splits, path_slots, value, path = trees.splits, trees.path_slots, trees.value, scratch.path
-    explained, background = pairing.explained, pairing.background
-    fixed_player = len(sums.pairs.place) - 1
+    explained, fixed_player = pairing.explained, len(sums.pairs.place) - 1
     for tree in range(len(trees.first_output)):
-        first_output = trees.first_output[tree]
+        first_output, deepest = trees.first_output[tree], 0
         for number in range(trees.bounds[tree], trees.bounds[tree + 1]):
             split, path_slot = splits[number], path_slots[number]
             depth = np.int64(split.depth)
-            path[depth] = number
-            parent = path[depth - 1] if depth else number
-            went_left = splits[parent].left == number
-            below_fixed = path_slots[parent].player == fixed_player
-            has_leaf = split.left < 0 or split.right < 0
-            # A loop, so that `enter_split` is compiled only once.
-            for patterns, is_background in ((explained, False), (background, True)):
-                edge = Edge(depth - 1, path_slots[parent], went_left, is_background and below_fixed)
-                enter_split(patterns, split, trees.words, edge, is_background and has_leaf)
-            if not has_leaf:
+            if depth > deepest:  # below a split that no pair of rows reaches
+                continue
+            path[depth], scratch.slot_player[path_slot.slot] = number, path_slot.player
+            is_reached = _enter(trees, pairing, path, depth, fixed_player)
+            deepest = depth + is_reached
+            if not (is_reached and _has_leaf(split)):
                 continue
 
             fixed_slot, slots = np.int64(-1), np.int64(path_slot.slots)
-            for level in range(depth + 1):
-                above = path_slots[path[level]]
-                scratch.slot_player[above.slot] = above.player
-                if above.player == fixed_player:
-                    fixed_slot = np.int64(above.slot)
+            for slot in range(slots):
+                fixed_slot = slot if scratch.slot_player[slot] == fixed_player else fixed_slot
             terms = _name_cells(scratch, sums, slots)
             grouped = (
                 find_groups(groups, scratch.slot_player, slots) if len(groups.of_player) else 0
@@ -160,11 +157,7 @@ def _interventional_shap(
                     has_value |= leaf >= 0 and value[leaf, output] != 0
                 if not has_value:
                     continue
-                is_fixed = path_slot.player == fixed_player
-                counts = (
-                    follow_edge(explained, Edge(depth, path_slot, side == 0, np.bool_(0))),
-                    follow_edge(background, Edge(depth, path_slot, side == 0, is_fixed)),
-                )
+                counts = _follow(pairing, Edge(depth, path_slot, side == 0), fixed_player)
                 reached = find_partners(pairing, counts, chunks, np.int64(fixed_slot >= 0))
                 if sums.of_pairs:
                     credit_pairs(pairing, counts, slots, fixed_slot, width, scratch.credit[side])
@@ -172,7 +165,7 @@ def _interventional_shap(
                     credit_owen(pairing, groups, grouped, counts, chunks, scratch.credit[side])
                 else:
                     credit_players(pairing, counts, chunks, scratch.credit[side])
-                for key in range(keys):
+                for key in range(rounded_up(keys)):
                     scratch.pattern_of_key[side, key] = explained.pattern_of_key[key]
                 for output in range(value.shape[1]):
                     sums.background_output[first_output + output] += reached * value[leaf, output]
@@ -182,8 +175,48 @@ def _interventional_shap(
                 right = value[~split.right, output] if split.right < 0 else 0.0
                 if left != 0 or right != 0:
                     _fill_key_values(scratch, width, keys, left, right)
-                    values, key_of_row = sums.values[first_output + output], explained.key_of_row
-                    _add_to_rows(values, scratch, terms, width, key_of_row[depth + 1])
+                    values = sums.values[first_output + output]
+                    if explained.listed[depth]:
+                        rows = explained.row_of_key[depth, :keys]
+                        _add_to_listed_rows(values, scratch, terms, width, rows)
+                    else:
+                        _add_to_rows(values, scratch, terms, width, explained.key_of_row[depth + 1])
+
+
+@inlined
+def _enter(trees: TreeArrays, pairing: Pairing, path: Array, depth: int, fixed_player: int) -> bool:
+    """Take both sides to the split at the end of the path. Returns whether any pair gets there."""
+    explained, background, split = pairing.explained, pairing.background, trees.splits[path[depth]]
+    counts, chunks, lists = (1, 1), 0, (False, False)
+    if depth:
+        parent = path[depth - 1]
+        edge = Edge(depth - 1, trees.path_slots[parent], trees.splits[parent].left == path[depth])
+        counts, chunks = _follow(pairing, edge, fixed_player), chunks_of(edge.path_slot)
+        if are_scattered(explained, edge, counts[0]) or background.listed[edge.depth]:
+            mark_paired(pairing, counts, chunks)
+            lists = (
+                are_worth_listing(explained, edge, counts[0]),
+                are_worth_listing(background, edge, counts[1]),
+            )
+    for side in range(2):  # a loop, so that `enter_split` is compiled only once
+        patterns = background if side else explained
+        arrival = Arrival(counts[side], chunks, lists[side])
+        enter_split(patterns, split, trees.words, arrival, side == 1 and _has_leaf(split))
+    return explained.key_count[depth] > 0 and background.key_count[depth] > 0
+
+
+@inlined
+def _has_leaf(split: Any) -> bool:
+    return split.left < 0 or split.right < 0
+
+
+@inlined
+def _follow(pairing: Pairing, edge: Edge, fixed_player: int) -> tuple[int, int]:
+    """Find both sides' patterns below an edge, and return their numbers."""
+    return (
+        follow_edge(pairing.explained, edge, np.bool_(0)),
+        follow_edge(pairing.background, edge, edge.path_slot.player == fixed_player),
+    )
 
 
 @inlined
@@ -212,6 +245,16 @@ def _fill_key_values(scratch: _Scratch, width: int, keys: int, left: float, righ
             both = load(credit, (0, pattern_of_key[0, key] * width + term)) * left
             both = both + load(credit, (1, pattern_of_key[1, key] * width + term)) * right
             store(scratch.key_values, (key * width + term,), both)
+
+
+@inlined
+def _add_to_listed_rows(
+    values: Array, scratch: _Scratch, terms: int, width: int, rows: Array
+) -> None:
+    for term in range(terms):
+        of_cell = values[scratch.term_cell[term]]
+        for key in range(len(rows)):
+            of_cell[rows[key]] += scratch.key_values[np.uint64(key * width + term)]
 
 
 @inlined

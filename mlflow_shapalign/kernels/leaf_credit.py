@@ -63,27 +63,44 @@ def find_partners(pairing: Pairing, counts: tuple[int, int], chunks: int, fixed_
     `counts` has the numbers of explained and of background patterns. Returns the number of
     background rows that reach the leaf unmixed.
     """
-    b_masks, a_masks = pairing.explained.masks, pairing.background.masks
-    a_rows, sizes, partners = pairing.background.pattern_rows, pairing.sizes, pairing.partners
-    b_count, a_count = counts
+    a_masks, a_rows = pairing.background.masks, pairing.background.pattern_rows
     reached = 0
-    for a in range(a_count):
+    for a in range(counts[1]):
         size = -fixed_slots
         for chunk in range(chunks):
             size += bit_count(a_masks[chunk, a])
             store(pairing.rows_failing, (chunk, a, 0), only(a_masks[chunk, a], a_rows[a]))
-        sizes[a] = size
+        pairing.sizes[a] = size
         reached += a_rows[a] * (size == 0)
-
-    words = (a_count + 63) >> 6
-    used_in_last_word = ~(-2 << ((a_count - 1) & 63))
-    for chunk in range(chunks):
-        for b in range(b_count):
-            for word in range(words):
-                found = disjoint(a_masks, (chunk, 64 * word), b_masks[chunk, b])
-                so_far = partners[b, word] if chunk else used_in_last_word | -(word < words - 1)
-                partners[b, word] = found & so_far
+    _fill_partners(pairing, counts, chunks)
     return reached
+
+
+@inlined
+def mark_paired(pairing: Pairing, counts: tuple[int, int], chunks: int) -> None:
+    """Mark the patterns of both sides that have a partner. No other can get one further down."""
+    _fill_partners(pairing, counts, chunks)
+    b_paired, a_paired = pairing.explained.paired, pairing.background.paired
+    for word in range((counts[1] + 63) >> 6):
+        of_any_b = 0
+        for b in range(counts[0]):
+            partners = pairing.partners[b, word]
+            b_paired[b] = (partners != 0) | b_paired[b] & (word > 0)
+            of_any_b |= partners
+        for a in range(64):
+            a_paired[np.uint64(64 * word + a)] = of_any_b >> a & 1
+
+
+@inlined
+def _fill_partners(pairing: Pairing, counts: tuple[int, int], chunks: int) -> None:
+    b_masks, a_masks, partners = pairing.explained.masks, pairing.background.masks, pairing.partners
+    words = (counts[1] + 63) >> 6
+    for word in range(words):
+        in_use = -1 if word < words - 1 else ~(-2 << ((counts[1] - 1) & 63))
+        for chunk in range(chunks):
+            for b in range(counts[0]):
+                found = disjoint(a_masks, (chunk, 64 * word), b_masks[chunk, b])
+                partners[b, word] = found & (partners[b, word] if chunk else in_use)
 
 
 @inlined

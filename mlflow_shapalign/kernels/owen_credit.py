@@ -19,6 +19,7 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, called, inlined, kernel_array
 from mlflow_shapalign.kernels.leaf_credit import Pairing, gain_and_loss, size_of
+from mlflow_shapalign.kernels.row_patterns import rounded_up
 from mlflow_shapalign.kernels.simd import (
     LANES,
     aligned,
@@ -42,12 +43,15 @@ class PathGroups(NamedTuple):
     a_groups: Array  # (chunk, A) A, and the other slots of the groups that it touches
     b_groups: Array  # (chunk, B)
     b_shares: Array  # (chunk, B, slot) 1 / its group's players in B, or 0 outside B
+    members: Array  # (pattern,) its players in one group
+    surplus: Array  # (side, pattern) how many more players than groups it has; B's side first
     unmixed: Array  # (words,) one bit for each A that has no group in common with the current B
 
 
 def path_groups(pairing: Pairing, of_player: Indices | None, weights: Floats) -> PathGroups:
     chunks, words = len(pairing.explained.masks), pairing.partners.shape[1]
     patterns = 0 if of_player is None else len(pairing.explained.pattern_rows)
+    of_either_side = max(patterns, len(pairing.sizes))
     return PathGroups(
         of_player=kernel_array(() if of_player is None else np.append(of_player, -1), "i8"),
         weights=weights,
@@ -56,6 +60,8 @@ def path_groups(pairing: Pairing, of_player: Indices | None, weights: Floats) ->
         a_groups=np.zeros_like(pairing.background.masks),
         b_groups=np.zeros((chunks, patterns), "u2"),
         b_shares=aligned((chunks, patterns, LANES)),
+        members=np.zeros(of_either_side, "u2"),
+        surplus=np.zeros((2, of_either_side), "u2"),
         unmixed=np.zeros(words, "i8"),
     )
 
@@ -92,16 +98,20 @@ def credit_owen(
     """Like `credit_players`, with `found` groups. It rewrites `pairing` to count groups."""
     a_masks, b_masks = pairing.background.masks, pairing.explained.masks
     words = (counts[1] + 63) >> 6
-    for a in range(counts[1]):
-        pairing.sizes[a] -= _share_within_groups(
-            groups, found, chunks, a_masks, a, groups.a_groups, pairing.rows_failing
-        )
-    for b in range(counts[0]):
-        for chunk in range(chunks):
+    for chunk in range(chunks):
+        for b in range(counts[0]):
             store(groups.b_shares, (chunk, b, 0), only(b_masks[chunk, b], 1.0))
-        size = size_of(pairing, b, chunks) - _share_within_groups(
-            groups, found, chunks, b_masks, b, groups.b_groups, groups.b_shares
+    for side in range(2):  # a loop, so that the helper is compiled only once
+        patterns = (
+            (a_masks, groups.a_groups, pairing.rows_failing)
+            if side
+            else (b_masks, groups.b_groups, groups.b_shares)
         )
+        _share_within_groups(groups, found, chunks, counts[side], patterns, groups.surplus[side])
+    for a in range(counts[1]):
+        pairing.sizes[a] -= groups.surplus[1, a]
+    for b in range(counts[0]):
+        size = size_of(pairing, b, chunks) - groups.surplus[0, b]
         for word in range(words):
             unmixed = -1
             for chunk in range(chunks):
@@ -120,29 +130,31 @@ def _share_within_groups(
     groups: PathGroups,
     found: int,
     chunks: int,
-    masks: Array,
-    pattern: int,
-    widened: Array,
-    shares: Array,
-) -> int:
-    """Widen a pattern to whole groups, and divide each slot's share among its group's players.
-
-    Returns how many more players than groups the pattern has.
-    """
-    surplus = 0
-    for chunk in range(chunks):
-        widened[chunk, pattern] = masks[chunk, pattern]
+    count: int,
+    patterns: tuple[Array, Array, Array],
+    surplus: Array,
+) -> None:
+    """Widen one side's patterns to whole groups, and divide each slot's share among its group."""
+    (masks, widened, shares), members = patterns, groups.members
+    for pattern in range(rounded_up(count)):
+        surplus[pattern] = 0
     for group in range(found):
-        members = 0
         for chunk in range(chunks):
-            members += bit_count(masks[chunk, pattern] & groups.slots[group, chunk])
-        surplus += members - (members > 0)
-        share = groups.weights[0, members, 0]  # 1 / members
+            slots = groups.slots[group, chunk]
+            for pattern in range(rounded_up(count)):
+                so_far = members[pattern] if chunk else 0
+                members[pattern] = so_far + bit_count(masks[chunk, pattern] & slots)
+        for pattern in range(rounded_up(count)):
+            surplus[pattern] += members[pattern] - (members[pattern] > 0)
         for chunk in range(chunks):
-            slots, at = np.int64(groups.slots[group, chunk]), (chunk, pattern, 0)
-            widened[chunk, pattern] |= slots * (members > 0)
-            store(shares, at, load(shares, at) * (only(slots, share) + only(~slots, 1.0)))
-    return surplus
+            slots = np.int64(groups.slots[group, chunk])
+            before = widened[chunk] if group else masks[chunk]
+            in_group, outside = only(slots, 1.0), only(~slots, 1.0)
+            for pattern in range(count):
+                widened[chunk, pattern] = before[pattern] | slots * (members[pattern] > 0)
+                share = groups.weights[0, members[pattern], 0]  # 1 / members
+                at = (chunk, pattern, 0)
+                store(shares, at, load(shares, at) * (in_group * share + outside))
 
 
 @inlined
