@@ -141,7 +141,7 @@ def _interventional_shap(
             if not (is_reached and _has_leaf(split)):
                 continue
 
-            fixed_slot, slots = np.int64(-1), np.int64(path_slot.slots)
+            fixed_slot, slots = -1, np.int64(path_slot.slots)
             for slot in range(slots):
                 fixed_slot = slot if scratch.slot_player[slot] == fixed_player else fixed_slot
             terms = _name_cells(scratch, sums, slots)

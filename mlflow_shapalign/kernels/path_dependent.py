@@ -54,9 +54,10 @@ class _Path(NamedTuple):
     slope: Array  # (depth, point) t / F
     weight: Array  # (depth, point) r / F^2 times the point's weight
     goes_left: Array  # (depth, vector) one bit per row
-    u: Array  # (depth, vector, lane)
-    product: Array  # (depth, vector, point, lane) P
-    subtree: Array  # (depth, side, vector, point, lane) U
+    u: Array  # (depth, row)
+    product: Array  # (depth, point, row) P
+    subtree: Array  # (depth, side, point, row) U
+    credit: Array  # (row,) of the current split, divided by u
 
 
 def path_dependent(
@@ -86,9 +87,10 @@ def path_dependent(
         slope=np.zeros((levels, points)),
         weight=np.zeros((levels, points)),
         goes_left=np.zeros((levels, vectors), "i8"),
-        u=aligned((levels, vectors, LANES)),
-        product=aligned((levels, vectors, points, LANES), 1.0),
-        subtree=aligned((levels, 2, vectors, points, LANES)),
+        u=aligned((levels, vectors * LANES)),
+        product=aligned((levels, points, vectors * LANES), 1.0),
+        subtree=aligned((levels, 2, points, vectors * LANES)),
+        credit=aligned((vectors * LANES,)),
     )
     quadrature = _Quadrature(points_of_tree, t, weight)
     interactions = None
@@ -152,7 +154,7 @@ def _path_dependent_shap(
                         path.goes_left[depth, vector] = left
                         u = only(left, 1.0) - s
                         u = only(path.a[earlier, vector], u) if earlier else u
-                        store(path.u, (depth, vector, 0), u)
+                        store(path.u, (depth, vector * LANES), u)
 
                 if visit != _RETURN:
                     child = split.right if visit == _GO_RIGHT else split.left
@@ -162,11 +164,12 @@ def _path_dependent_shap(
                         for vector in range(vectors):
                             follows = path.goes_left[depth, vector] ^ -visit  # flipped on the right
                             path.a[depth + 1, vector] = path.a[earlier, vector] & follows
-                            u = load(path.u, (depth, vector, 0)) * sign
-                            for point in range(points):
-                                f = u * path.slope[depth, point] + share
-                                above = load(path.product, (depth, vector, point, 0))
-                                store(path.product, (depth + 1, vector, point, 0), above * f)
+                        for point in range(points):
+                            slope = sign * path.slope[depth, point]
+                            for row in range(0, vectors * LANES, LANES):
+                                f = load(path.u, (depth, row)) * slope + share
+                                above = load(path.product, (depth, point, row))
+                                store(path.product, (depth + 1, point, row), above * f)
                         depth += 1
                         path.split[depth], path.visits[depth] = child, _GO_LEFT
                     continue
@@ -177,12 +180,12 @@ def _path_dependent_shap(
                     _store_leaf(trees, split.right, output, path.subtree[depth + 1, 1]),
                 )
                 side = path.visits[depth - 1] - 1 if depth else 0
-                for vector in range(vectors):
-                    credit = _join_children(path, depth, side, s, (vector, points), strides)
-                    row = start + vector * LANES
-                    index = (trees.first_output[tree] + output, path_slot.player, row)
-                    u = load(path.u, (depth, vector, 0))
-                    store(values, index, load(values, index) + credit * u)
+                _join_children(path, depth, side, s, (vectors, points), strides)
+                of_player = values[trees.first_output[tree] + output, path_slot.player]
+                for row in range(0, vectors * LANES, LANES):
+                    credit = load(path.credit, (row,)) * load(path.u, (depth, row))
+                    store(of_player, (start + row,), load(of_player, (start + row,)) + credit)
+                    store(path.credit, (row,), 0.0)
                 if interactions is not None:
                     t = quadrature.t[points, :points]
                     _fill_integrand(interactions, path, depth, t, vectors, strides)
@@ -198,7 +201,7 @@ def _store_leaf(trees: TreeArrays, child: int, output: int, subtree: Array) -> i
     """Store U for a child that is a leaf, or has only zeros below it. Returns U's stride."""
     if child >= 0 and trees.live[child, output]:
         return 1
-    store(subtree, (0, 0, 0), trees.value[~child, output] if child < 0 else 0.0)
+    store(subtree, (0, 0), trees.value[~child, output] if child < 0 else 0.0)
     return 0
 
 
@@ -207,26 +210,27 @@ def _children(path: _Path, depth: int, vector: int, point: int, strides: tuple[i
     """U of the left and of the right child."""
     left, right = strides
     return (
-        load(path.subtree, (depth + 1, 0, vector * left, point * left, 0)),
-        load(path.subtree, (depth + 1, 1, vector * right, point * right, 0)),
+        load(path.subtree, (depth + 1, 0, point * left, vector * LANES * left)),
+        load(path.subtree, (depth + 1, 1, point * right, vector * LANES * right)),
     )
 
 
 @inlined
 def _join_children(
     path: _Path, depth: int, side: int, s: float, part: tuple[int, int], strides: tuple[int, int]
-) -> Any:
-    """Store a split's U for one vector of rows. Returns its player's credit, divided by u."""
-    vector, points = part
-    u, credit = load(path.u, (depth, vector, 0)), filled(0.0)
+) -> None:
+    """Store a split's U, and add to `credit`."""
+    vectors, points = part
     for point in range(points):
-        on_left, on_right = _children(path, depth, vector, point, strides)
-        gap = on_left - on_right
-        f = u * path.slope[depth, point] + s
-        store(path.subtree, (depth, side, vector, point, 0), on_right + f * gap)
-        above = load(path.product, (depth, vector, point, 0))
-        credit = credit + above * gap * path.weight[depth, point]
-    return credit
+        slope, weight = path.slope[depth, point], path.weight[depth, point]
+        for vector in range(vectors):
+            row = vector * LANES
+            on_left, on_right = _children(path, depth, vector, point, strides)
+            gap = on_left - on_right
+            f = load(path.u, (depth, row)) * slope + s
+            store(path.subtree, (depth, side, point, row), on_right + f * gap)
+            credit = load(path.product, (depth, point, row)) * gap * weight
+            store(path.credit, (row,), load(path.credit, (row,)) + credit)
 
 
 @inlined
@@ -239,10 +243,10 @@ def _fill_integrand(
     strides: tuple[int, int],
 ) -> None:
     for vector in range(vectors):
-        u, if_failing = load(path.u, (depth, vector, 0)), filled(0.0)
+        u, if_failing = load(path.u, (depth, vector * LANES)), filled(0.0)
         for point in range(len(t)):
             on_left, on_right = _children(path, depth, vector, point, strides)
-            above = load(path.product, (depth, vector, point, 0))
+            above = load(path.product, (depth, point, vector * LANES))
             integrand = above * (on_left - on_right) * path.weight[depth, point] * u
             store(interactions.integrand, (vector, point, 0), integrand)
             if_failing = if_failing + integrand * (1 / (t[point] - 1))  # g where a = 0

@@ -69,7 +69,7 @@ def row_patterns(rows: Floats, size: int, levels: int, chunks: int) -> RowPatter
 class Edge(NamedTuple):
     """One of the two ways down from a split on the current path."""
 
-    depth: np.int64  # of that split
+    depth: int  # of that split
     path_slot: Any
     is_left: bool
 
@@ -77,8 +77,8 @@ class Edge(NamedTuple):
 class Arrival(NamedTuple):
     """How the rows come to a split, once `follow_edge` has found their patterns."""
 
-    patterns: np.int64  # how many there are
-    chunks: np.int64
+    patterns: int  # how many there are
+    chunks: int
     lists: bool  # whether to list the rows; `paired` must then be filled
 
 
@@ -179,7 +179,7 @@ def are_worth_listing(patterns: RowPatterns, edge: Edge, count: int) -> bool:
 
 
 @inlined
-def follow_edge(patterns: RowPatterns, edge: Edge, all_fail: bool) -> np.int64:
+def follow_edge(patterns: RowPatterns, edge: Edge, all_fail: bool | np.bool_) -> Any:
     """Turn the keys at a split into the patterns below one of its edges. Returns how many.
 
     With `all_fail`, every row fails the split's player, whichever way it goes.
@@ -227,7 +227,7 @@ def rounded_up(count: int) -> int:
 
 
 @inlined
-def chunks_of(path_slot: Any) -> np.int64:
+def chunks_of(path_slot: Any) -> Any:
     return (np.int64(path_slot.slots) + LANES - 1) // LANES
 
 
