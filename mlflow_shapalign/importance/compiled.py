@@ -10,8 +10,8 @@ from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, storable
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.kernels.lookups import LookupTables, lookup_tables
-from mlflow_shapalign.kernels.packed_trees import PATH_SLOT, Array, PackedTrees, kernel_array
-from mlflow_shapalign.kernels.shuffled import shuffled_outputs
+from mlflow_shapalign.kernels.outputs import tree_outputs
+from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, kernel_array, lane_major
 from mlflow_shapalign.models.ensemble import some_trees
 from mlflow_shapalign.models.metered import Metered
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
@@ -42,9 +42,7 @@ class CompiledTrees:
         return self._path_slots[key]
 
     def output(self, encoded: Floats) -> Floats:
-        own, path_slots = np.arange(len(encoded)), np.zeros(len(self.packed.splits), PATH_SLOT)
-        no_donors = np.empty((len(own), 0), int)
-        return shuffled_outputs(self.packed, path_slots, 0, encoded, own, no_donors)[0]
+        return tree_outputs(self.packed, lane_major(encoded))[:, : len(encoded)].T
 
     @cached_property
     def simplified(self) -> Self:

@@ -1,6 +1,7 @@
 """An ensemble laid out for the kernels, and the split rule that they all use."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +53,7 @@ class PackedTrees:
     mean: Floats  # the cover-weighted mean output
     columns: Indices  # the ensemble's columns that are split on; a split's column indexes these
     depth: int  # the most splits on a path
+    symmetric: bool  # whether every tree is full, with the same split all along each level
 
     @classmethod
     def of(cls, ensemble: Ensemble) -> Self:
@@ -76,9 +78,11 @@ class PackedTrees:
         one_leaf = nodes.column[roots] == LEAF
         outputs = nodes.first_output[one_leaf, None] + np.arange(width)
         np.add.at(offset, outputs, nodes.value[roots[one_leaf]])
+        splits = packed.splits[: packed.bounds[-1]]
+        bounds = np.append(packed.bounds[:-1][~one_leaf], packed.bounds[-1])
         return cls(
-            splits=packed.splits[: packed.bounds[-1]],
-            bounds=np.append(packed.bounds[:-1][~one_leaf], packed.bounds[-1]),
+            splits=splits,
+            bounds=bounds,
             first_output=nodes.first_output[~one_leaf],
             words=kernel_array(words, "u4"),
             value=nodes.value,
@@ -87,6 +91,7 @@ class PackedTrees:
             mean=packed.mean,
             columns=np.flatnonzero(uses),
             depth=depth,
+            symmetric=_are_symmetric(splits, bounds),
         )
 
     def part(self, trees: slice) -> Self:
@@ -99,6 +104,14 @@ class PackedTrees:
         path_slots, path = np.empty(len(self.splits), PATH_SLOT), np.empty(self.depth + 1, "u4")
         assign_path_slots(self.splits, kernel_array(column_player, "u4"), path, path_slots)
         return path_slots
+
+    @cached_property
+    def leaves_in_order(self) -> Array:
+        """The leaves of symmetric trees from left to right, tree by tree. Else empty."""
+        if not self.symmetric:
+            return np.empty(0, "i4")
+        children = np.column_stack([self.splits["left"], self.splits["right"]])
+        return children[children < 0]
 
     def arrays(self, path_slots: Array) -> TreeArrays:
         return TreeArrays(
@@ -146,6 +159,18 @@ def _nodes_of(ensemble: Ensemble) -> Nodes:
         category_bounds=np.zeros(count + 1, "i8") if bounds is None else kernel_array(bounds, "i8"),
         value=kernel_array(ensemble.value, "f8"),
     )
+
+
+def _are_symmetric(splits: Array, bounds: Array) -> bool:
+    sizes = np.diff(bounds)
+    if not len(sizes) or (sizes & (sizes + 1)).any():  # a quick test that most models fail
+        return False
+    levels = np.maximum.reduceat(splits["depth"], bounds[:-1]) + 1
+    if (np.log2(sizes + 1).round() != levels).any():
+        return False
+    leftmost = np.repeat(bounds[:-1], sizes) + splits["depth"]
+    rule = ("column", "threshold", "missing_left", "words", "first_word")
+    return all((splits[field] == splits[field][leftmost]).all() for field in rule)
 
 
 def _fit_together(nodes: Nodes, words: int, outputs: int) -> bool:

@@ -69,7 +69,7 @@ def row_patterns(rows: Floats, size: int, levels: int, chunks: int) -> RowPatter
 class Edge(NamedTuple):
     """One of the two ways down from a split on the current path."""
 
-    depth: int  # of that split
+    depth: int | np.int64  # of that split
     path_slot: Any
     is_left: bool
 

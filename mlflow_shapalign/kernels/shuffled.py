@@ -4,6 +4,7 @@ A shuffle can change a tree's leaf only where the row's own path splits on the p
 goes down each tree once, with fifteen donors in the lanes of a vector and itself in the last lane.
 The donors that turn the other way at a split start a *detour*, which is followed to its leaves.
 A batch of trees advances one level at a time, so that memory reads overlap and no branch is needed.
+In a symmetric tree a detour needs no walk, as the donors' turns alone give its leaves.
 
 Permutation importance is from Breiman (2001), "Random forests", doi:10.1023/A:1010933404324.
 """
@@ -15,7 +16,7 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel, kernel_array
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
-from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, load, only, store
+from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, bit_count, load, only, store
 
 _OWN_LANE = LANES - 1
 _BATCH_SPLITS = 512  # about this many on a row's own paths per batch, so that queues stay in cache
@@ -33,6 +34,7 @@ class _Batch(NamedTuple):
     queued: Array  # cursors that just moved
     at_split: Array
     at_leaf: Array
+    leaves: Array  # `PackedTrees.leaves_in_order`
     change: Array  # (players + 1, outputs, lane) what each donor does to the row's output
 
 
@@ -61,7 +63,7 @@ def shuffled_outputs(
         donors, donor_of_column = donors[..., None], np.zeros(pool.shape[1], int)
     choice = kernel_array(donor_of_column, "i8")
     plain, parts = np.empty((len(own), outputs)), []
-    for first in range(0, max(donors.shape[1], 1), _OWN_LANE):
+    for first in range(0, donors.shape[1], _OWN_LANE):
         some = donors[:, first : first + _OWN_LANE]
         lane_rows = np.empty((len(own), donors.shape[2], LANES), "i8")
         lane_rows[..., : some.shape[1]] = some.swapaxes(1, 2)
@@ -88,6 +90,7 @@ def _empty_batch(packed: PackedTrees, players: int, columns: int) -> _Batch:
         queued=queued,
         at_split=at_split,
         at_leaf=at_leaf,
+        leaves=packed.leaves_in_order,
         change=aligned((players + 1, len(packed.offset), LANES)),
     )
 
@@ -114,7 +117,10 @@ def _shuffle_players(
             size = min(len(own_node), len(first_output))
             for tree in range(size):
                 own_node[tree] = trees.bounds[first + tree]
-            finished = _follow_detours(trees, batch, _follow_own_paths(trees, batch, size))
+            if len(batch.leaves):
+                finished = _turn_in_symmetric_trees(trees, batch, first, size)
+            else:
+                finished = _follow_detours(trees, batch, _follow_own_paths(trees, batch, size))
             for output in range(value.shape[1]):
                 for tree in range(size):
                     plain[row, first_output[tree] + output] += value[~own_node[tree], output]
@@ -187,6 +193,42 @@ def _follow_detours(trees: TreeArrays, batch: _Batch, waiting: int) -> int:
             queued[np.uint64(2 * index + 1)] = _cursor(split.right, lanes & ~left, detour)
         waiting = 2 * active
     return finished
+
+
+@inlined
+def _turn_in_symmetric_trees(trees: TreeArrays, batch: _Batch, first: int, size: int) -> np.int64:
+    """Does the work of both functions above. Returns how many cursors are in `at_leaf`."""
+    at_leaf, count = batch.at_leaf, np.int64(0)
+    for tree in range(size):
+        # In preorder, a tree starts with one split of each level. It has 2**levels - 1 in all.
+        root = batch.own_node[tree]
+        levels = bit_count(trees.bounds[first + tree + 1] - root)
+        # Until the last loop, a cursor's node has a bit for each level where its donors turn off.
+        own_turns, of_tree = 0, count
+        for level in range(levels):
+            number, bit = np.uint64(root + level), 1 << (levels - 1 - level)
+            split, path_slot = trees.splits[number], trees.path_slots[number]
+            left = lanes_going_left(split, trees.words, batch.cells, split.column, 0)
+            own_left = -(left >> _OWN_LANE)
+            own_turns |= bit & ~own_left
+            turning, detour = left ^ own_left, tree * batch.departed.shape[1] + path_slot.slot
+            for index in range(of_tree, count if path_slot.earlier else of_tree):
+                turns, lanes, its_detour = _cursor_fields(at_leaf[index])
+                if its_detour == detour and lanes & turning:
+                    at_leaf[count] = _cursor(turns | bit, lanes & turning, detour)
+                    at_leaf[index] = _cursor(turns, lanes & ~turning, detour)
+                    turning &= ~lanes
+                    count += 1
+            at_leaf[np.uint64(count)] = _cursor(bit, turning, detour)
+            count += 1
+            entry = batch.detours[np.uint64(detour)]
+            entry.player, entry.tree = path_slot.player, tree
+        leaves = batch.leaves[root + first + tree :]  # each tree has one more leaf than splits
+        batch.own_node[tree] = leaves[own_turns]
+        for index in range(np.uint64(of_tree), np.uint64(count)):
+            turns, lanes, detour = _cursor_fields(at_leaf[index])
+            at_leaf[index] = _cursor(leaves[np.uint64(own_turns ^ turns)], lanes, detour)
+    return count
 
 
 @inlined

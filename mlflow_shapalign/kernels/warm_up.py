@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mlflow_shapalign.kernels.interventional import interventional
+from mlflow_shapalign.kernels.outputs import tree_outputs
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, lane_major
 from mlflow_shapalign.kernels.path_dependent import path_dependent
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
+from mlflow_shapalign.kernels.symmetric import looked_up
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 
 
@@ -28,6 +30,8 @@ def warm_up_calls() -> Iterator[Callable[[], object]]:
     )
     packed, row = PackedTrees.of(stump), np.zeros((1, 1))
     path_slots, lanes = packed.path_slots(zero), lane_major(row)
+    yield lambda: tree_outputs(packed, lanes)
     yield lambda: shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None])
     yield lambda: path_dependent(packed, path_slots, 1, lanes)
     yield lambda: interventional(packed, path_slots, 1, lanes, [(lanes, 1)])
+    yield lambda: looked_up(packed, path_slots, 1, lanes)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mlflow_shapalign.kernels.interventional import interventional
+from mlflow_shapalign.kernels.outputs import tree_outputs
 from mlflow_shapalign.kernels.packed_trees import MalformedTreesError, PackedTrees, lane_major
 from mlflow_shapalign.kernels.pair_cells import pair_cells
 from mlflow_shapalign.kernels.path_dependent import path_dependent
@@ -143,6 +144,13 @@ def test_interactions_equal_enumeration(seed, chosen):
     ):
         found = values[:, :-1, : len(rows)].transpose(2, 1, 0)
         np.testing.assert_allclose(found, 2 * matrix[:, first, second], atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_outputs_equal_predictions(seed):
+    trees, packed, _, _, rows = case(seed)
+    outputs = tree_outputs(packed, lane_major(rows[:, packed.columns]))
+    np.testing.assert_allclose(outputs[:, : len(rows)].T, predictor(trees)(rows), atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

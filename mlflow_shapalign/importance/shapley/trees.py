@@ -18,6 +18,7 @@ from mlflow_shapalign.kernels.pair_cells import PairCells
 from mlflow_shapalign.kernels.path_dependent import path_dependent
 from mlflow_shapalign.kernels.row_patterns import MAX_ROWS
 from mlflow_shapalign.kernels.simd import LANES
+from mlflow_shapalign.kernels.symmetric import look_up_pays, looked_up
 
 # The trees are cut into parts for the workers. The cut never depends on `n_jobs`, so sums are
 # always taken in the same order and results are equal to the bit.
@@ -114,6 +115,8 @@ def _explain_part(
     background: list[tuple[Floats, int]],
     pairs: PairCells | None,
 ) -> PartResult:
+    if not background and not pairs and look_up_pays(packed, rows):
+        return looked_up(packed, path_slots, len(players), rows), packed.mean
     if not background:
         return path_dependent(packed, path_slots, len(players), rows, pairs), packed.mean
     return interventional(packed, path_slots, len(players), rows, background, pairs, players.group)
