@@ -214,7 +214,7 @@ def test_a_sum_of_trees_has_path_dependent_values():
             TWO,
             "not a tree",
         ),
-        (Calibrated(SVC(), cv=2), TWO, "not a tree"),
+        (Calibrated(SVC(), cv=2), TWO, "its SVC is not"),
         (en.StackingRegressor(REGRESSORS, FOREST, cv=2, passthrough=True), Y, "not linear"),
         (en.AdaBoostClassifier(LogisticRegression(), n_estimators=2), TWO, "classes"),
     ],

@@ -37,6 +37,7 @@ _TAKE_NUMBERS = tuple(
 )  # fmt: skip
 _BORROW_NAMES = {
     "sklearn.CalibratedClassifierCV",
+    "sklearn.OneVsRestClassifier",
     "sklearn.TransformedTargetRegressor",
     "sklearn._BaseHeterogeneousEnsemble",
 }

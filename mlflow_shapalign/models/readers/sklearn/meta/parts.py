@@ -76,6 +76,9 @@ def read_part(
     model = context.read(part) if columns is None else read_on_columns(part, columns, context)
     if method == "predict" and model.classes:
         raise NotTrees("it combines the classes that its models predict")
+    if model.members[0].why_black_box == estimator.NOT_TREES:
+        why = f"its {model.kind} is not a tree model or a linear one"
+        model = replace(model, members=(replace(model.members[0], why_black_box=why),))
     return model if wants_scores else on_response_scale(model)
 
 
