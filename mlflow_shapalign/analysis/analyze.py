@@ -21,6 +21,7 @@ from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import LimitError
 from mlflow_shapalign.importance.prepare import Problem, prepare
 from mlflow_shapalign.importance.stopwatch import Stopwatch
+from mlflow_shapalign.models.calls.random_state import random_state_kept
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import INTERVENTIONAL
 from mlflow_shapalign.settings import Settings, SettingsKeywords, documents_settings
@@ -75,6 +76,7 @@ def analyze(
     return analyze_dataset(model, dataset, checked)
 
 
+@random_state_kept()
 def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysis:
     """`analyze`, for callers that have already checked their arguments."""
     stopwatch = Stopwatch(settings.time_limit)

@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mlflow_shapalign import clock, deadlines
+from mlflow_shapalign.forks import hold_during_forks
 
 BLOCK_CELLS = 2**21  # about the most numbers in one array of a block: 16 MB
 FIRST_ROWS = 16  # in a first block for the kernels, which take this many rows at a time
@@ -26,6 +27,7 @@ class ProgressBar(tqdm):
 
     monitor_interval = 0
     _lock = threading.RLock()
+    hold_during_forks(_lock)
 
 
 def halfway_to(deadline: float) -> float:

@@ -12,8 +12,8 @@ from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.kernels.lookups import LookupTables, lookup_tables
 from mlflow_shapalign.kernels.outputs import tree_outputs
 from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, kernel_array, lane_major
+from mlflow_shapalign.models.calls.metered import Metered
 from mlflow_shapalign.models.ensemble import some_trees
-from mlflow_shapalign.models.metered import Metered
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
 _PROBE_ROWS = 64

@@ -6,8 +6,13 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TypeVar
 
-from joblib import Parallel, delayed
-from joblib.parallel import SequentialBackend, ThreadingBackend, get_active_backend
+from joblib import Parallel, delayed, wrap_non_picklable_objects
+from joblib.parallel import (
+    MultiprocessingBackend,
+    SequentialBackend,
+    ThreadingBackend,
+    get_active_backend,
+)
 
 from mlflow_shapalign import clock, deadlines
 
@@ -21,6 +26,8 @@ def run_all(
     backend, configured = get_active_backend(prefer="threads")
     n_jobs = n_jobs or configured or -1
     if type(backend) not in (ThreadingBackend, SequentialBackend):
+        if isinstance(backend, MultiprocessingBackend):  # its plain pickle refuses closures
+            tasks = [wrap_non_picklable_objects(task) for task in tasks]
         jobs = (delayed(_run_elsewhere)(task, deadlines.seconds_left()) for task in tasks)
         results = Parallel(n_jobs, batch_size=1)(jobs)
         if any(result is deadlines.OutOfTime for result in results):

@@ -9,9 +9,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from mlflow_shapalign import clock
+from mlflow_shapalign.forks import hold_during_forks
 from mlflow_shapalign.kernels.cache import KernelCache
 
 Array = NDArray[Any]
+
+hold_during_forks(global_compiler_lock._lock)
 
 _OPTIONS = {
     "nogil": True,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlflow_shapalign.data import Indices, Table
+from mlflow_shapalign.models.calls.own_thread import on_own_thread
 from mlflow_shapalign.models.combined import Computed
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 from mlflow_shapalign.models.safe_call import safe_call
@@ -82,6 +83,9 @@ class _AfterStep:
     function: Callable[[Table], Any]
 
     def __call__(self, rows: Table) -> Any:
+        return on_own_thread(self._call, rows)
+
+    def _call(self, rows: Table) -> Any:
         with safe_call():
             return self.function(self.step(rows))
 

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.models.calls.metered import rows_to_check
 from mlflow_shapalign.models.combined import Computed
-from mlflow_shapalign.models.metered import rows_to_check
 from mlflow_shapalign.models.model import Model, Trees
 
 MIXED = -1  # computed from several source columns, or from one that could not be told

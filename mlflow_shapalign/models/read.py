@@ -8,6 +8,8 @@ import pandas as pd
 
 from mlflow_shapalign.data import Dataset, Table
 from mlflow_shapalign.errors import DataError, LimitError, ShapAlignError, UnsupportedModelError
+from mlflow_shapalign.models.calls.metered import with_metered_calls
+from mlflow_shapalign.models.calls.own_thread import on_own_thread
 from mlflow_shapalign.models.checks.finite_outputs import with_finite_outputs
 from mlflow_shapalign.models.checks.other_rows import noise_between_calls, probe_rows, reads_index
 from mlflow_shapalign.models.checks.own_code import runs_own_code
@@ -20,7 +22,6 @@ from mlflow_shapalign.models.inputs.columns import (
     match_background,
 )
 from mlflow_shapalign.models.inputs.labels import Labels, read_labels
-from mlflow_shapalign.models.metered import with_metered_calls
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import with_preprocessing
 from mlflow_shapalign.models.probing import with_computed_columns_traced
@@ -49,6 +50,12 @@ class MatchedModel:
 
 def read_model(fitted: Any, dataset: Dataset, output_columns: tuple[str, ...] = ()) -> MatchedModel:
     """Read a model, and match the dataset to it. Neither is modified."""
+    return on_own_thread(_read_with_labels, fitted, dataset, output_columns)
+
+
+def _read_with_labels(
+    fitted: Any, dataset: Dataset, output_columns: tuple[str, ...]
+) -> MatchedModel:
     if runs_own_code(fitted):
         matched = _read_row_by_row(fitted, dataset, output_columns)
     else:
@@ -68,6 +75,10 @@ def expected_columns(fitted: Any) -> tuple[Column, ...] | None:
 
     `columns.find(expected, names)` finds them among the names in a file or table.
     """
+    return on_own_thread(_expected_columns, fitted)
+
+
+def _expected_columns(fitted: Any) -> tuple[Column, ...] | None:
     with quietly():
         inputs = inputs_of(fitted)
         model = unwrap(getattr(fitted, "__self__", fitted))

@@ -1,57 +1,64 @@
-"""Calling a model's library: quietly, on one thread, and with errors that say what went wrong."""
+"""Calling a model's library: quietly, and with errors that say what went wrong."""
 
 import logging
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
 
 from joblib import parallel_config
 
 from mlflow_shapalign.errors import DataError, ShapAlignError, describe, storable
+from mlflow_shapalign.forks import hold_during_forks
 
 ONE_AT_A_TIME = threading.RLock()  # for library calls that are not thread-safe
+hold_during_forks(ONE_AT_A_TIME)
 
 
 class PredictionError(DataError):
     """The model's own code raised on the rows that it was given."""
 
 
-class _Silence:
-    """A `catch_warnings` shared by all threads.
+_is_quiet: ContextVar[bool] = ContextVar("is_quiet", default=False)
 
-    If each thread had its own, overlapping uses could restore the wrong filters.
+
+class _MatchesWhileQuiet(type):
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return _is_quiet.get()
+
+
+class _QuietWarning(Warning, metaclass=_MatchesWhileQuiet):
+    """Stands for every warning, but only in a thread that is calling a model.
+
+    `catch_warnings` would switch off the warnings of the user's other threads too.
     """
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._filters = ExitStack()
 
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._filters.enter_context(warnings.catch_warnings(action="ignore"))
-                autogluon = logging.getLogger("autogluon")  # it warns through logging
-                self._filters.callback(autogluon.setLevel, autogluon.level)
-                autogluon.setLevel(logging.CRITICAL)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._filters.close()
-
-
-_SILENCE = _Silence()
+_IGNORE_WHILE_QUIET = ("ignore", None, _QuietWarning, None, 0)
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Switch off warnings and the library's own joblib workers."""
-    with _SILENCE, parallel_config(backend="sequential"):
+    """Switch off this thread's warnings, and the library's own joblib workers."""
+    with ExitStack() as undo:
+        undo.callback(_is_quiet.reset, _is_quiet.set(True))
+        filters: Any = warnings.filters
+        filters.insert(0, _IGNORE_WHILE_QUIET)
+        undo.callback(_remove_filter, filters)
+        if "autogluon" in sys.modules:  # it warns through logging
+            for handler in logging.getLogger("autogluon").handlers:
+                handler.addFilter(is_heard := lambda _: not _is_quiet.get())
+                undo.callback(handler.removeFilter, is_heard)
+        undo.enter_context(parallel_config(backend="sequential"))
         yield
+
+
+def _remove_filter(filters: list[Any]) -> None:
+    with suppress(ValueError):  # the model may have reset the filters
+        filters.remove(_IGNORE_WHILE_QUIET)
 
 
 @contextmanager

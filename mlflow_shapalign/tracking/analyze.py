@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.errors import UnsupportedModelError, describe
+from mlflow_shapalign.models.calls.random_state import random_state_kept
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking.loading.flavors import load_model
@@ -58,6 +59,7 @@ def analyze_logged(
     return analyses
 
 
+@random_state_kept()
 def load_with_dataset(
     uris: Sequence[str], data: Dataset | DataFiles, settings: Settings
 ) -> tuple[list[LoadedModel], Dataset]:
@@ -76,6 +78,7 @@ def load_with_dataset(
     return checked, dataset
 
 
+@random_state_kept()
 def read_files(files: DataFiles, models: Sequence[LoadedModel], settings: Settings) -> Dataset:
     """The files' rows, in the columns, types and spelling that these models know."""
     from mlflow_shapalign.datafile.spelling import as_learnt

@@ -20,11 +20,13 @@ from mlflow_shapalign.importance.permutation.scoring import score_shuffles
 from mlflow_shapalign.importance.players import Groups, Players
 from mlflow_shapalign.importance.prepare import prepare
 from mlflow_shapalign.importance.resampling import interval
+from mlflow_shapalign.models.calls.random_state import random_state_kept
 from mlflow_shapalign.settings import Settings
 
 _CALIBRATION_ROWS = 10_000
 
 
+@random_state_kept()
 def permutation_importance(
     model: Any,
     X: Any,

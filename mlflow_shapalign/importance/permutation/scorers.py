@@ -1,6 +1,7 @@
 """Permutation importance under a metric that is no mean over rows, such as AUC or F1."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ from mlflow_shapalign.importance.permutation.shuffles import Outputs
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import Resampling
 from mlflow_shapalign.importance.running_mean import RunningMean
+from mlflow_shapalign.models.calls.random_state import as_the_model
 from mlflow_shapalign.models.model import Model
 
 _FOLDS, _FEWEST_FOLDS = 12, 6
@@ -106,7 +108,10 @@ def bind_scorer(metric: Metric, problem: Problem, rows: Indices) -> Callable[[Fl
     def score(outputs: Floats) -> float:
         deadlines.check()
         try:
-            with config_context(skip_parameter_validation=True, enable_metadata_routing=False):
+            with (
+                config_context(skip_parameter_validation=True, enable_metadata_routing=False),
+                nullcontext() if named else as_the_model(),
+            ):
                 found = float(scorer(_Replay(model, classes, outputs), X, labels, **weighted))
             if not np.isfinite(found):
                 raise ValueError(f"it gives {found}")

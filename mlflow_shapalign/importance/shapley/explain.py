@@ -11,6 +11,7 @@ from mlflow_shapalign.importance.prepare import Problem, prepare
 from mlflow_shapalign.importance.shapley.all_values import AllValues, explain_all
 from mlflow_shapalign.importance.shapley.background import sample_background
 from mlflow_shapalign.importance.shapley.explainer import has_path_dependent
+from mlflow_shapalign.models.calls.random_state import random_state_kept
 from mlflow_shapalign.models.composition import on_response_scale
 from mlflow_shapalign.results.names import INTERVENTIONAL, PERTURBATIONS, Perturbation
 from mlflow_shapalign.settings import Settings
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import shap
 
 
+@random_state_kept()
 def explain(
     model: Any,
     X: Any,

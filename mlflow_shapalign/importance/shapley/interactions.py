@@ -20,12 +20,14 @@ from mlflow_shapalign.importance.shapley.explain import (
     prepare_game,
 )
 from mlflow_shapalign.importance.shapley.pairs import PairExplainer, why_no_interactions
+from mlflow_shapalign.models.calls.random_state import random_state_kept
 from mlflow_shapalign.results.names import INTERVENTIONAL, Perturbation
 
 if TYPE_CHECKING:
     import shap
 
 
+@random_state_kept()
 def interactions(
     model: Any,
     X: Any,

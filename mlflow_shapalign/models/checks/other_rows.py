@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, ShapAlignError, UnsupportedModelError
-from mlflow_shapalign.models.metered import rows_to_check
+from mlflow_shapalign.models.calls.metered import rows_to_check
 from mlflow_shapalign.models.model import Predict
 
 _ROWS = 128

@@ -5,8 +5,8 @@ from scipy.optimize import linear_sum_assignment
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import DataError, listed
+from mlflow_shapalign.models.calls.metered import rows_to_check
 from mlflow_shapalign.models.inputs.labels import Labels
-from mlflow_shapalign.models.metered import rows_to_check
 from mlflow_shapalign.models.model import Model
 
 _ROWS = 512

@@ -28,11 +28,13 @@ FEW_RETRIES = {
 NO_RETRIES = FEW_RETRIES | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 0, "MLFLOW_HTTP_REQUEST_TIMEOUT": 3}
 
 _caps: ContextVar[Mapping[str, int] | None] = ContextVar("caps", default=None)
+_uses: dict[object, Mapping[str, int]] = {}  # under way in any thread; the last one unpatches
 
 
 @contextmanager
 def retry_limits(caps: Mapping[str, int]) -> Iterator[None]:
     """Cap MLflow's retry settings for this thread alone, which the environment cannot do."""
+    _uses[use := object()] = caps
     for name in caps:
         variable = getattr(environment_variables, name)
         variable.get = partial(_capped, variable)
@@ -41,6 +43,9 @@ def retry_limits(caps: Mapping[str, int]) -> Iterator[None]:
         yield
     finally:
         _caps.reset(token)
+        del _uses[use]
+        for name in set(caps).difference(*list(_uses.values())):
+            vars(getattr(environment_variables, name)).pop("get", None)
 
 
 def _capped(variable: Any) -> Any:

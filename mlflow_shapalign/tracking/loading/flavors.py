@@ -22,6 +22,7 @@ from mlflow_shapalign.errors import (
     describe,
     storable,
 )
+from mlflow_shapalign.models.calls.own_thread import on_own_thread
 from mlflow_shapalign.tracking.compat.internals import autologgers_muted
 from mlflow_shapalign.tracking.compat.transport import download, wrap_store_errors
 from mlflow_shapalign.tracking.loading.code import ModelCode
@@ -66,7 +67,7 @@ def load_model(uri: str, X: Table | None = None) -> LoadedModel:
         try:
             code = ModelCode(download(uri, "", folder))
             with code.importable(), autologgers_muted():
-                loaded = replace(_load(uri, code.folder, X), code=code)
+                loaded = replace(on_own_thread(_load, uri, code.folder, X), code=code)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -94,7 +95,7 @@ def native_model(pyfunc: Any, X: Table) -> LoadedModel:
             # With an `env_manager`, the object is in another process, which only predicts.
             with suppress(NotImplementedError):
                 return LoadedModel.restored(pyfunc.get_raw_model(), metadata)
-    return LoadedModel(unwrap_pyfunc(pyfunc, X))
+    return LoadedModel(on_own_thread(unwrap_pyfunc, pyfunc, X))
 
 
 def check_tabular(metadata: Any) -> None:

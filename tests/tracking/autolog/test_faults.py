@@ -4,8 +4,10 @@ import signal
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from pathlib import Path
+from types import FunctionType
 from uuid import uuid4
 
 import mlflow
@@ -263,3 +265,29 @@ def test_autolog_wraps_nothing_where_a_private_name_is_gone(monkeypatch):
     with pytest.raises(ShapAlignError, match="_create_model_version"):
         shapalign.autolog()
     assert vars(mlflow.models.Model)["log"] is before
+
+
+def test_switching_off_undoes_every_patch(store):
+    def patched():
+        """The attributes of MLflow's modules, classes and settings that are the plugin's."""
+        modules = [
+            module for name, module in list(sys.modules.items()) if name.split(".")[0] == "mlflow"
+        ]
+        owners = [*modules, *vars(mlflow.environment_variables).values()]
+        owners += [one for module in modules for one in vars(module).values() if type(one) is type]
+        owners += [mlflow.MlflowClient, mlflow.models.Model]
+        found = set()
+        for owner in owners:
+            for name, value in getattr(owner, "__dict__", {}).items():
+                if type(value) in (partial, classmethod):
+                    value = value.func if type(value) is partial else value.__func__
+                if type(value) is FunctionType and "mlflow_shapalign" in value.__code__.co_filename:
+                    found.add(name)
+        return found
+
+    shapalign.autolog((X, y), **QUICK)
+    with mlflow.start_run():
+        assert status(log()) == "complete"
+    assert "log" in patched()
+    shapalign.autolog(disable=True)
+    assert patched() == set()

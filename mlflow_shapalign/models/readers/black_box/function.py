@@ -14,7 +14,7 @@ import pandas as pd
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError
-from mlflow_shapalign.models.metered import Metered, rows_to_check
+from mlflow_shapalign.models.calls.metered import Metered, rows_to_check
 from mlflow_shapalign.models.model import Member, Model
 from mlflow_shapalign.models.readers.black_box import estimator
 from mlflow_shapalign.models.readers.black_box.output import names

@@ -7,9 +7,9 @@ import numpy as np
 
 from mlflow_shapalign.data import Indices, Table
 from mlflow_shapalign.errors import storable
+from mlflow_shapalign.models.calls.metered import rows_to_check
 from mlflow_shapalign.models.inputs.columns import Inputs, Selection, has_names, positions
 from mlflow_shapalign.models.inputs.encoding import category_index, check_categories
-from mlflow_shapalign.models.metered import rows_to_check
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import (
     MIXES_COLUMNS,

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.models.calls.metered import Metered
+from mlflow_shapalign.models.calls.own_thread import on_own_thread
 from mlflow_shapalign.models.composition import followed_by, function_of, sum_of
 from mlflow_shapalign.models.inputs.columns import Inputs
-from mlflow_shapalign.models.model import Linear, Member, Model
+from mlflow_shapalign.models.model import Linear, Member, Model, Predict
 from mlflow_shapalign.models.readers.black_box import estimator
 from mlflow_shapalign.models.readers.context import InputsOf, ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
@@ -42,7 +44,7 @@ def read(fitted: Any, context: ReaderContext, like: Model) -> Model:
     elif fitted.passthrough:
         raise NotTrees("its final estimator is not linear, and also reads the features")
     else:
-        model = function_of(firsts, partial(_final_output, final, stacked), like)
+        model = function_of(firsts, partial(_final_output, Metered(final.output), stacked), like)
     if not context.wants_scores:
         model = followed_by(model, final.respond)
     return replace(parts.as_whole(model, like), threshold=final.threshold)
@@ -62,8 +64,8 @@ def _weighted_by(final: Linear, firsts: list[Model], like: Model) -> Model:
     return sum_of(terms, [1.0] * len(terms), like)
 
 
-def _final_output(final: Model, stacked: Table, outputs: Sequence[Floats]) -> Floats:
+def _final_output(final: Predict, stacked: Table, outputs: Sequence[Floats]) -> Floats:
     columns = np.concatenate(outputs, axis=-1)
-    with safe_call():
-        found = final.output(Table(columns.reshape(-1, len(stacked.names)), stacked.names))
+    rows = Table(columns.reshape(-1, len(stacked.names)), stacked.names)
+    found = on_own_thread(safe_call()(final), rows)
     return found.reshape(*columns.shape[:-1], -1)

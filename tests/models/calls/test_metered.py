@@ -7,7 +7,7 @@ import pytest
 
 from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.data import Table
-from mlflow_shapalign.models.metered import Metered
+from mlflow_shapalign.models.calls.metered import Metered
 
 ROWS = Table.of(np.arange(20_000.0)[:, None])
 

@@ -1,0 +1,32 @@
+"""Locks that a forked child can use."""
+
+import os
+import threading
+from typing import Any
+
+NO_FORK = threading.RLock()  # no other thread forks while this is held; take it before the others
+_locks: list[Any] = [NO_FORK]
+_held: list[Any] = []
+
+
+def hold_during_forks(lock: Any) -> None:
+    """Make a fork wait for this reentrant lock. Else a thread that the child lacks may own it."""
+    _locks.append(lock)
+
+
+def _acquire_all() -> None:
+    for lock in _locks:  # this includes the locks that are added while it waits
+        lock.acquire()
+        _held.append(lock)
+
+
+def _release_all() -> None:
+    held, _held[:] = _held[::-1], []
+    for lock in held:
+        lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_acquire_all, after_in_parent=_release_all, after_in_child=_release_all
+    )
