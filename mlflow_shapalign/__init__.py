@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         UnsupportedModelError,
     )
     from mlflow_shapalign.importance.permutation.importance import permutation_importance
+    from mlflow_shapalign.models.readers.cache import clear_cache
     from mlflow_shapalign.report.page import render
     from mlflow_shapalign.results.analysis import Analysis
     from mlflow_shapalign.results.comparison import Comparison
@@ -39,6 +40,7 @@ _MODULE_OF = {
     "UnsupportedModelError": "errors",
     "analyze": "analysis.analyze",
     "autolog": "tracking.autolog.api",
+    "clear_cache": "models.readers.cache",
     "compare": "comparison.compare",
     "compare_versions": "tracking.registry.versions",
     "explain": "tracking.explain",
@@ -60,6 +62,7 @@ __all__ = [
     "__version__",
     "analyze",
     "autolog",
+    "clear_cache",
     "compare",
     "compare_versions",
     "explain",

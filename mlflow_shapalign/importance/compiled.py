@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,13 +14,15 @@ from mlflow_shapalign.kernels.lookups import LookupTables, lookup_tables
 from mlflow_shapalign.kernels.outputs import tree_outputs
 from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, kernel_array, lane_major
 from mlflow_shapalign.models.calls.metered import Metered
-from mlflow_shapalign.models.ensemble import some_trees
+from mlflow_shapalign.models.ensemble import Ensemble, some_trees
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
 _PROBE_ROWS = 64
 _SPLITS_PER_FEATURE = 5  # scoring and summing one feature is as much work as this many splits
 # Each member holds its own encoded copy of a block, so more members than this get smaller blocks.
 _MEMBERS_PER_BLOCK = 4
+# A reader gives the same ensemble again for a model that has not changed.
+_PACKED: WeakKeyDictionary[Ensemble, PackedTrees] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class CompiledTrees:
 
     @classmethod
     def of(cls, trees: Trees) -> Self:
-        return cls(trees, PackedTrees.of(trees.ensemble))
+        if trees.ensemble not in _PACKED:
+            _PACKED[trees.ensemble] = PackedTrees.of(trees.ensemble)
+        return cls(trees, _PACKED[trees.ensemble])
 
     def path_slots(self, player_of_feature: Indices) -> Array:
         key = player_of_feature.tobytes()
@@ -96,16 +101,19 @@ class RowBlock:
 
     def encoded(self, trees: Trees) -> Floats:
         if id(trees.encode) not in self._encoded:
-            self._encoded[id(trees.encode)] = kernel_array(trees.encode(self.table), "f8")
+            self._encoded[id(trees.encode)] = np.asarray(trees.encode(self.table), "f8")
         return self._encoded[id(trees.encode)]
 
     def encoded_for(self, member: CompiledTrees) -> Floats:
-        """The columns that the member splits on."""
-        encoded, columns = self.encoded(member.trees), member.packed.columns
+        """The columns that the member splits on, with each row's cells together."""
         if id(member) not in self._encoded:
-            every = len(columns) == encoded.shape[1]
-            self._encoded[id(member)] = encoded if every else encoded.take(columns, axis=1)
+            self._encoded[id(member)] = kernel_array(self.split_on_by(member), "f8")
         return self._encoded[id(member)]
+
+    def split_on_by(self, member: CompiledTrees) -> Floats:
+        """The same in any layout. A DataFrame's is by column, which `lane_major` copies fastest."""
+        encoded, columns = self.encoded(member.trees), member.packed.columns
+        return encoded if len(columns) == encoded.shape[1] else encoded[:, columns]
 
     def columns_of(self, linear: Linear) -> Any:
         """The columns of a linear member, dense or CSR."""
@@ -235,7 +243,7 @@ class CompiledModel:
                 encoded[:, stacked.columns] = stacked.function(outputs)
                 outputs.append(trees.output(encoded[:, trees.packed.columns]))
             elif trees:
-                outputs.append(trees.output(rows.encoded_for(trees)))
+                outputs.append(trees.output(rows.split_on_by(trees)))
             elif member.linear:
                 outputs.append(member.linear.output(rows.columns_of(member.linear)))
             else:

@@ -13,7 +13,7 @@ LEAF = -1
 _NODE_FIELDS = ("threshold", "missing_left", "cover", "value")  # these hold no index
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     """A sum of binary trees, as flat arrays over the nodes of all trees.
 

@@ -9,6 +9,8 @@ from multiprocessing.connection import Connection
 from time import perf_counter
 from typing import Any
 
+import mlflow_shapalign as shapalign
+
 _REPEAT_BELOW = 2.0  # seconds
 _WHOLE_BELOW = 12.0  # a peer that would take longer is scaled up from a part of the work
 _CLEAR_STEP = 1.5  # seconds between two sizes, from which their slope can be trusted
@@ -27,6 +29,7 @@ def timed(call: Callable[[], Any], repeats: int = 3) -> Timing:
     seconds: list[float] = []
     while len(seconds) < repeats and max(seconds, default=0) < _REPEAT_BELOW:
         result = None  # frees the last run's memory
+        shapalign.clear_cache()  # every run must read the model
         started = perf_counter()
         result = call()
         seconds.append(perf_counter() - started)

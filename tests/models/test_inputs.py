@@ -25,11 +25,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from mlflow_shapalign import analyze, explain, permutation_importance
+from mlflow_shapalign import analyze, clear_cache, explain, permutation_importance
 from mlflow_shapalign.errors import DataError, LimitError, UnsupportedModelError
 from mlflow_shapalign.models.read import expected_columns
 from mlflow_shapalign.models.readers import members
-from mlflow_shapalign.models.readers.lightgbm import reader as lightgbm_reader
+from mlflow_shapalign.models.readers.lightgbm import dump as lightgbm_dump
 from tests.models.checks import assert_estimated, classes_of, matched, numeric
 
 X, _ = numeric(300)
@@ -205,13 +205,14 @@ def test_the_limits_on_features_and_outputs():
 @pytest.mark.parametrize("kind", [kind for kind in UNFITTED if kind != "linear"])
 def test_trees_too_large_to_copy_are_a_black_box(kind, monkeypatch):
     monkeypatch.setattr(members, "MOST_NODES", 10)
+    clear_cache()
     assert "too large" in matched(fitted(kind), X).model.members[0].why_black_box
 
 
 def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(monkeypatch):
     model, honest = (
         LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(X, SIGNAL),
-        lightgbm_reader.read_ensemble,
+        lightgbm_dump.read_ensemble,
     )
 
     def corrupted(dump):
@@ -219,11 +220,14 @@ def test_a_corrupted_or_failing_reader_gives_black_box_results_not_wrong_ones(mo
         ensemble.threshold[:] += 0.2
         return ensemble, *rest
 
-    monkeypatch.setattr(lightgbm_reader, "read_ensemble", corrupted)
+    clear_cache()
+    monkeypatch.setattr(lightgbm_dump, "read_ensemble", corrupted)
     assert_estimated(model, X, model.predict, "miss its own predictions")
-    monkeypatch.setattr(lightgbm_reader, "read_ensemble", lambda dump: dump.header["later format"])
+    clear_cache()
+    monkeypatch.setattr(lightgbm_dump, "read_ensemble", lambda dump: dump.header["later format"])
     assert_estimated(model, X, model.predict, "could not be read (KeyError")
-    monkeypatch.setattr(lightgbm_reader.Dump, "of", lambda text: text["a later format"])
+    clear_cache()
+    monkeypatch.setattr(lightgbm_dump.Dump, "of", lambda text: text["a later format"])
     assert_estimated(model, X, model.predict, "it could not be read")
 
 

@@ -110,5 +110,5 @@ class LeafCounts:
         copy = replace(self._compiled, packed=numbered)
         spans = blocks(len(rows), BLOCK_CELLS // max(count, self._problem.compiled.width))
         tables = (self._problem.rows.take(rows[span]) for span in spans)
-        reached = [copy.output(RowBlock(table).encoded_for(copy)) for table in tables]
+        reached = [copy.output(RowBlock(table).split_on_by(copy)) for table in tables]
         return np.concatenate(reached).astype(int)

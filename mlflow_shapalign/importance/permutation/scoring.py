@@ -26,6 +26,7 @@ from mlflow_shapalign.importance.workers import run_all
 from mlflow_shapalign.models.model import Model
 
 _TASK_ROWS = 256
+_TASKS_PER_BLOCK = 8  # larger blocks need fresh memory each time, which is slow to get
 _WINDOW_ROWS = (512, 8192)  # fewer for wide rows
 _MATCHED_WINDOW_ROWS = 2048  # where each player has its own donors
 _MOST_SCORER_CELLS = 2**25  # a scorer needs the outputs of all shuffles at once
@@ -147,7 +148,7 @@ class _Shuffler:
         problem = self.problem
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
         first = FIRST_ROWS if compiled.exact else 2
-        largest = 4 * BLOCK_CELLS // self.cells_per_row
+        largest = min(4 * BLOCK_CELLS // self.cells_per_row, _TASKS_PER_BLOCK * _TASK_ROWS)
         window_rows = _window_rows(problem, matched=self.matcher is not None)
         windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)
         with BatchScheduler("Shuffling", len(positions), first, largest, deadline) as scheduler:

@@ -44,7 +44,7 @@ class TreeExplainer:
         self._member, self._players, self._pairs = member, players, pairs
         self._path_slots = member.path_slots(players.of_feature)
         self._background = [
-            (lane_major(block.encoded_for(member)), len(block)) for block in background
+            (lane_major(block.split_on_by(member)), len(block)) for block in background
         ]
         trees = len(packed.first_output)
         per_part = -(-trees * part_size // max(1, len(packed.splits)))
@@ -57,7 +57,7 @@ class TreeExplainer:
         self.largest_block = max(LANES, 16 * BLOCK_CELLS // per_row)
 
     def tasks(self, rows: RowBlock) -> list[Callable[[], PartResult]]:
-        encoded = lane_major(rows.encoded_for(self._member))
+        encoded = lane_major(rows.split_on_by(self._member))
         shared = (self._path_slots, self._players, encoded, self._background, self._pairs)
         return [partial(_explain_part, part, *shared) for part in self.parts]
 
@@ -77,7 +77,7 @@ class TreeExplainer:
         """The players' values and the base value, from the results of `tasks`."""
         packed, values = self._member.packed, self.summed(results, rows).T
         if self._players.any_fixed:
-            base = self._member.output(rows.encoded_for(self._member)) - values.sum(axis=1)
+            base = self._member.output(rows.split_on_by(self._member)) - values.sum(axis=1)
         elif self._background:
             base = packed.offset + sum(mean for _, mean in results)
         else:

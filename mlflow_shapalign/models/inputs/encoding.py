@@ -78,7 +78,7 @@ def numbers(rows: Table, categories: Categories | None = None) -> Floats:
         return np.asarray(rows.data, dtype=np.float64)
     frame = rows.data if rows.is_frame else rows.frame()
     categories = categories or {}
-    plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes]
+    plain = list(map(_is_plain, frame.dtypes))
     if all(plain) and not categories:
         return frame.to_numpy(dtype=np.float64)
     cells = np.empty(frame.shape, order="F")
@@ -123,7 +123,7 @@ def not_numeric(rows: Table) -> list[int]:
     return [
         position
         for position, dtype in enumerate((rows.data if rows.is_frame else rows.frame()).dtypes)
-        if not (is_numeric_dtype(dtype) or is_bool_dtype(dtype))
+        if not (_is_plain(dtype) or is_numeric_dtype(dtype) or is_bool_dtype(dtype))
     ]
 
 
@@ -150,6 +150,10 @@ def check_categories(rows: Table, categories: Categories) -> None:
                 detail=f"It holds {listed(found, 3)}, but the model was trained on the categories "
                 f"{listed(known, 3)}.",
             )
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _column(rows: Table, position: int) -> pd.Series:

@@ -7,7 +7,9 @@ import pytest
 from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor
 
+from mlflow_shapalign import explain
 from mlflow_shapalign.errors import DataError
+from mlflow_shapalign.models.readers.lightgbm.dump import exported
 from tests.models.checks import (
     assert_contributions,
     assert_estimated,
@@ -248,3 +250,16 @@ def test_wrappers_and_bound_methods_take_the_rewritten_names_too():
     for model in (wrapped.fit(X, y), regressor().fit(X, y).predict):
         predict = getattr(model, "predict", model)
         assert_estimated(model, X.iloc[:, ::-1], lambda rows, f=predict: f(rows[X.columns]))
+
+
+def test_a_model_that_is_exported_in_pieces_is_read_whole():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=300), "kind": pd.Categorical(rng.integers(5, size=300))})
+    y = (X["kind"].cat.codes + (X["x"] > 0)) % 3
+    # So many leaves are allowed that a piece holds only two rounds.
+    model = lightgbm.LGBMClassifier(n_estimators=7, num_leaves=1200, verbose=-1).fit(X, y)
+    model.booster_.best_iteration = 5
+    assert len(exported(model.booster_)) == 3
+    found = explain(model, X, perturbation="tree_path_dependent")
+    own = model.predict(X, pred_contrib=True).reshape(len(X), 3, -1)[..., :-1]
+    np.testing.assert_allclose(found.values, own.swapaxes(1, 2), atol=1e-10)

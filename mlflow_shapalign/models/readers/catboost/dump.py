@@ -1,5 +1,6 @@
 """CatBoost's JSON export, read as an ensemble."""
 
+import pickle
 from itertools import groupby
 from typing import Any
 
@@ -9,6 +10,7 @@ from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, float32_threshold, starts
 from mlflow_shapalign.models.inputs.encoding import Encoder
 from mlflow_shapalign.models.model import Trees
+from mlflow_shapalign.models.readers.cache import cached
 from mlflow_shapalign.models.readers.catboost.categories import Columns, export
 from mlflow_shapalign.models.readers.members import check_size
 
@@ -17,6 +19,13 @@ Nodes = dict[str, Any]  # arrays over the nodes of some trees
 
 
 def read_trees(model: Any, rows: Table) -> Trees:
+    ensemble, columns = cached(model, lambda: [pickle.dumps(model)], lambda: _read(model))
+    if not columns.encode.categorical:
+        return Encoder().trees(ensemble, rows)
+    return Trees(ensemble, columns.encode, np.array(columns.source), lookups=columns.combinations)
+
+
+def _read(model: Any) -> tuple[Ensemble, Columns]:
     check_size(
         2 * int(model.get_tree_leaf_counts().sum()),
         len(np.atleast_1d(model.get_scale_and_bias()[1])),
@@ -45,9 +54,7 @@ def read_trees(model: Any, rows: Table) -> Trees:
         cover=nodes["cover"],
         value=value,
     )
-    if not columns.encode.categorical:
-        return Encoder().trees(ensemble, rows)
-    return Trees(ensemble, columns.encode, np.array(columns.source), lookups=columns.combinations)
+    return ensemble, columns
 
 
 def _symmetric(dump: dict[str, Any], splits: dict[int, Any]) -> Nodes:

@@ -2,37 +2,60 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from pydantic_core import from_json
 
-from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.data import Floats, Indices, blocks
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, spans, starts
 from mlflow_shapalign.models.readers.members import NotTrees, check_size
 
 ZERO_BAND = float(np.float32(1e-35))  # LightGBM reads anything up to this size as zero
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of decision_type; the next two are the missing type
 _NO_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
+# A tree's lines, in their order. Only a tree with categorical splits has the two that start cat_.
+_TREE = re.compile(
+    "\nnum_leaves=(?P<num_leaves>.*)"
+    + "".join(
+        f"(?:\n{field}=(?P<{field}>.*)){'?' * field.startswith('cat_')}"
+        for field in (
+            "num_cat", "split_feature", "split_gain", "threshold", "decision_type", "left_child",
+            "right_child", "leaf_value", "leaf_weight", "leaf_count", "internal_value",
+            "internal_weight", "internal_count", "cat_boundaries", "cat_threshold", "is_linear",
+        )
+    )
+)  # fmt: skip
+# LightGBM writes a text of over 1 MiB twice, the first time only to learn its length.
+_PIECE_BYTES = 950_000
+_BYTES_PER_TREE, _BYTES_PER_LEAF = 300, 115
+_MOST_FEATURES_FOR_PIECES = 2000  # each piece repeats their names and ranges
 
 
 @dataclass(frozen=True)
 class Dump:
     header: dict[str, str]
-    trees: list[dict[str, str]]
+    trees: dict[str, tuple[str, ...]]  # each field of every tree
     declared_categorical: list[int]
     averages: bool
 
     @classmethod
-    def of(cls, text: str) -> "Dump":
-        body, _, footer = text.rpartition("\nend of trees")
-        blocks = body.split("\nTree=")
-        header, *trees = map(_fields, blocks)
+    def of(cls, pieces: list[str]) -> "Dump":
+        """From the texts of consecutive runs of the trees."""
+        head, footer = pieces[0].partition("\nTree=")[0], pieces[0].rpartition("\nend of trees")[2]
+        header = dict(line.split("=", 1) for line in head.split("\n") if "=" in line)
+        by_tree = (tree for text in pieces for tree in _TREE.findall(text))
+        trees = dict(zip(_TREE.groupindex, zip(*by_tree, strict=True), strict=True))
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE)
         columns = {int(column) for column in declared[1].split(",")} if declared else set()
         ranges = enumerate(header["feature_infos"].split(" "))
         columns |= {column for column, seen in ranges if seen != "none" and seen[0] != "["}
-        return cls(header, trees, sorted(columns), "\naverage_output\n" in blocks[0])
+        return cls(header, trees, sorted(columns), "\naverage_output\n" in head)
+
+    @cached_property
+    def contents(self) -> tuple[Ensemble, Indices, Indices]:
+        return read_ensemble(self)
 
     @property
     def outputs(self) -> int:
@@ -41,7 +64,7 @@ class Dump:
     @property
     def divisor(self) -> int:
         """What to divide the raw score by: in `rf` mode it is the sum, but predictions average."""
-        return len(self.trees) // self.outputs if self.averages else 1
+        return len(self.trees["num_leaves"]) // self.outputs if self.averages else 1
 
     def integers(self, field: str) -> Indices:
         return np.fromstring(self._joined(field), dtype=np.int64, sep=" ")
@@ -52,11 +75,23 @@ class Dump:
         return np.array(from_json(f"[{listed}]"), dtype=np.float64)
 
     def _joined(self, field: str) -> str:
-        return " ".join([tree[field] for tree in self.trees if tree.get(field)])
+        return " ".join(filter(None, self.trees[field]))
 
 
 def booster_of(fitted: Any) -> Any:
     return fitted if hasattr(fitted, "model_to_string") else fitted.booster_
+
+
+def exported(booster: Any) -> list[str]:
+    """The text of the trees that the booster predicts with, in pieces."""
+    rounds = booster.current_iteration()
+    if booster.best_iteration > 0:
+        rounds = min(rounds, booster.best_iteration)
+    if not rounds or booster.num_feature() > _MOST_FEATURES_FOR_PIECES:
+        return [booster.model_to_string()]
+    per_tree = _BYTES_PER_TREE + _BYTES_PER_LEAF * int(booster.params.get("num_leaves") or 31)
+    size = _PIECE_BYTES // (per_tree * booster.num_model_per_iteration())
+    return [booster.model_to_string(s.stop - s.start, s.start) for s in blocks(rounds, size)]
 
 
 def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
@@ -104,13 +139,9 @@ def read_ensemble(dump: Dump) -> tuple[Ensemble, Indices, Indices]:
     return ensemble, zero_is_missing, np.unique(column[categorical])
 
 
-def _fields(block: str) -> dict[str, str]:
-    return dict([line.split("=", 1) for line in block.split("\n") if "=" in line])
-
-
 def _leaf_counts(dump: Dump) -> Indices:
     # Some releases write no count for the leaf of a one-leaf tree.
-    text = " ".join([tree["leaf_count"] or "1" for tree in dump.trees])
+    text = " ".join([counts or "1" for counts in dump.trees["leaf_count"]])
     return np.fromstring(text, dtype=np.int64, sep=" ")
 
 

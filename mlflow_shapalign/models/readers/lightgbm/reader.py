@@ -26,8 +26,9 @@ from mlflow_shapalign.models.links import Sigmoid
 from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.preprocessing import with_preprocessing
 from mlflow_shapalign.models.readers import members, objectives
+from mlflow_shapalign.models.readers.cache import cached
 from mlflow_shapalign.models.readers.context import ReaderContext
-from mlflow_shapalign.models.readers.lightgbm.dump import ZERO_BAND, Dump, booster_of, read_ensemble
+from mlflow_shapalign.models.readers.lightgbm.dump import ZERO_BAND, Dump, booster_of, exported
 from mlflow_shapalign.models.readers.objectives import Objective
 from mlflow_shapalign.models.readers.outputs import as_columns
 
@@ -38,7 +39,7 @@ def inputs(fitted: Any) -> Inputs:
     if are_placeholders(names):
         return Inputs(len(names))
     known = booster.pandas_categorical or []
-    declared = Dump.of(booster.model_to_string(1)).declared_categorical if known else []
+    declared = Dump.of([booster.model_to_string(1)]).declared_categorical if known else []
     if len(declared) != len(known):  # ordered categoricals are stored like numeric columns
         return Inputs.named(Column(name, respell=with_underscores) for name in names)
     categories = dict(zip(declared, map(tuple, known), strict=True))
@@ -55,7 +56,8 @@ def inputs(fitted: Any) -> Inputs:
 
 def read(fitted: Any, context: ReaderContext) -> Model:
     booster, rows = booster_of(fitted), context.rows
-    dump = Dump.of(booster.model_to_string())
+    pieces = exported(booster)  # the only way to notice an edited leaf
+    dump = cached(booster, lambda: map(str.encode, pieces), lambda: Dump.of(pieces))
     categories = _categories(booster.pandas_categorical or [], dump.declared_categorical, rows)
     check_cells(rows, categories)
     margin = _Margin(booster, categories, dump.divisor)
@@ -89,7 +91,7 @@ def _in_float32(rows: Table) -> Table:
 
 
 def _trees(dump: Dump, categories: Categories, rows: Table) -> Trees:
-    ensemble, zero_is_missing, coded = read_ensemble(dump)
+    ensemble, zero_is_missing, coded = dump.contents
     encoder = Encoder(
         categories,
         zero_is_missing=tuple(zero_is_missing.tolist()),

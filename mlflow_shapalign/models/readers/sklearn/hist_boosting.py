@@ -12,6 +12,7 @@ from mlflow_shapalign.models.inputs.encoding import Encoder, category_index, che
 from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.cache import cached
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.outputs import as_columns
 from mlflow_shapalign.models.readers.sklearn.step_inputs import categorical_column
@@ -76,15 +77,23 @@ def _categories(fitted: Any) -> dict[int, Any]:
 
 def _trees(own: _Own, rows: Table) -> Trees:
     trees = [tree for one_round in own.model._predictors for tree in one_round]
+    offset = own.model._baseline_prediction.ravel().astype(np.float64)
+    arrays = [array for tree in trees for array in (tree.nodes, tree.raw_left_cat_bitsets)]
+    ensemble = cached(own.model, lambda: [offset, *arrays], lambda: _ensemble(trees, offset))
+    if not own.categorical:
+        return Encoder().trees(ensemble, rows)
+    return Trees(ensemble, own.encode, np.argsort(~own.model.is_categorical_, kind="stable"))
+
+
+def _ensemble(trees: list[Any], offset: Floats) -> Ensemble:
     sizes = np.array([len(tree.nodes) for tree in trees])
     members.check_size(sizes.sum())
     nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), trees[0].nodes.dtype)
-    offset = own.model._baseline_prediction.ravel().astype(np.float64)
     is_leaf = nodes["is_leaf"].astype(bool)
     categorical = nodes["is_categorical"].astype(bool) & ~is_leaf
     sets = [tree.raw_left_cat_bitsets for tree in trees]
     chosen = np.repeat(starts(np.array([len(s) for s in sets])), sizes) + nodes["bitset_idx"]
-    ensemble = Ensemble(
+    return Ensemble(
         root=starts(sizes),
         first_output=np.arange(len(trees)) % len(offset),
         offset=offset,
@@ -98,6 +107,3 @@ def _trees(own: _Own, rows: Table) -> Trees:
         category_bounds=np.append(0, np.cumsum(categorical) * _WORDS_PER_SET),
         category_words=np.concatenate(sets)[chosen[categorical]].ravel(),
     )
-    if not own.categorical:
-        return Encoder().trees(ensemble, rows)
-    return Trees(ensemble, own.encode, np.argsort(~own.model.is_categorical_, kind="stable"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mlflow_shapalign.models.inputs.encoding import Encoder, as_numbers, check_c
 from mlflow_shapalign.models.model import Model, Trees
 from mlflow_shapalign.models.readers import members, objectives
 from mlflow_shapalign.models.readers.black_box import estimator
+from mlflow_shapalign.models.readers.cache import cached
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
 from mlflow_shapalign.models.readers.outputs import classifier, regressor
@@ -87,6 +89,18 @@ def _regression_outputs(fitted: Any) -> int:
 
 def _average(fitted: Any, classes: list[Any] | None, rows: Table) -> Trees:
     trees = getattr(fitted, "estimators_", [fitted])
+    state = partial(_state, trees, *getattr(fitted, "estimators_features_", ()))
+    return Encoder().trees(cached(fitted, state, lambda: _mean_of(trees, fitted, classes)), rows)
+
+
+def _state(trees: Sequence[Any], *more: Any) -> list[Any]:
+    """The trees' own arrays, not copied, and whatever more an ensemble is made from."""
+    states = (tree.tree_.__getstate__() for tree in trees)
+    arrays = [state[part] for state in states for part in ("nodes", "values")]
+    return [*arrays, *map(np.ascontiguousarray, more)]
+
+
+def _mean_of(trees: Sequence[Any], fitted: Any, classes: list[Any] | None) -> Ensemble:
     width = sum(map(len, classes)) if classes else _regression_outputs(fitted)
     members.check_size(sum(tree.tree_.node_count for tree in trees), width)
     values = [
@@ -100,7 +114,7 @@ def _average(fitted: Any, classes: list[Any] | None, rows: Table) -> Trees:
         place = np.repeat(starts(np.array([len(d) for d in drawn])), sizes) + ensemble.column
         column = np.where(ensemble.column == LEAF, LEAF, np.concatenate(drawn)[place])
         ensemble = replace(ensemble, column=column)
-    return Encoder().trees(ensemble, rows)
+    return ensemble
 
 
 def _probabilities(tree: Any, classes: list[Any]) -> Floats:
@@ -137,10 +151,14 @@ def _boosted(fitted: Any, rows: Table) -> Trees:
         raise NotTrees(f"it boosts from the predictions of a {type(start).__name__} (init)")
     trees = fitted.estimators_.ravel()
     members.check_size(sum(tree.tree_.node_count for tree in trees))
-    value = np.concatenate([tree.tree_.value[:, 0] for tree in trees]) * fitted.learning_rate
     offset = fitted._raw_predict_init(np.zeros((1, fitted.n_features_in_)))[0]
-    ensemble = ensemble_of(trees, value, np.arange(len(trees)) % len(offset), offset)
-    return Encoder().trees(ensemble, rows)
+
+    def summed() -> Ensemble:
+        value = np.concatenate([tree.tree_.value[:, 0] for tree in trees]) * fitted.learning_rate
+        return ensemble_of(trees, value, np.arange(len(trees)) % len(offset), offset)
+
+    state = partial(_state, trees, offset, fitted.learning_rate)
+    return Encoder().trees(cached(fitted, state, summed), rows)
 
 
 def ensemble_of(

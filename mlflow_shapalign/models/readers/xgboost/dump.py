@@ -1,6 +1,6 @@
 """XGBoost's JSON format, read one field of all trees at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, pairwise
 from typing import Any
 
@@ -27,10 +27,17 @@ _DELETED = 2**31 - 1  # the split index of a node that pruning cut off
 @dataclass(frozen=True)
 class Dump:
     learner: dict[str, Any]
+    _ensembles: dict[int, Ensemble] = field(default_factory=dict)  # by their rounds
 
     @classmethod
     def of(cls, booster: Any) -> "Dump":
         return cls(from_json(booster.save_raw("json"))["learner"])
+
+    def ensemble(self, rounds: int, outputs: int) -> Ensemble:
+        """The trees of the first `rounds` rounds, or of all if that is zero."""
+        if rounds not in self._ensembles:
+            self._ensembles[rounds] = _read_ensemble(self, rounds, outputs)
+        return self._ensembles[rounds]
 
     @property
     def model(self) -> dict[str, Any]:
@@ -47,14 +54,13 @@ def booster_of(fitted: Any) -> Any:
     return fitted if "xgboost.Booster" in lineage(fitted) else fitted.get_booster()
 
 
-def read_ensemble(dump: Dump, rounds: int, outputs: int) -> Ensemble:
-    """The trees of the first `rounds` rounds, or of all if that is zero."""
+def _read_ensemble(dump: Dump, rounds: int, outputs: int) -> Ensemble:
     trees = dump.model["trees"][: dump.model["iteration_indptr"][rounds or -1]]
     if "sum_hessian" not in trees[0]:
         raise NotTrees("this release of XGBoost does not store the covers of vector leaves")
 
-    def joined(field: str, dtype: type = np.int64) -> Any:
-        return np.fromiter(chain.from_iterable(tree[field] for tree in trees), dtype)
+    def joined(name: str, dtype: type = np.int64) -> Any:
+        return np.fromiter(chain.from_iterable(tree[name] for tree in trees), dtype)
 
     sizes = np.array([len(tree["left_children"]) for tree in trees])
     width = max(int(trees[0]["tree_param"]["size_leaf_vector"]), 1)

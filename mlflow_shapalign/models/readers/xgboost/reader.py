@@ -23,6 +23,7 @@ from mlflow_shapalign.models.inputs.encoding import (
 )
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 from mlflow_shapalign.models.readers import members, objectives
+from mlflow_shapalign.models.readers.cache import cached
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.objectives import Objective
 from mlflow_shapalign.models.readers.outputs import as_columns
@@ -31,7 +32,6 @@ from mlflow_shapalign.models.readers.xgboost.dump import (
     Dump,
     booster_of,
     names_in,
-    read_ensemble,
 )
 from mlflow_shapalign.models.safe_call import ONE_AT_A_TIME
 
@@ -64,7 +64,7 @@ def inputs(fitted: Any) -> Inputs:
 
 def read(fitted: Any, context: ReaderContext) -> Model:
     booster, rows = booster_of(fitted), context.rows
-    dump = Dump.of(booster)
+    dump = cached(booster, lambda: [booster.save_raw("ubj")], lambda: Dump.of(booster))
     learner = json.loads(booster.save_config())["learner"]
     linear = learner["gradient_booster"]["name"] == "gblinear"
     outputs = max(int(learner["learner_model_param"][key]) for key in ("num_class", "num_target"))
@@ -132,7 +132,7 @@ def _categorical_columns(booster: Any) -> list[int]:
 
 
 def _trees(dump: Dump, margin: _Margin, outputs: int, rows: Table) -> Trees:
-    ensemble = read_ensemble(dump, margin.rounds, outputs)
+    ensemble = dump.ensemble(margin.rounds, outputs)
     whole = tuple(set(_categorical_columns(margin.booster)) - set(margin.categories))
     encoder = Encoder(margin.categories, absent=np.nan, missing=margin.missing, whole=whole)
     return encoder.trees(ensemble, rows, _TOLERANCE)
