@@ -15,7 +15,7 @@ from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.running_mean import RunningMean
 from mlflow_shapalign.results.names import CONDITIONAL
 
-_CELLS = 30_000  # rows times correlated features, which keeps the pass cheaper than PFI
+_CELLS = 30_000  # rows times correlated features
 _FEWEST_ROWS = 500
 _REPEATS = 4  # further rows narrow an interval more than further shuffles do
 _PARTNERS_NAMED = 5

@@ -122,5 +122,9 @@ def _giving_rows(fit: _Fit, number: Floats | None, alike: Indices) -> Indices:
     residual = (value - fit.predicted[:, 0]) * np.sqrt(rows / (rows - fit.terms - 1))
     wanted = (value - residual)[:, None] + residual[alike]
     rising = np.flatnonzero(known)[np.argsort(value[known])]
-    midpoints = (value[rising][1:] + value[rising][:-1]) / 2
-    return np.where(known[alike], rising[np.searchsorted(midpoints, wanted)], alike)
+    # Sorting all that is wanted is several times quicker than a binary search for each.
+    order = np.argsort(wanted, axis=None)
+    ends = np.searchsorted(wanted.take(order), (value[rising][1:] + value[rising][:-1]) / 2)
+    nearest = np.empty(wanted.size, int)
+    nearest[order] = rising.repeat(np.diff(ends, prepend=0, append=wanted.size))
+    return np.where(known[alike], nearest.reshape(alike.shape), alike)

@@ -22,9 +22,9 @@ class NeighbourSearch:
         self._cluster, sizes = cluster, np.bincount(cluster)
         each = min(-(-_FEWEST_CANDIDATES // len(sizes)), sizes.max())
         self._candidates = np.flatnonzero(pd.Series(cluster).groupby(cluster).cumcount() < each)
-        wanted = min(repeats, _MOST_NEIGHBOURS, len(self._candidates) - 1)
-        self._looked_at = min(wanted + each, len(self._candidates))
-        self._of_repeat = np.arange(repeats) % wanted
+        self._wanted = min(repeats, _MOST_NEIGHBOURS, len(self._candidates) - 1)
+        self._looked_at = min(self._wanted + each, len(self._candidates))
+        self._of_repeat = np.arange(repeats) % self._wanted
         # Without it, all rows in the same place would share the same few neighbours.
         self._jitter = _TIE_BREAKER * np.random.default_rng(random_state).random((len(cluster), 1))
 
@@ -41,5 +41,6 @@ class NeighbourSearch:
             middle = np.searchsorted(candidates[order, 0], places[:, 0])
             first = (middle - count // 2).clip(0, len(order) - count)
             near = self._candidates[order][first[:, None] + np.arange(count)]
-        others_first = np.argsort(self._cluster[near] == self._cluster[:, None], kind="stable")
-        return np.take_along_axis(near, others_first[:, self._of_repeat], axis=1)
+        is_own = self._cluster[near] == self._cluster[:, None]
+        spare = near[np.arange(len(near)), self._wanted + is_own[:, self._wanted :].argmin(axis=1)]
+        return np.where(is_own, spare[:, None], near)[:, self._of_repeat]
