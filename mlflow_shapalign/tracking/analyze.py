@@ -19,6 +19,7 @@ from mlflow_shapalign.tracking.loading.loaded import LoadedModel
 from mlflow_shapalign.tracking.loading.pyfuncs import is_autogluon_predictor
 from mlflow_shapalign.tracking.lookup.uris import ModelRef, resolve
 from mlflow_shapalign.tracking.storage import store
+from mlflow_shapalign.tracking.storage.write import write
 
 if TYPE_CHECKING:
     from mlflow_shapalign.datafile import DataFiles
@@ -40,10 +41,10 @@ def analyze_loaded(loaded: LoadedModel, dataset: Dataset, settings: Settings) ->
 
 def analyze_and_store(uri: str, files: DataFiles, settings: Settings) -> tuple[Analysis, str]:
     """Analyse a logged model and store the result. Gives the analysis, and the URI of its JSON."""
-    ref = resolve(uri, MlflowClient())
+    ref = resolve(uri, client := MlflowClient())
     with store.tag_failure(ref):
         [analysis] = analyze_logged([ref.uri], files, settings)
-        return analysis, store.write(ref, analysis).uri
+        return analysis, write(ref, analysis, client).uri
 
 
 def analyze_logged(

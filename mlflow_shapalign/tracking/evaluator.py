@@ -51,6 +51,7 @@ class ShapAlignEvaluator(ModelEvaluator):
         from mlflow_shapalign.tracking.analyze import analyze_loaded, log_outcome, warn_on_failure
         from mlflow_shapalign.tracking.loading.flavors import native_model
         from mlflow_shapalign.tracking.storage import run_metrics, store
+        from mlflow_shapalign.tracking.storage.write import write
 
         options = _flattened(evaluator_config)
         background = options.pop("background", None)
@@ -59,12 +60,12 @@ class ShapAlignEvaluator(ModelEvaluator):
         if model is None:
             raise ShapAlignError("The shapalign evaluator needs a model, not only predictions.")
         with retry_limits(FEW_RETRIES):
-            ref = of_pyfunc(model, run_id, MlflowClient())
+            ref = of_pyfunc(model, run_id, client := MlflowClient())
             with warn_on_failure(ref), store.tag_failure(ref):
                 X, y = dataset.features_data, _labels(dataset)
                 data = Dataset.of(X, y, background=background, sample_weight=weights)
                 analysis = analyze_loaded(native_model(model, data.X), data, settings)
-                folder = store.write(ref, analysis)
+                folder = write(ref, analysis, client)
                 log_outcome(ref, analysis)
                 stored = JsonEvaluationArtifact(folder.uri, analysis.model_dump(mode="json"))
                 metrics = run_metrics.summary(analysis)

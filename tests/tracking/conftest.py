@@ -5,10 +5,13 @@ from hashlib import sha256
 from uuid import uuid4
 
 import pytest
+from urllib3.util import Retry
 
 import mlflow_shapalign as shapalign
 from mlflow_shapalign.report import bundle
 from tests.tracking.cases import QUICK, X, relying_on, y
+from tests.tracking.fixtures import tracking_to
+from tests.tracking.proxy import proxy_to
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +42,24 @@ def hook(store):
     """The hook, switched on with a hold-out. Gives the store's client."""
     shapalign.autolog(eval_data=(X, y), **QUICK)
     return store
+
+
+@pytest.fixture
+def proxy(server, tmp_path, monkeypatch):
+    """Tracking to a real server behind a proxy. Waits between retries are noted, not made."""
+    monkeypatch.chdir(tmp_path)
+    with proxy_to(server) as proxy, tracking_to(proxy.url, uuid4().hex):
+        proxy.waits = []
+
+        def note(retry, response=None):
+            obeyed = retry.respect_retry_after_header and response
+            proxy.waits.append(
+                retry.get_retry_after(response) if obeyed else retry.get_backoff_time()
+            )
+
+        monkeypatch.setattr(Retry, "sleep", note)
+        yield proxy
+        proxy.fault = lambda path: None
 
 
 @pytest.fixture(scope="session")

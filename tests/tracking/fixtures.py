@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -58,17 +59,32 @@ def store(migrated_database, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def server(migrated_database, tmp_path_factory):
+def server_database(migrated_database, tmp_path_factory):
+    return Path(shutil.copy(migrated_database, tmp_path_factory.mktemp("server")))
+
+
+@pytest.fixture(scope="session")
+def server(server_database):
     """The URL of a real `mlflow server`. Use it through `tracking_to`."""
-    folder = tmp_path_factory.mktemp("server")
+    with serving(server_database.parent, f"sqlite:///{server_database}") as url:
+        yield url
+
+
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(folder, database, *options, artifacts="artifacts", **variables):
+    """Run `mlflow server` with one worker in this folder. Yields its URL."""
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}"]
-    command += ["--workers=1", f"--artifacts-destination={folder / 'artifacts'}"]
-    command += [f"--backend-store-uri=sqlite:///{shutil.copy(migrated_database, folder)}"]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command += ["--workers=1", f"--artifacts-destination={artifacts}"]
+    command += [f"--backend-store-uri={database}", *options]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | variables
     log = folder / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(

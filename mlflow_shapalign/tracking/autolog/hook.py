@@ -27,7 +27,7 @@ _session: "Session | None" = None
 _patches: dict[MlflowName, tuple[Any, Any]] = {}  # each original function, with its wrapper
 # Set while the plugin works, so that its own MLflow calls pass through the wrappers.
 _busy: ContextVar[bool] = ContextVar("busy", default=False)
-# Set while `Model.log` runs: the versions that it registers wait for the model's analysis.
+# Set while `Model.log` runs: the versions that it registers, each with its client, wait here.
 _new_versions: ContextVar[list[Any] | None] = ContextVar("new_versions", default=None)
 
 
@@ -117,12 +117,12 @@ def _get_metric_history(
     return original(self, run_id, key, *args, **kwargs)
 
 
-def _create_version(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    version = original(*args, **kwargs)
+def _create_version(original: Callable[..., Any], /, self: Any, *args: Any, **kwargs: Any) -> Any:
+    version = original(self, *args, **kwargs)
     if (versions := _new_versions.get()) is not None:
-        versions.append(version)
+        versions.append((self, version))
     else:
-        _notify(lambda session: session.version_registered(version))
+        _notify(lambda session: session.version_registered(self, version))
     return version
 
 

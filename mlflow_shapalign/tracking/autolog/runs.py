@@ -11,6 +11,7 @@ from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.tracking.autolog.config import HookConfig
 from mlflow_shapalign.tracking.autolog.pairing import HoldOutEvent, ModelEvent, Unpaired, pair
 from mlflow_shapalign.tracking.lookup.uris import ModelRef
+from mlflow_shapalign.tracking.storage.tags import VersionTags
 
 _HOLD_OUT_CONTEXTS = {
     *("eval", "evaluate", "evaluation", "holdout", "hold-out", "hold_out"),
@@ -25,11 +26,12 @@ class SeenModel:
 
     ref: ModelRef
     location: str
-    versions: list[Any]
+    versions: list[VersionTags]
     event: ModelEvent
     config: HookConfig  # as it was when the model was logged
     training: Any  # the run's latest training dataset when the model was logged
     fingerprint: str | None  # equal for a search and its best estimator
+    is_untagged: bool  # the plugin has written nothing about it yet
     # The index of its hold-out, or why it has none. None while the hook has nothing to add.
     paired: int | Unpaired | None = None
 

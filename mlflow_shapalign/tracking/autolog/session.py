@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import mlflow
@@ -22,6 +22,8 @@ from mlflow_shapalign.tracking.analyze import (
 from mlflow_shapalign.tracking.autolog.config import HookConfig
 from mlflow_shapalign.tracking.autolog.pairing import Unpaired
 from mlflow_shapalign.tracking.autolog.runs import SeenModel, SeenRun
+from mlflow_shapalign.tracking.compat.internals import set_model_tags
+from mlflow_shapalign.tracking.compat.stores import client_of_copy
 from mlflow_shapalign.tracking.loading import datasets
 from mlflow_shapalign.tracking.loading.flavors import (
     NATIVE_FLAVORS,
@@ -29,9 +31,11 @@ from mlflow_shapalign.tracking.loading.flavors import (
     check_tabular,
 )
 from mlflow_shapalign.tracking.loading.loaded import MISSING_TAG, LoadedModel
-from mlflow_shapalign.tracking.lookup.uris import ModelRef, of_version
-from mlflow_shapalign.tracking.registry.versions import NOT_COMPARED, compare_new_version
+from mlflow_shapalign.tracking.lookup.uris import ModelRef
+from mlflow_shapalign.tracking.registry.new_versions import gate, tag_and_gate
 from mlflow_shapalign.tracking.storage import store, tags
+from mlflow_shapalign.tracking.storage.tags import VersionTags
+from mlflow_shapalign.tracking.storage.write import write
 
 logger = logging.getLogger("mlflow.shapalign")
 
@@ -48,9 +52,10 @@ class Session:
         """Set by `autolog`, or else read from the environment."""
         return HookConfig.of(None, None, None, {})
 
-    def model_logged(self, info: Any, keywords: Mapping[str, Any], versions: list[Any]) -> None:
+    def model_logged(self, info: Any, keywords: Mapping[str, Any], created: list[Any]) -> None:
+        versions = [VersionTags(client, version) for client, version in created]
         ref = ModelRef(f"models:/{info.model_id}", info.name, info.model_id, info.run_id)
-        with warn_on_failure(ref), store.tag_failure(ref):
+        with warn_on_failure(ref), store.tag_failure(ref, versions):
             check_tabular(info)
             model = next(
                 (keywords[key] for key in NATIVE_FLAVORS.values() if key in keywords), None
@@ -59,9 +64,7 @@ class Session:
                 raise UnsupportedModelError(f"A {type(model).__name__} has no predict method.")
             live = None if model is None else LoadedModel.live(model, info)
             if live and live.missing is not None:
-                MlflowClient().set_logged_model_tags(
-                    info.model_id, {MISSING_TAG: str(live.missing)}
-                )
+                set_model_tags(MlflowClient(), info.model_id, {MISSING_TAG: str(live.missing)})
             run = self._runs.setdefault(info.run_id, SeenRun()) if info.run_id else SeenRun()
             event = run.model_event(info.name, model, has_fallback=self.config.has_hold_out)
             seen = SeenModel(
@@ -72,6 +75,7 @@ class Session:
                 self.config,
                 run.training,
                 run.fingerprint(model),
+                is_untagged=tags.STATUS not in info.tags,
             )
             run.models.append(seen)
             self._settle(seen, run.pairs()[seen], run, live)
@@ -109,18 +113,18 @@ class Session:
         if not run.hold_outs and (waiting := [seen for seen in run.models if _is_skipped(seen)]):
             self._runs[run_id] = SeenRun([replace(seen, training=None) for seen in waiting])
 
-    def version_registered(self, version: Any) -> None:
-        ref = of_version(version, MlflowClient())
+    def version_registered(self, client: MlflowClient, created: Any) -> None:
+        version = VersionTags(client_of_copy(created, client), created)
+        ref = tag_and_gate(version, self.config.settings)
         for seen in self._runs.get(ref.run_id or "", SeenRun()).models:
             if seen.ref.model_id == ref.model_id:
                 seen.versions.append(version)
-        self._tag_and_compare(version)
 
     def _settle_all(self, run: SeenRun, *, finished: bool) -> None:
         for seen, paired in run.pairs(finished=finished).items():
             # A model that has been given a hold-out keeps it.
             if isinstance(seen.paired, Unpaired) and paired != seen.paired:
-                with warn_on_failure(seen.ref), store.tag_failure(seen.ref):
+                with warn_on_failure(seen.ref), store.tag_failure(seen.ref, seen.versions):
                     if _was_analysed_by_the_user(seen):
                         seen.paired = None
                     else:
@@ -134,9 +138,10 @@ class Session:
         if isinstance(paired, int):
             self._analyze(seen, paired, run, live)
         elif _is_skipped(seen):
-            store.mark(seen.ref, {tags.REASON: paired.value, tags.STATUS: "skipped"})
+            store.mark(seen.ref, {tags.REASON: paired.value, tags.STATUS: "skipped"}, seen.versions)
         else:
             self._analyze(seen, None, run, live)
+        seen.is_untagged = False
 
     def _warn_of_skipped(self, models: list[SeenModel]) -> None:
         for seen in filter(_is_skipped, models):
@@ -151,27 +156,23 @@ class Session:
         config, training = seen.config, run.training_for(seen, index)
         key = seen.fingerprint, index, config, id(training)
         if twin := run.analysed.get(key):
-            store.share(seen.ref, *twin)
-        else:
-            hold_out = None if index is None else run.hold_outs[index].dataset
-            analysis = _analysis_of(seen, live, hold_out, training, config)
-            store.write(seen.ref, analysis)
-            if seen.fingerprint:
-                run.analysed[key] = seen.ref, analysis
-            log_outcome(seen.ref, analysis)
-        for version in seen.versions:
-            with warn_on_failure(seen.ref, "compare the new version of"):
-                self._tag_and_compare(version)
-
-    def _tag_and_compare(self, version: Any) -> None:
-        """Give a version its model's tags, and compare it with its baseline."""
-        client, address = MlflowClient(), (version.name, str(version.version))
-        holder = tags.TagHolder.version(client, client.get_model_version(*address))
-        holder.withdraw_outcome(NOT_COMPARED)  # a copy comes with the tags of its original
-        if status := store.status_of(of_version(version, client), client):
-            holder.write(status)
-        if store.locate(status):
-            compare_new_version(*address, self.config.settings)
+            store.share(seen.ref, *twin, MlflowClient())
+            for version in seen.versions:
+                tag_and_gate(version.refreshed(), config.settings)
+            return
+        hold_out = None if index is None else run.hold_outs[index].dataset
+        analysis = _analysis_of(seen, live, hold_out, training, config)
+        write(
+            seen.ref,
+            analysis,
+            MlflowClient(),
+            new_versions=seen.versions,
+            gate=partial(gate, settings=config.settings),
+            just_logged=seen.is_untagged,
+        )
+        if seen.fingerprint:
+            run.analysed[key] = seen.ref, analysis
+        log_outcome(seen.ref, analysis)
 
 
 def _is_skipped(seen: SeenModel) -> bool:
@@ -182,7 +183,7 @@ def _is_skipped(seen: SeenModel) -> bool:
 
 def _was_analysed_by_the_user(seen: SeenModel) -> bool:
     """Whether a model that the hook skipped has since got an analysis, as from `log_analysis`."""
-    return _is_skipped(seen) and bool(store.locate(store.status_of(seen.ref, MlflowClient())))
+    return _is_skipped(seen) and bool(tags.locate(store.status_of(seen.ref, MlflowClient())))
 
 
 def _analysis_of(

@@ -13,13 +13,10 @@ from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.errors import ShapAlignError, describe, without_password
 from mlflow_shapalign.tracking.compat.internals import DATABASE_TRIES
-from mlflow_shapalign.tracking.compat.transport import FEW_RETRIES, retry_limits
+from mlflow_shapalign.tracking.compat.transport import FEW_RETRIES, TIMEOUT, retry_limits
 
 _SQLITE = "sqlite:///"
-_FIRST_REQUEST = FEW_RETRIES | {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": 1,
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": 5,
-}
+_FIRST_REQUEST = FEW_RETRIES | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 1, TIMEOUT: 5}
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,8 @@ class StoreUris:
 def connect(tracking_uri: str | None, *, create: bool = False) -> None:
     """Use this store, and fail within seconds if it does not answer."""
     own_limits = FEW_RETRIES.keys() & os.environ.keys()
-    for name, value in FEW_RETRIES.items():
-        os.environ.setdefault(name, str(value))
+    for name in FEW_RETRIES.keys() - {TIMEOUT}:  # once a server has answered, it may be slow
+        os.environ.setdefault(name, str(FEW_RETRIES[name]))
     if tracking_uri:
         mlflow.set_tracking_uri(tracking_uri)
     uri = mlflow.get_tracking_uri()

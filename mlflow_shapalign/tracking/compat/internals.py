@@ -50,8 +50,40 @@ ARTIFACT_REPOSITORY = MlflowName(
     "mlflow.store.artifact.artifact_repository_registry", "get_artifact_repository"
 )
 PYFUNC_IMPLEMENTATION = MlflowName("mlflow.pyfunc", "PyFuncModel._model_impl")
+# The artifacts of a run, reached with the client's own address and Databricks profile.
+RUN_ARTIFACTS = MlflowName(
+    "mlflow.tracking._tracking_service.client", "TrackingServiceClient._get_artifact_repo"
+)
+# Every kind of artifact store implements it. The public call lists the path first.
+DOWNLOAD_FILE = MlflowName(
+    "mlflow.store.artifact.artifact_repo", "ArtifactRepository._download_file"
+)
+# The public calls that set a tag read the model first, which doubles the requests.
+REGISTRY_CLIENT = MlflowName("mlflow.tracking.client", "MlflowClient._get_registry_client")
 # MLflow tries a database ten times, which takes 100 seconds.
 DATABASE_TRIES = MlflowName("mlflow.store.db.utils", "MAX_RETRY_COUNT")
+
+
+def registry_uri(client: Any) -> str:
+    return client._registry_uri
+
+
+def set_model_tags(client: Any, model_id: str, tags: dict[str, str]) -> None:
+    client._tracking_client.set_logged_model_tags(model_id, tags)
+
+
+def set_version_tag(client: Any, version: Any, name: str, value: str) -> None:
+    registry = REGISTRY_CLIENT.get()(client)
+    registry.set_model_version_tag(version.name, str(version.version), name, value)
+
+
+def run_artifacts(client: Any, run_id: str) -> Any:
+    """MLflow's reader and writer of a run's artifacts."""
+    return RUN_ARTIFACTS.get()(client._tracking_client, run_id)
+
+
+def download_file(artifacts: Any, path: str, local_path: str) -> None:
+    getattr(artifacts, DOWNLOAD_FILE.attribute)(path, local_path)
 
 
 def python_model_artifacts(pyfunc: Any) -> list[str]:

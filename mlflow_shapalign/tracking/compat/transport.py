@@ -1,7 +1,7 @@
 """The plugin's own calls to MLflow: few retries, and errors that say what was being done."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,15 +17,24 @@ from mlflow_shapalign.tracking.compat.internals import ARTIFACT_REPOSITORY
 
 logger = logging.getLogger("mlflow.shapalign")
 
+TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 # MLflow's defaults retry a failing request for about four minutes.
 FEW_RETRIES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": 2,
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": 1,
     "MLFLOW_HTTP_REQUEST_BACKOFF_JITTER": 0,  # it draws from the user's global random state
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": 10,
+    TIMEOUT: 10,
     "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": False,
 }
-NO_RETRIES = FEW_RETRIES | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 0, "MLFLOW_HTTP_REQUEST_TIMEOUT": 3}
+NO_RETRIES = FEW_RETRIES | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": 0, TIMEOUT: 3}
+
+_MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
+_REFUSALS = (
+    *_MISSING,
+    *("ENDPOINT_NOT_FOUND", "FEATURE_DISABLED", "INVALID_PARAMETER_VALUE", "PERMISSION_DENIED"),
+)
+# How a database store reports a row that another writer has just inserted, and a deadlock.
+_CONFLICTS = ("BAD_REQUEST", "TEMPORARILY_UNAVAILABLE")
 
 _caps: ContextVar[Mapping[str, int] | None] = ContextVar("caps", default=None)
 _uses: dict[object, Mapping[str, int]] = {}  # under way in any thread; the last one unpatches
@@ -50,7 +59,9 @@ def retry_limits(caps: Mapping[str, int]) -> Iterator[None]:
 
 def _capped(variable: Any) -> Any:
     value, caps = type(variable).get(variable), _caps.get()
-    return min(value, caps.get(variable.name, value)) if caps else value
+    if not caps or (variable.name == TIMEOUT and variable.defined):  # the user's own timeout wins
+        return value
+    return min(value, caps.get(variable.name, value))
 
 
 @contextmanager
@@ -69,21 +80,42 @@ def wrap_store_errors(action: str) -> Iterator[None]:
     """Turn a fault of the store or the disk into a `ShapAlignError`."""
     try:
         yield
-    except (MlflowException, OSError) as error:
+    except (MlflowException, NotImplementedError, OSError) as error:
         raise ShapAlignError(
             f"Could not {action} ({storable(error)}).", detail=describe(error)
         ) from error
 
 
-def repository(location: str) -> Any:
-    """MLflow's reader and writer of the artifacts at this location."""
-    return ARTIFACT_REPOSITORY.get()(location)
+def is_refusal(error: MlflowException) -> bool:
+    """Whether the store is up, but will not do this for this user."""
+    return error.error_code in _REFUSALS
+
+
+def unless_missing(get: Callable[..., Any], *arguments: Any) -> Any:
+    """What MLflow's call gives, or None if that has been deleted."""
+    try:
+        return get(*arguments)
+    except MlflowException as error:
+        if error.error_code not in _MISSING:
+            raise
+        return None
+
+
+def retry_conflict(write: Callable[..., object], *arguments: Any) -> None:
+    """Write once more if another writer got in the way. The rows exist then, and are updated."""
+    try:
+        write(*arguments)
+    except MlflowException as error:
+        if error.error_code not in _CONFLICTS:
+            raise
+        write(*arguments)
 
 
 def download(location: str, path: str, folder: str) -> Path:
-    """Download artifacts with no progress bar, and with this thread's retry limits."""
-    source = repository(location)
+    """Download a model's files with this thread's few retries, but with MLflow's own timeout."""
+    source = ARTIFACT_REPOSITORY.get()(location)
     caps = {**(_caps.get() or {}), "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": False}
+    caps.pop(TIMEOUT, None)  # a server may fetch a large file whole before it answers
     with retry_limits(caps), ThreadPoolExecutor(8, initializer=_caps.set, initargs=(caps,)) as pool:
         source.thread_pool = pool
         return Path(source.download_artifacts(path, folder))

@@ -8,6 +8,7 @@ algorithm", 1987): at most one wins, and none waits.
 import re
 from dataclasses import dataclass
 from typing import Any, Self
+from uuid import uuid4
 
 from mlflow import MlflowClient
 from mlflow.entities import RunTag
@@ -15,7 +16,7 @@ from mlflow.entities import RunTag
 ROOT = "shapalign"
 ANALYSIS_FILE = "analysis.json"
 ANALYSIS_TAG = "shapalign_analysis"
-
+STATUS_TAG = "shapalign_status"
 MODEL_TAG = "shapalign_model"  # the key of the model that the run's tags describe
 
 _CLAIM_TAGS = ("shapalign_claim_1", "shapalign_claim_2")
@@ -43,6 +44,13 @@ class RunFolder:
     @property
     def is_root(self) -> bool:
         return self.path == ROOT
+
+    def new_revision(self) -> "RunFolder":
+        """A folder within this one that no other writer uses."""
+        return RunFolder(self.run_id, f"{self.path}/revisions/{uuid4().hex[:12]}")
+
+    def is_revision_of(self, folder: "RunFolder") -> bool:
+        return self.run_id == folder.run_id and self.path.startswith(f"{folder.path}/revisions/")
 
 
 def assign_folder(client: MlflowClient, run: Any, key: str, name: str) -> RunFolder:

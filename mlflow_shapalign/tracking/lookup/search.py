@@ -16,13 +16,18 @@ _MLFLOW_2_MODELS = "mlflow.log-model.history"
 
 
 def versions_named(name: str, client: MlflowClient) -> list[Any]:
-    """Every version of a registered model, oldest first."""
-    client.get_registered_model(name)  # raises for an unknown name, which a search would not
-    # MLflow's filters cannot escape quotes. For a name with both kinds, list every version.
-    quote = next((mark for mark in "'\"" if mark not in name and "\\" not in name), None)
-    search = partial(client.search_model_versions, quote and f"name = {quote}{name}{quote}")
+    """Every version of a registered model, oldest first. Unity Catalog gives them without tags."""
+    # This raises for an unknown name, which a search would not, and spells out a short one.
+    name = client.get_registered_model(name).name
+    search = partial(client.search_model_versions, quoted(name) and f"name = {quoted(name)}")
     found = {int(one.version): one for one in paged(search) if one.name == name}
     return [found[number] for number in sorted(found)]
+
+
+def quoted(text: str) -> str | None:
+    """The text as a value in one of MLflow's filters, which cannot escape anything."""
+    marks = [mark for mark in "'\"" if text and mark not in text and "\\" not in text]
+    return f"{marks[0]}{text}{marks[0]}" if marks else None
 
 
 def models_in(experiment: str, client: MlflowClient) -> list[str]:

@@ -2,7 +2,9 @@
 
 import logging
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -12,15 +14,20 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.errors import ShapAlignError, listed
-from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
+from mlflow_shapalign.tracking.compat.stores import filters_models_by_run
+from mlflow_shapalign.tracking.compat.transport import unless_missing, wrap_store_errors
 from mlflow_shapalign.tracking.lookup.paths import main_model_key
-from mlflow_shapalign.tracking.lookup.search import paged
+from mlflow_shapalign.tracking.lookup.search import paged, versions_named
 
 logger = logging.getLogger("mlflow.shapalign")
 
 _MODEL_ID = re.compile(r"\bm-[0-9a-f]{32}\b")
 _RUN = re.compile(r"(?:runs:/+(?P<id>[^/]+)(?:/+(?P<name>.*?))?|(?P<bare>[0-9a-f]{32}))/*")
 _MODEL = re.compile(r"models:/+(?P<name>[^/]+?)(?:/(?P<version>[^/]+)|@(?P<alias>[^/@]+))?/*")
+
+
+class NoModelError(ShapAlignError):
+    """A run or a registered model exists, but has no such model or version."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class ModelRef:
     run_id: str | None = None  # the run that gets its results
     registered_name: str | None = None
     version: str | None = None
+    # The logged model's tags when it was looked up, which saves a reader a request.
+    tags: Mapping[str, str] | None = field(default=None, compare=False, repr=False)
 
     @property
     def key(self) -> str:
@@ -46,19 +55,23 @@ def resolve(uri: str, client: MlflowClient) -> ModelRef:
     A run stands for its first analysed model, or else for its first model.
     """
     with wrap_store_errors(f"find {uri!r}"):
-        if run_id := run_named_by(uri):
-            return _first_of_run(run_id, client)
-        if run := _RUN.fullmatch(uri):
-            return _named_in_run(run["id"], run["name"], client)
-        if model := _MODEL.fullmatch(uri):
-            name = model["name"]
-            if model["alias"]:
-                return of_version(client.get_model_version_by_alias(name, model["alias"]), client)
-            if model["version"]:
-                return of_version(_version(name, model["version"], client), client)
-            if name.startswith("m-"):
-                return of_logged_model(client.get_logged_model(name))
-    raise ShapAlignError(
+        return _resolve(uri, client)
+
+
+def _resolve(uri: str, client: MlflowClient) -> ModelRef:
+    if run_id := run_named_by(uri):
+        return _first_of_run(run_id, client)
+    if run := _RUN.fullmatch(uri):
+        return _named_in_run(run["id"], run["name"], client)
+    if model := _MODEL.fullmatch(uri):
+        name = model["name"]
+        if model["alias"]:
+            return of_version(client.get_model_version_by_alias(name, model["alias"]), client)
+        if model["version"]:
+            return of_version(_version(name, model["version"], client), client)
+        if name.startswith("m-"):
+            return of_logged_model(client.get_logged_model(name))
+    raise NoModelError(
         f"{uri!r} names no run or model. Give a run id, runs:/RUN_ID/NAME, models:/MODEL_ID, "
         "models:/NAME/VERSION or models:/NAME@ALIAS."
     )
@@ -72,27 +85,32 @@ def run_named_by(uri: str) -> str | None:
 
 def of_logged_model(model: Any) -> ModelRef:
     """The reference to one of MLflow's `LoggedModel` entities."""
-    return ModelRef(
-        f"models:/{model.model_id}", model.name, model.model_id, model.source_run_id or None
-    )
+    uri, run_id = f"models:/{model.model_id}", model.source_run_id or None
+    return ModelRef(uri, model.name, model.model_id, run_id, tags=model.tags)
 
 
 def of_version(version: Any, client: MlflowClient) -> ModelRef:
-    """The reference to one of MLflow's `ModelVersion` entities."""
-    source = version.source or ""
-    # Most stores leave `version.model_id` empty, but the id is in the source, URI or location.
-    if found := _MODEL_ID.search(version.model_id or source):
-        model = of_logged_model(client.get_logged_model(found[0]))
-    elif _RUN.fullmatch(source) or _MODEL.fullmatch(source):
-        model = resolve(source, client)
-    else:
-        model = ModelRef(source, source.rpartition("/artifacts/")[2], run_id=version.run_id or None)
+    """The reference to one of MLflow's `ModelVersion` entities. It may outlive its source."""
+    source, model_id = version.source or "", model_id_of(version)
+    name = "model" if model_id else source.rpartition("/artifacts/")[2]
+    model = ModelRef(source, name, model_id, version.run_id or None)
+    if model_id or _RUN.fullmatch(source) or _MODEL.fullmatch(source):
+        with suppress(NoModelError):
+            origin = f"models:/{model_id}" if model_id else source
+            model = unless_missing(_resolve, origin, client) or model
     return replace(
-        model,
-        uri=f"models:/{version.name}/{version.version}",
-        registered_name=version.name,
-        version=str(version.version),
+        model, uri=version_uri(version), registered_name=version.name, version=str(version.version)
     )
+
+
+def version_uri(version: Any) -> str:
+    return f"models:/{version.name}/{version.version}"
+
+
+def model_id_of(version: Any) -> str | None:
+    """Most stores leave `version.model_id` empty, but the id is in the source, URI or location."""
+    found = _MODEL_ID.search(version.model_id or version.source or "")
+    return found[0] if found else None
 
 
 def of_pyfunc(pyfunc: Any, run_id: str, client: MlflowClient) -> ModelRef:
@@ -110,10 +128,13 @@ def of_pyfunc(pyfunc: Any, run_id: str, client: MlflowClient) -> ModelRef:
 def _version(name: str, version: str, client: MlflowClient) -> Any:
     if version.isdigit():
         return client.get_model_version(name, version)
-    latest = client.get_registered_model(name).latest_versions or []
-    fitting = [one for one in latest if version.lower() in ("latest", one.current_stage.lower())]
+    # Unity Catalog has no stages, and does not name the latest versions.
+    latest = client.get_registered_model(name).latest_versions or versions_named(name, client)
+    fitting = [
+        one for one in latest if version.lower() in ("latest", str(one.current_stage).lower())
+    ]
     if not fitting:
-        raise ShapAlignError(
+        raise NoModelError(
             f"The registered model {name!r} has no version {version!r}. "
             f"Give a number, or an alias as models:/{name}@ALIAS."
         )
@@ -122,8 +143,9 @@ def _version(name: str, version: str, client: MlflowClient) -> Any:
 
 def _first_of_run(run_id: str, client: MlflowClient) -> ModelRef:
     run = client.get_run(run_id)
-    if _MODEL_ID.fullmatch(key := main_model_key(run) or ""):
-        return replace(of_logged_model(client.get_logged_model(key)), run_id=run_id)
+    key = main_model_key(run) or ""
+    if _MODEL_ID.fullmatch(key) and (main := unless_missing(client.get_logged_model, key)):
+        return replace(of_logged_model(main), run_id=run_id)
     if models := _models_of(run, client):
         return of_logged_model(min(models, key=lambda model: model.creation_timestamp))
     return ModelRef(f"runs:/{run_id}/model", "model", run_id=run_id)
@@ -136,10 +158,14 @@ def _named_in_run(run_id: str, name: str, client: MlflowClient) -> ModelRef:
     if any(file.path == f"{name}/MLmodel" for file in client.list_artifacts(run_id, name)):
         return ModelRef(f"runs:/{run_id}/{name}", name, run_id=run_id)
     known = listed(sorted({model.name for model in models})) or "none"
-    raise ShapAlignError(f"The run {run_id} has no model named {name!r}. Its models: {known}.")
+    raise NoModelError(f"The run {run_id} has no model named {name!r}. Its models: {known}.")
 
 
 def _models_of(run: Any, client: MlflowClient) -> list[Any]:
-    of_run = f"source_run_id = '{run.info.run_id}'"
-    search = partial(client.search_logged_models, [run.info.experiment_id], of_run)
-    return [model for model in paged(search) if model.status != "FAILED"]
+    if filters_models_by_run(client):
+        of_run = f"source_run_id = '{run.info.run_id}'"
+        models = paged(partial(client.search_logged_models, [run.info.experiment_id], of_run))
+    else:
+        ids = {output.model_id for output in run.outputs.model_outputs} if run.outputs else set()
+        models = (unless_missing(client.get_logged_model, model_id) for model_id in ids)
+    return [model for model in models if model and model.status != "FAILED"]

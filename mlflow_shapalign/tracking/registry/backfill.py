@@ -21,6 +21,7 @@ from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
 from mlflow_shapalign.tracking.lookup.search import models_in, versions_named
 from mlflow_shapalign.tracking.lookup.uris import resolve
 from mlflow_shapalign.tracking.storage import store, tags
+from mlflow_shapalign.tracking.storage.holders import Holders
 
 STATUSES = ("complete", "already complete", "skipped", "failed")
 
@@ -76,11 +77,11 @@ def _if_complete(uri: str) -> BackfillResult | None:
     try:
         with wrap_store_errors(f"read the status of {uri}"):
             ref = resolve(uri, client)
-            if not store.locate(status := store.status_of(ref, client)):
+            if not tags.locate(status := store.status_of(ref, client)):
                 return None
             # An interruption can fall between the model's tags and those of its versions.
-            for version in tags.versions_of(ref, client):
-                version.write(status)
+            (holders := Holders.of(ref, client)).add_versions()
+            holders.write(status, {})
     except ShapAlignError as error:
         return _of_error(uri, error)
     return BackfillResult(uri, "already complete", status.get(tags.VERDICT))

@@ -71,7 +71,7 @@ def by_version(entries: list[Entry]) -> dict[str, Any]:
 def _analysis_of(version: Any, client: MlflowClient) -> tuple[dict[str, str], Analysis | None]:
     try:
         status = store.status_of(of_version(version, client), client)
-        folder = store.locate(status)
+        folder = tags.revision_in(status)
         return status, artifacts.fetch(client, folder) if folder else None
     except (ShapAlignError, MlflowException) as error:
         # Go on past a deleted model or a damaged file, but not past a lost server.

@@ -1,12 +1,10 @@
 """Compare two logged models, and keep the outcome with the candidate."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from hashlib import sha256
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mlflow import MlflowClient
@@ -20,18 +18,15 @@ from mlflow_shapalign.settings import GATE_SETTINGS, Settings, SettingsKeywords,
 from mlflow_shapalign.tracking.analyze import analyze_logged
 from mlflow_shapalign.tracking.compat.transport import best_effort, wrap_store_errors
 from mlflow_shapalign.tracking.loading.datasets import from_eval_data
-from mlflow_shapalign.tracking.lookup import paths
-from mlflow_shapalign.tracking.lookup.search import versions_named
-from mlflow_shapalign.tracking.lookup.uris import ModelRef, of_version, resolve, run_named_by
-from mlflow_shapalign.tracking.storage import artifacts, outcome_tags, store, tags
-from mlflow_shapalign.tracking.storage.tags import TagHolder
+from mlflow_shapalign.tracking.lookup.paths import ROOT, RunFolder
+from mlflow_shapalign.tracking.lookup.uris import ModelRef, resolve, run_named_by
+from mlflow_shapalign.tracking.storage import artifacts, identity, outcome_tags, store, tags
+from mlflow_shapalign.tracking.storage.holders import Holders
+from mlflow_shapalign.tracking.storage.tags import VersionTags
+from mlflow_shapalign.tracking.storage.write import write
 
 if TYPE_CHECKING:
     from mlflow_shapalign.datafile import DataFiles
-
-logger = logging.getLogger("mlflow.shapalign")
-
-NOT_COMPARED = "This version has not been compared. Run: shapalign compare"
 
 
 @documents_settings
@@ -97,53 +92,41 @@ def compare_logged(
             old, new = _stored_baseline(names[0]), store.load_analysis(names[1])
         else:
             old, new = analyze_logged([baseline.uri, candidate.uri], data, settings)
-        if isinstance(old, str):
-            comparison = without_baseline(new, old)
-        else:
-            comparison = compare(old, new, **settings.of_the_gate)
         basis = "stored" if data is None else "recomputed"
-        comparison = comparison.model_copy(
-            update={"basis": basis, "baseline_name": names[0], "candidate_name": names[1]}
-        )
+        comparison = judge(old, new, names, settings).model_copy(update={"basis": basis})
         if log:
             with _storing(candidate):
                 _log(comparison, candidate, new, client)
     return comparison
 
 
-def compare_new_version(name: str, version: str, settings: Settings) -> None:
-    """Compare a version with the one under `compare_to`, or else with the last analysed before."""
-    client, uri = MlflowClient(), f"models:/{name}/{version}"
-    with wrap_store_errors(f"find the baseline for version {version} of {name!r}"):
-        baseline = _baseline_of(name, int(version), settings.compare_to, client)
-        if isinstance(baseline, str):
-            registered = client.get_model_version(name, version)
-            TagHolder.version(client, registered).mark_undecided(baseline)
-            store.update_report(of_version(registered, client), client)
-            return
-    comparison = compare_logged(baseline.uri, uri, None, settings, log=True)
-    if comparison.changed:
-        verb = "has changed from" if comparison.outcome == "changed" else "is undecided against"
-        logger.warning("%s %s %s. %s", uri, verb, baseline.uri, comparison.summary)
+def judge(
+    old: Analysis | str, new: Analysis, names: tuple[str, str], settings: Settings
+) -> Comparison:
+    """Compare two analyses. In place of the baseline, `old` may say why there is none."""
+    if isinstance(old, str):
+        comparison = without_baseline(new, old)
+    else:
+        comparison = compare(old, new, **settings.of_the_gate)
+    named = {"basis": "stored", "baseline_name": names[0], "candidate_name": names[1]}
+    return comparison.model_copy(update=named)
 
 
-def _baseline_of(
-    name: str, version: int, alias: str | None, client: MlflowClient
-) -> ModelRef | str:
-    """The version to compare with, or else why there is none."""
-    if alias is None:
-        for one in reversed(versions_named(name, client)):
-            if int(one.version) < version and store.locate(
-                store.status_of(ref := of_version(one, client), client)
-            ):
-                return ref
-        return "There is no baseline: no earlier version has an analysis. Review this one yourself."
-    number = client.get_registered_model(name).aliases.get(alias := alias.lstrip("@"))
-    if not number:
-        logger.warning("%r has no alias %r, so version %s is not compared.", name, alias, version)
-    if not number or int(number) == version:
-        return f"There is no baseline: no other version has the alias {alias!r}. Give it to one."
-    return of_version(client.get_model_version(name, str(number)), client)
+def upload(comparison: Comparison, folder: RunFolder, client: MlflowClient) -> dict[str, str]:
+    """Store a comparison below the candidate's folder. Gives the tags of its outcome."""
+    # One folder for each pair of models, so that other comparisons do not overwrite it.
+    pair = f"{comparison.baseline_name} {comparison.candidate_name} {comparison.basis}"
+    baseline = re.sub(r"[^A-Za-z0-9_-]+", "-", comparison.baseline_name.partition(":/")[2])
+    digest = sha256(pair.encode()).hexdigest()[:8]
+    path = f"{folder.path}/comparisons/with-{baseline[-40:]}-{digest}"
+    artifacts.upload_comparison(client, comparison, replace(folder, path=path))
+    uri = f"runs:/{folder.run_id}/{path}/{artifacts.COMPARISON_FILE}"
+    return outcome_tags.of_comparison(comparison, uri)
+
+
+def failed(error: Exception) -> dict[str, str]:
+    """The tags of a comparison that this error ended."""
+    return outcome_tags.undecided(f"The last comparison failed: {storable(error)}")
 
 
 def _stored_baseline(uri: str) -> Analysis | str:
@@ -161,14 +144,14 @@ def _undecided_until_done(candidate: ModelRef, client: MlflowClient) -> Iterator
         earlier = [holder for holder in _holders(candidate, client) if holder.has_outcome]
         for holder in earlier:
             holder.withdraw_outcome("The last comparison did not finish. Compare it again.")
-        if earlier:
-            store.update_report(candidate, client)
+        if earlier and (folder := tags.locate(store.status_of(candidate, client))):
+            identity.update_report(candidate, folder, client)
     try:
         yield
     except Exception as error:
         with best_effort(f"tag {candidate.uri} as undecided"):
             for holder in _holders(candidate, client):
-                holder.mark_undecided(f"The last comparison failed: {storable(error)}")
+                holder.write({}, failed(error))
         raise
 
 
@@ -187,43 +170,22 @@ def _pinned(uri: str, ref: ModelRef) -> str:
 def _log(
     comparison: Comparison, candidate: ModelRef, analysis: Analysis, client: MlflowClient
 ) -> None:
-    folder = store.locate(store.status_of(candidate, client))
-    # A model with no run gets one when its analysis is stored.
-    run_id = (
-        folder.run_id if folder else candidate.run_id or store.write(candidate, analysis).run_id
-    )
-    path = f"{folder.path if folder else paths.ROOT}/comparisons/{_folder_name(comparison)}"
-    with TemporaryDirectory(prefix="shapalign-") as stage:
-        artifacts.save(comparison, Path(stage))
-        client.log_artifacts(run_id, stage, path)
-    uri = f"runs:/{run_id}/{path}/{artifacts.COMPARISON_FILE}"
+    folder = tags.locate(store.status_of(candidate, client))
+    if not folder and not candidate.run_id:  # a model with no run gets one with its analysis
+        folder = write(candidate, analysis, client)
+    outcome = upload(comparison, folder or RunFolder(candidate.run_id or "", ROOT), client)
     for holder in _holders(candidate, client):
-        holder.set_tags(outcome_tags.of_comparison(comparison, uri))
-    store.update_report(candidate, client)
+        holder.write({}, outcome)
+    if folder:
+        identity.update_report(candidate, folder, client)
 
 
-def _folder_name(comparison: Comparison) -> str:
-    """One folder for each pair of models, so that other comparisons do not overwrite it."""
-    pair = f"{comparison.baseline_name} {comparison.candidate_name} {comparison.basis}"
-    baseline = re.sub(r"[^A-Za-z0-9_-]+", "-", comparison.baseline_name.partition(":/")[2])
-    return f"with-{baseline[-40:]}-{sha256(pair.encode()).hexdigest()[:8]}"
-
-
-def _holders(candidate: ModelRef, client: MlflowClient) -> list[TagHolder]:
+def _holders(candidate: ModelRef, client: MlflowClient) -> Holders:
+    holders = Holders.of(candidate, client)
+    holders.add_run(holders.model.tags if holders.model else store.status_of(candidate, client))
     if candidate.version:  # another version of the same model has its own baseline
         version = client.get_model_version(candidate.registered_name, candidate.version)
-        holders = [TagHolder.version(client, version)]
+        holders.versions = [VersionTags(client, version)]
     else:
-        holders = tags.versions_of(candidate, client)
-    if candidate.model_id:
-        holders.append(TagHolder.model(client, client.get_logged_model(candidate.model_id)))
-    folder = store.locate(holders[-1].tags if holders else store.status_of(candidate, client))
-    if run_id := folder.run_id if folder else candidate.run_id:
-        run = client.get_run(run_id)
-        if (
-            run.data.tags.get(tags.ANALYSIS) == folder.uri
-            if folder
-            else paths.may_tag_run(run, candidate.key)
-        ):
-            holders.append(TagHolder.run(client, run))
+        holders.add_versions()
     return holders

@@ -1,5 +1,6 @@
 """The files of an analysis: written to a run's artifacts, and read back."""
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,19 +11,22 @@ from typing import Any
 from mlflow import MlflowClient
 from pydantic import BaseModel, StrictInt, ValidationError
 
-from mlflow_shapalign.errors import LimitError, ShapAlignError
+from mlflow_shapalign.errors import LimitError, ShapAlignError, describe
 from mlflow_shapalign.results.analysis import SCHEMA_VERSION, Analysis
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.results.identity import Identity
-from mlflow_shapalign.tracking.compat.transport import best_effort, download, repository
+from mlflow_shapalign.tracking.compat.internals import download_file, run_artifacts
+from mlflow_shapalign.tracking.compat.stores import lets_editors_delete
 from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_FILE, RunFolder
+
+logger = logging.getLogger("mlflow.shapalign")
 
 MAX_ANALYSIS_BYTES = 64 * 2**20
 MAX_ANALYSIS_VALUES = 5_000_000  # a value of two bytes in the file can take hundreds in memory
 SUMMARY_FILE = "shapalign_summary.png"
 COMPARISON_FILE = "comparison.json"
 
-_ROW_VALUES = "shap_values.csv"
+_PAGE, _PICTURE = "report.html", "summary.png"
 
 
 class _Header(BaseModel):
@@ -39,69 +43,97 @@ def save(result: Analysis | Comparison, folder: Path, identity: Identity | None 
     (folder / name).write_text(result.model_dump_json(), encoding="utf-8")
 
 
+def serialised(analysis: Analysis) -> bytes:
+    """The content of `analysis.json`, if it is small enough to be read back."""
+    stored = analysis.model_dump_json().encode()
+    _check_size(len(stored), "The analysis")
+    return _few_enough_values(stored, "The analysis")
+
+
+def upload_revision(client: MlflowClient, revision: RunFolder, stored: bytes) -> None:
+    with _scratch() as stage:
+        (stage / ANALYSIS_FILE).write_bytes(stored)
+        _upload(client, revision, stage / ANALYSIS_FILE)
+
+
 @contextmanager
 def staged(analysis: Analysis, identity: Identity) -> Iterator[Path]:
-    """A temporary folder with every file, so that a fault in drawing leaves the run untouched."""
-    with TemporaryDirectory(prefix="shapalign-") as name:
-        stage, bundle = Path(name), Path(name, "bundle")
-        bundle.mkdir()
-        save(analysis, bundle, identity)
-        shutil.copy(bundle / "summary.png", stage / SUMMARY_FILE)
-        _within_limits((bundle / ANALYSIS_FILE).rename(stage / ANALYSIS_FILE), "The analysis")
+    """A temporary folder with every file, so that a fault in drawing replaces nothing."""
+    with _scratch() as stage:
+        save(analysis, stage, identity)
         yield stage
 
 
-def upload(client: MlflowClient, run: Any, stage: Path, folder: RunFolder) -> None:
+def upload(client: MlflowClient, stage: Path, folder: RunFolder) -> None:
     """Copy the staged files to the model's folder, `analysis.json` last."""
-    _delete_leftovers(run, stage / "bundle", folder)
-    client.log_artifacts(folder.run_id, str(stage / "bundle"), folder.path)
-    client.log_artifact(folder.run_id, str(stage / ANALYSIS_FILE), folder.path)
+    _upload(client, folder, *sorted(stage.iterdir(), key=lambda file: file.name == ANALYSIS_FILE))
 
 
-def upload_summary(client: MlflowClient, run_id: str, stage: Path) -> None:
+def upload_summary(client: MlflowClient, stage: Path, folder: RunFolder) -> None:
     """Put the summary picture at the run's root, the only place where MLflow compares files."""
-    client.log_artifact(run_id, str(stage / SUMMARY_FILE))
+    client.log_artifact(folder.run_id, shutil.copy(stage / _PICTURE, str(stage / SUMMARY_FILE)))
 
 
-def has_analysis(run: Any, folder: RunFolder) -> bool:
-    return any(Path(file.path).name == ANALYSIS_FILE for file in _listing(run, folder))
+def upload_comparison(client: MlflowClient, comparison: Comparison, folder: RunFolder) -> None:
+    with _scratch() as stage:
+        save(comparison, stage)
+        # Each file takes a request, and these two hold all the pictures and tables.
+        _upload(client, folder, stage / "comparison.html", stage / COMPARISON_FILE)
+
+
+def clear_leftovers(client: MlflowClient, run: Any, stage: Path, folder: RunFolder) -> None:
+    """Empty the files of an earlier analysis that this one lacks, and delete them if allowed."""
+    from mlflow_shapalign.report.contents import ANALYSIS_FILES
+
+    left = (_sizes(client, folder).keys() & ANALYSIS_FILES) - {
+        file.name for file in stage.iterdir()
+    }
+    with _scratch() as blanks:
+        for name in left:
+            (blanks / name).write_bytes(b"\n")  # some proxies hang on an upload of no bytes
+            _upload(client, folder, blanks / name)
+    try:
+        for name in left if lets_editors_delete(run) else ():
+            run_artifacts(client, folder.run_id).delete_artifacts(f"{folder.path}/{name}")
+    except Exception as error:  # each kind of store has errors of its own
+        logger.info("Could not delete the emptied files of the last analysis. %s", describe(error))
+
+
+def has_analysis(client: MlflowClient, folder: RunFolder) -> bool:
+    return ANALYSIS_FILE in _sizes(client, folder)
 
 
 def update_identity(
-    client: MlflowClient, run: Any, folder: RunFolder, identity: Identity, *, describes_run: bool
+    client: MlflowClient, folder: RunFolder, identity: Identity, *, describes_run: bool
 ) -> None:
     """Replace the page and the summary picture, unless they show this identity already."""
     from mlflow_shapalign.report.bundle import shows, write_updated
 
-    with TemporaryDirectory(prefix="shapalign-") as name:
-        stage, bundle = Path(name), Path(name, "bundle")
-        page = download(run.info.artifact_uri, f"{folder.path}/report.html", name)
-        if shows(html := page.read_text(encoding="utf-8"), identity):
+    with _scratch() as stage:
+        html = _download(client, folder, stage / _PAGE).read_text(encoding="utf-8")
+        if shows(html, identity):
             return
-        bundle.mkdir()
-        write_updated(fetch(client, folder), html, identity, bundle)
-        # The page goes last, as it tells the next call whether there is work left.
-        client.log_artifact(folder.run_id, str(bundle / "summary.png"), folder.path)
+        write_updated(fetch(client, folder), html, identity, stage)
         if describes_run:
-            shutil.copy(bundle / "summary.png", stage / SUMMARY_FILE)
-            upload_summary(client, folder.run_id, stage)
-        client.log_artifact(folder.run_id, str(bundle / "report.html"), folder.path)
+            upload_summary(client, stage, folder)
+        # The page goes last, as it tells the next call whether there is work left.
+        _upload(client, folder, stage / _PICTURE, stage / _PAGE)
 
 
 def fetch(client: MlflowClient, folder: RunFolder) -> Analysis:
     """Download and read the analysis in this folder."""
-    run, path = client.get_run(folder.run_id), f"{folder.path}/{ANALYSIS_FILE}"
-    sizes = {file.path: file.file_size for file in _listing(run, folder)}
-    if path not in sizes:
+    sizes = _sizes(client, folder)
+    if ANALYSIS_FILE not in sizes:
         raise ShapAlignError(f"{folder.uri} does not exist. Analyse the model again.")
-    _check_size(sizes[path] or 0, folder.uri)
-    with TemporaryDirectory(prefix="shapalign-") as local:
-        return read(download(run.info.artifact_uri, path, local), folder.uri)
+    _check_size(sizes[ANALYSIS_FILE], folder.uri)
+    with _scratch() as stage:
+        return read(_download(client, folder, stage / ANALYSIS_FILE), folder.uri)
 
 
 def read(path: Path, name: str) -> Analysis:
     """Read an `analysis.json`. It is plain data, so reading runs no code."""
-    stored = _within_limits(path, name)
+    _check_size(path.stat().st_size, name)
+    stored = _few_enough_values(path.read_bytes(), name)
     try:
         version = _Header.model_validate_json(stored).schema_version
         if version > SCHEMA_VERSION:
@@ -118,29 +150,28 @@ def read(path: Path, name: str) -> Analysis:
         ) from None
 
 
-def _delete_leftovers(run: Any, bundle: Path, folder: RunFolder) -> None:
-    """Delete the files of an earlier analysis that this one does not replace."""
-    from mlflow_shapalign.report.contents import ANALYSIS_FILES
-
-    earlier = {Path(file.path).name for file in _listing(run, folder)}
-    left = earlier - {file.name for file in bundle.iterdir()}
-    delete = repository(run.info.artifact_uri).delete_artifacts
-    if _ROW_VALUES in left:
-        delete(f"{folder.path}/{_ROW_VALUES}")
-    # Some stores allow no deletion. Unlike the row values, these files may then stay.
-    with best_effort("delete the files of the earlier analysis"):
-        for name in (left - {_ROW_VALUES}) & ANALYSIS_FILES:
-            delete(f"{folder.path}/{name}")
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="shapalign-") as name:
+        yield Path(name)
 
 
-def _listing(run: Any, folder: RunFolder) -> list[Any]:
-    return repository(run.info.artifact_uri).list_artifacts(folder.path)
+def _upload(client: MlflowClient, folder: RunFolder, *files: Path) -> None:
+    for file in files:
+        client.log_artifact(folder.run_id, str(file), folder.path)
 
 
-def _within_limits(path: Path, name: str) -> bytes:
-    """The content of an `analysis.json` that is small enough to parse."""
-    _check_size(path.stat().st_size, name)
-    stored = path.read_bytes()
+def _download(client: MlflowClient, folder: RunFolder, to: Path) -> Path:
+    download_file(run_artifacts(client, folder.run_id), f"{folder.path}/{to.name}", str(to))
+    return to
+
+
+def _sizes(client: MlflowClient, folder: RunFolder) -> dict[str, int]:
+    files = run_artifacts(client, folder.run_id).list_artifacts(folder.path)
+    return {Path(file.path).name: file.file_size or 0 for file in files}
+
+
+def _few_enough_values(stored: bytes, name: str) -> bytes:
     if (values := stored.count(b",")) > MAX_ANALYSIS_VALUES:
         raise LimitError(
             f"{name} holds {values:,} values, but a stored analysis may hold at most "

@@ -2,7 +2,7 @@
 
 import logging
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mlflow import MlflowClient
@@ -12,36 +12,46 @@ from mlflow_shapalign.results.identity import GateOutcome, Identity
 from mlflow_shapalign.tracking.lookup.paths import RunFolder
 from mlflow_shapalign.tracking.lookup.uris import ModelRef
 from mlflow_shapalign.tracking.storage import artifacts, outcome_tags, tags
+from mlflow_shapalign.tracking.storage.holders import Holders
+from mlflow_shapalign.tracking.storage.tags import VersionTags
 
 logger = logging.getLogger("mlflow.shapalign")
 
 
-def before_comparison(ref: ModelRef, client: MlflowClient) -> Identity:
-    """The identity for a new analysis. It has no outcomes, as analysing withdraws them."""
-    run = client.get_run(ref.run_id) if ref.run_id else None
-    return _identity(ref, run, tags.registered(ref, client), [])
+def of(
+    holders: Holders, run: Any, folder: RunFolder, outcomes: Iterable[Mapping[str, str]]
+) -> Identity:
+    """What the report in this folder shows, given the tags of its outcomes."""
+    ref = holders.ref
+    by_page = {gate.page: gate for held in outcomes for gate in _outcome(held, folder)}
+    return Identity(
+        run_name=run.info.run_name,
+        run_id=run.info.run_id,
+        logged_name=None if ref.uri == f"runs:/{ref.run_id}" else ref.name,
+        logged_id=ref.model_id,
+        versions=[_spoken(version.uri) for version in _newest_first(holders)],
+        outcomes=list(by_page.values()),
+    )
 
 
 def update_report(ref: ModelRef, folder: RunFolder, client: MlflowClient) -> None:
     """Make the page and the summary picture say what the tags say. The gate does not need them."""
     try:
-        run = client.get_run(folder.run_id)
-        versions = [*tags.registered(ref, client), *tags.analysed_in(folder.uri, client)]
-        tagged = run.data.tags.get(tags.ANALYSIS)  # absent while an analysis is being replaced
-        describes_run = tagged == folder.uri if tagged else folder.is_root
+        run, holders = client.get_run(folder.run_id), Holders.of(ref, client)
+        holders.add_versions()
+        describes_run = run.data.tags.get(tags.ANALYSIS) == folder.uri
         # A copy of a version comes with its original's outcome, which is not its own.
-        holders = [
+        outcomes = [
             version.tags
-            for version in _newest_first(versions)
-            if version.tags.get(outcome_tags.CANDIDATE) == _uri(version)
+            for version in _newest_first(holders)
+            if version.tags.get(outcome_tags.CANDIDATE) == version.uri
         ]
-        if ref.model_id:
-            holders.append(client.get_logged_model(ref.model_id).tags)
+        if holders.model:
+            outcomes.append(holders.model.tags)
         elif describes_run:
-            holders.append(run.data.tags)
-        outcomes = {gate.page: gate for held in holders for gate in _outcome(held, folder)}
-        identity = _identity(ref, run, versions, list(outcomes.values()))
-        artifacts.update_identity(client, run, folder, identity, describes_run=describes_run)
+            outcomes.append(run.data.tags)
+        shown = of(holders, run, folder, outcomes)
+        artifacts.update_identity(client, folder, shown, describes_run=describes_run)
     except Exception as error:
         logger.warning(
             "Could not update the report of %s, so trust its tags over it. %s",
@@ -49,21 +59,6 @@ def update_report(ref: ModelRef, folder: RunFolder, client: MlflowClient) -> Non
             describe(error),
         )
         logger.debug("Traceback:", exc_info=True)
-
-
-def _identity(
-    ref: ModelRef, run: Any, versions: list[Any], outcomes: list[GateOutcome]
-) -> Identity:
-    names = (_spoken(_uri(version)) for version in _newest_first(versions))
-    is_model = ref.uri != f"runs:/{ref.run_id}"
-    return Identity(
-        run_name=run.info.run_name if run else None,
-        run_id=run.info.run_id if run else None,
-        logged_name=ref.name if is_model else None,
-        logged_id=ref.model_id,
-        versions=list(dict.fromkeys(names)),
-        outcomes=outcomes,
-    )
 
 
 def _outcome(held: Mapping[str, str], folder: RunFolder) -> Iterator[GateOutcome]:
@@ -82,12 +77,8 @@ def _outcome(held: Mapping[str, str], folder: RunFolder) -> Iterator[GateOutcome
         )
 
 
-def _newest_first(versions: list[Any]) -> list[Any]:
-    return sorted(versions, key=lambda version: -version.creation_timestamp)
-
-
-def _uri(version: Any) -> str:
-    return f"models:/{version.name}/{version.version}"
+def _newest_first(holders: Holders) -> list[VersionTags]:
+    return sorted(holders.versions, key=lambda version: -version.entity.creation_timestamp)
 
 
 def _spoken(uri: str) -> str:

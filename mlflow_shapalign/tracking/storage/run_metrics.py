@@ -6,6 +6,7 @@ No metric is logged at step 0, because MLflow copies those to each later model o
 import math
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import mlflow
@@ -14,6 +15,7 @@ from mlflow.entities import Metric
 
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import METHODS
+from mlflow_shapalign.tracking.compat.transport import retry_conflict
 from mlflow_shapalign.tracking.lookup.paths import ROOT, RunFolder
 
 # A run shows the value at the highest step, which should be its first model's.
@@ -50,7 +52,7 @@ def log_metrics(
         step = max([analysis.scope.rows_explained, *(at for _, at in earlier)])
         values = {key: math.nan for key in _summary(analysis) if key in run.data.metrics} | values
     summaries = _as_metrics({(key, step): value for key, value in values.items()}, model_id)
-    client.log_batch(folder.run_id, metrics=curves + summaries, synchronous=True)
+    retry_conflict(partial(client.log_batch, synchronous=True), folder.run_id, curves + summaries)
 
 
 def log_summary(client: MlflowClient, analysis: Analysis, folder: RunFolder, model_id: str) -> None:

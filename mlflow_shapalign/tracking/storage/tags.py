@@ -1,18 +1,27 @@
-"""The status tags of a run, a logged model and its registered versions."""
+"""The status tags of a run, a logged model and its registered versions.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+No tag is ever deleted, as that needs MANAGE on a server with logins. A stale one is emptied.
+"""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import RunTag
 from mlflow.exceptions import MlflowException
 
-from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, storable
-from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_TAG, MODEL_TAG
-from mlflow_shapalign.tracking.lookup.uris import ModelRef
+from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, describe, storable
+from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.tracking.compat.internals import registry_uri, set_model_tags, set_version_tag
+from mlflow_shapalign.tracking.compat.stores import keeps_version_tags
+from mlflow_shapalign.tracking.compat.transport import is_refusal, retry_conflict
+from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_TAG, MODEL_TAG, STATUS_TAG, RunFolder
+from mlflow_shapalign.tracking.lookup.uris import version_uri
 from mlflow_shapalign.tracking.storage import outcome_tags
+
+logger = logging.getLogger("mlflow.shapalign")
 
 PERTURBATION = "shapalign_perturbation"
 VERDICT = "shapalign_verdict"
@@ -22,146 +31,131 @@ TOP_FEATURE = "shapalign_top_feature"
 SCORE_METRIC = "shapalign_score_metric"
 MODEL = MODEL_TAG  # only on a run
 ANALYSIS = ANALYSIS_TAG
+REVISION = "shapalign_revision"
 REASON = "shapalign_reason"
-STATUS = "shapalign_status"
+STATUS = STATUS_TAG
 # In the order written.
 NAMES = (
     *(PERTURBATION, VERDICT, ALERTS, DOUBT, TOP_FEATURE, SCORE_METRIC),
-    *(MODEL, ANALYSIS, REASON, STATUS),
+    *(MODEL, ANALYSIS, REVISION, REASON, STATUS),
 )
 
-# Set before the files are written, so that a killed process or a lost server leaves it behind.
-UNFINISHED = {
-    REASON: "The results were not written in full. Run the analysis again.",
-    STATUS: "failed",
-}
-
-_REASON_LENGTH = 1_000
-_NO_REGISTRY_SEARCH = (
-    "ENDPOINT_NOT_FOUND",
-    "FEATURE_DISABLED",
-    "INVALID_PARAMETER_VALUE",
-    "PERMISSION_DENIED",
-)
+_LONGEST_NAME = 200
 
 
-@dataclass
-class TagHolder:
-    """A run, a logged model or a version. It knows its tags, so it writes only what changes."""
+class TagHolder(ABC):
+    """A run, a logged model or a version. It knows its tags, so it skips a needless write."""
 
-    tags: dict[str, str]
-    set_tags: Callable[[dict[str, str]], object]
-    delete_tag: Callable[[str], object]
-    has_outcome: bool = False  # of a comparison
-
-    @classmethod
-    def _of(cls, tags: Mapping[str, str], set_tags: Any, delete_tag: Any) -> Self:
-        has_outcome = tags.get(outcome_tags.COMPARISON, "none") != "none"
-        has_outcome |= tags.get(outcome_tags.CHANGED, "unknown") != "unknown"
-        return cls(status_tags(tags), set_tags, delete_tag, has_outcome)
-
-    @classmethod
-    def run(cls, client: MlflowClient, run: Any) -> Self:
-        def set_tags(tags: dict[str, str]) -> None:
-            batch = [RunTag(*tag) for tag in tags.items()]
-            client.log_batch(run.info.run_id, tags=batch, synchronous=True)
-
-        return cls._of(run.data.tags, set_tags, partial(client.delete_tag, run.info.run_id))
-
-    @classmethod
-    def model(cls, client: MlflowClient, model: Any) -> Self:
-        return cls._of(
-            model.tags,
-            partial(client.set_logged_model_tags, model.model_id),
-            partial(client.delete_logged_model_tag, model.model_id),
-        )
-
-    @classmethod
-    def version(cls, client: MlflowClient, version: Any) -> Self:
-        address = version.name, str(version.version)
-
-        def set_tags(tags: dict[str, str]) -> None:
-            for name, value in tags.items():
-                client.set_model_version_tag(*address, name, value)
-
-        return cls._of(version.tags, set_tags, partial(client.delete_model_version_tag, *address))
+    def __init__(self, client: MlflowClient, entity: Any, tags: Mapping[str, str]) -> None:
+        self.client, self.entity, self.tags = client, entity, dict(tags)
 
     @property
-    def is_complete(self) -> bool:
-        return self.tags.get(STATUS) == "complete"
+    def has_outcome(self) -> bool:
+        return outcome_tags.has_outcome(self.tags)
 
-    def write(self, tags: Mapping[str, str]) -> None:
-        """Replace the status tags, in an order that never shows `complete` beside stale tags."""
-        changed = {
-            name: value for name, value in status_tags(tags).items() if self.tags.get(name) != value
-        }
-        stale = [name for name in self.tags if name not in tags]
-        if changed or stale:
-            self.withdraw_outcome(outcome_tags.ANALYSED_AGAIN)
-        if changed and self.is_complete:
-            self.set_tags(changed)
-            changed = {}
-        for name in stale:
-            self._delete(name)
-        if changed:
-            self.set_tags(changed)
-        self.tags = status_tags(tags)
+    def write(self, status: Mapping[str, str], outcome: Mapping[str, str]) -> None:
+        """Replace the status tags and the outcome's tags. An empty mapping replaces nothing."""
+        new = {}
+        if status:
+            names = [name for name in NAMES if name in status or self.tags.get(name)]
+            new = {name: status.get(name, "") for name in names}
+        if outcome:
+            new |= outcome_tags.replacing(self.tags, outcome)
+        if not new.items() <= self.tags.items():
+            self._send(new)
+            self.tags |= new
 
     def withdraw_outcome(self, why: str) -> None:
         """Turn the outcome of a comparison, if there is one, to unknown."""
         if self.has_outcome:
-            self.mark_undecided(why)
+            self.write({}, outcome_tags.undecided(why))
 
-    def mark_undecided(self, why: str) -> None:
-        self.set_tags(outcome_tags.undecided(why, over_outcome=self.has_outcome))
-        self.has_outcome = False
+    @abstractmethod
+    def _send(self, tags: dict[str, str]) -> None: ...
 
-    def _delete(self, name: str) -> None:
+
+class RunTags(TagHolder):
+    def __init__(self, client: MlflowClient, run: Any) -> None:
+        super().__init__(client, run, run.data.tags)
+
+    def _send(self, tags: dict[str, str]) -> None:
+        batch = [RunTag(*tag) for tag in tags.items()]
+        self.client.log_batch(self.entity.info.run_id, tags=batch, synchronous=True)
+
+
+class ModelTags(TagHolder):
+    def __init__(self, client: MlflowClient, model_id: str, tags: Mapping[str, str]) -> None:
+        super().__init__(client, model_id, tags)
+
+    def _send(self, tags: dict[str, str]) -> None:
+        retry_conflict(set_model_tags, self.client, self.entity, tags)
+
+
+class VersionTags(TagHolder):
+    """A version, with the client of its registry. Each of its tags takes a request."""
+
+    def __init__(self, client: MlflowClient, version: Any) -> None:
+        super().__init__(client, version, version.tags)
+        self.uri = version_uri(version)
+        self.key = registry_uri(client), self.uri
+        self._is_writable = keeps_version_tags(client)
+
+    def refreshed(self) -> "VersionTags":
+        name, number = self.entity.name, str(self.entity.version)
+        return VersionTags(self.client, self.client.get_model_version(name, number))
+
+    def _send(self, tags: dict[str, str]) -> None:
+        if not self._is_writable:
+            return
         try:
-            self.delete_tag(name)
+            for name, value in tags.items():
+                if self.tags.get(name) != value:
+                    retry_conflict(set_version_tag, self.client, self.entity, name, value)
         except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":  # another writer was faster
+            if not is_refusal(error):
                 raise
+            self._is_writable = False
+            logger.warning(
+                "Could not tag %s, so its tags may be out of date. %s", self.uri, describe(error)
+            )
 
 
 def status_tags(tags: Mapping[str, str]) -> dict[str, str]:
-    """The status tags among these."""
-    return {name: tags[name] for name in NAMES if name in tags}
+    """The status tags among these, without the emptied ones."""
+    return {name: tags[name] for name in NAMES if tags.get(name)}
 
 
-def versions_of(ref: ModelRef, client: MlflowClient) -> list[TagHolder]:
-    return [TagHolder.version(client, version) for version in registered(ref, client)]
+def locate(tags: Mapping[str, str]) -> RunFolder | None:
+    """The folder of the analysis with these tags, if it is complete."""
+    return RunFolder.parse(tags.get(ANALYSIS, "")) if tags.get(STATUS) == "complete" else None
 
 
-def registered(ref: ModelRef, client: MlflowClient) -> list[Any]:
-    """The registered versions of a model."""
-    source = f"models:/{ref.model_id}"
-    found = _search_versions(f"source_path = '{source}'", client) if ref.model_id else []
-    versions = {(version.name, str(version.version)): version for version in found}
-    if ref.registered_name and ref.version:
-        address = ref.registered_name, ref.version
-        versions[address] = versions.get(address) or client.get_model_version(*address)
-    return list(versions.values())
+def revision_in(tags: Mapping[str, str]) -> RunFolder | None:
+    """The folder to read the analysis from. Releases before 0.3 wrote no revisions."""
+    folder, revision = locate(tags), RunFolder.parse(tags.get(REVISION, ""))
+    return revision if folder and revision and revision.is_revision_of(folder) else folder
 
 
-def analysed_in(uri: str, client: MlflowClient) -> list[Any]:
-    """The versions whose tags point to this `analysis.json`, which copies of a version do too."""
-    return _search_versions(f"tags.{ANALYSIS} = '{uri}'", client)
-
-
-def _search_versions(condition: str, client: MlflowClient) -> list[Any]:
-    try:
-        return client.search_model_versions(condition)
-    except MlflowException as error:
-        if error.error_code not in _NO_REGISTRY_SEARCH:
-            raise
-        return []
+def of_analysis(analysis: Analysis, folder: RunFolder, revision: RunFolder) -> dict[str, str]:
+    advice, kinds = analysis.recommendation, dict.fromkeys(alert.kind for alert in analysis.alerts)
+    importance = analysis.importance[advice.perturbation]
+    return {
+        PERTURBATION: advice.perturbation,
+        VERDICT: advice.verdict,
+        ALERTS: ",".join(kinds) or ("none" if analysis.scope.alerts_checked else "unchecked"),
+        **({DOUBT: advice.doubt[: outcome_tags.LONGEST]} if advice.doubt else {}),
+        TOP_FEATURE: importance.index[0][:_LONGEST_NAME] if importance.iloc[0] > 0 else "none",
+        SCORE_METRIC: analysis.score.metric[:_LONGEST_NAME] if analysis.score else "none",
+        ANALYSIS: folder.uri,
+        REVISION: revision.uri,
+        STATUS: "complete",
+    }
 
 
 def of_error(error: BaseException) -> dict[str, str]:
     """The tags of an analysis that this error ended."""
     status = "skipped" if isinstance(error, UnsupportedModelError) else "failed"
-    reason = storable(error)[:_REASON_LENGTH]
+    reason = storable(error)
     if isinstance(error, Exception) and not isinstance(error, ShapAlignError):
         reason = f"The analysis raised {reason}. For its message, run: shapalign analyze"
-    return {REASON: reason, STATUS: status}
+    return {REASON: reason[: outcome_tags.LONGEST], STATUS: status}

@@ -8,15 +8,13 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from types import FunctionType
-from uuid import uuid4
 
 import mlflow
 import pytest
 from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_MAX_RETRIES
-from urllib3.util import Retry
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign import ShapAlignError, load_analysis, log_analysis
+from mlflow_shapalign import ShapAlignError, load_analysis
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.settings import Settings
 from mlflow_shapalign.tracking.analyze import analyze_loaded
@@ -41,8 +39,6 @@ from tests.tracking.cases import (
     status,
     y,
 )
-from tests.tracking.fixtures import tracking_to
-from tests.tracking.proxy import proxy_to
 
 ANALYZE = "mlflow_shapalign.analysis.analyze.analyze_dataset"
 
@@ -84,17 +80,6 @@ def test_a_second_analysis_that_fails_early_keeps_the_first(hook):
     assert leader(info.model_uri) == "a"
 
 
-def test_a_second_analysis_that_fails_midway_is_not_complete(hook, analyses, monkeypatch):
-    with mlflow.start_run():
-        info = log(registered_model_name="churn")
-    monkeypatch.setattr(run_metrics, "log_metrics", raising(OSError("disk full")))
-    with pytest.raises(ShapAlignError, match="disk full"):
-        log_analysis(analyses["b"], info.model_uri)
-    for tags in (model_tags(info), run_tags(info), hook.get_model_version("churn", "1").tags):
-        assert tags["shapalign_status"] == "failed"
-        assert "shapalign_verdict" not in tags
-
-
 def test_an_artifact_store_that_cannot_be_written_fails_only_the_analysis(hook):
     with mlflow.start_run() as run:
         blocker = Path(run.info.artifact_uri, "shapalign")
@@ -109,13 +94,13 @@ def test_an_artifact_store_that_cannot_be_written_fails_only_the_analysis(hook):
 
 
 def test_a_temporary_folder_that_cannot_be_written_fails_only_the_analysis(hook, monkeypatch):
-    staged = artifacts.staged
+    serialised = artifacts.serialised
 
     def without_a_folder(analysis):
         patch.setattr(tempfile, "tempdir", os.devnull)
-        return staged(analysis)
+        return serialised(analysis)
 
-    monkeypatch.setattr(artifacts, "staged", without_a_folder)
+    monkeypatch.setattr(artifacts, "serialised", without_a_folder)
     with monkeypatch.context() as patch, mlflow.start_run():
         info = log()
     assert (status(info), files_of(info.run_id)) == ("failed", set())
@@ -148,7 +133,7 @@ def test_running_again_mends_the_run_of_a_killed_process(hook, analyses):
         worker.start()
         worker.join()
         assert worker.exitcode == -signal.SIGKILL
-        with pytest.raises(ShapAlignError, match="not written in full"):
+        with pytest.raises(ShapAlignError, match="has no analysis"):
             load_analysis(run.info.run_id)
         info = log(relying_on("b"))
     assert leader(run.info.run_id) == "b"
@@ -159,22 +144,9 @@ def test_running_again_mends_the_run_of_a_killed_process(hook, analyses):
 
 
 @pytest.fixture
-def proxy(server, tmp_path, monkeypatch):
-    """The hook on a real server behind a proxy. Waits between retries are noted, not made."""
-    monkeypatch.chdir(tmp_path)
-    with proxy_to(server) as proxy, tracking_to(proxy.url, uuid4().hex):
-        proxy.waits = []
-
-        def note(retry, response=None):
-            obeyed = retry.respect_retry_after_header and response
-            proxy.waits.append(
-                retry.get_retry_after(response) if obeyed else retry.get_backoff_time()
-            )
-
-        monkeypatch.setattr(Retry, "sleep", note)
-        shapalign.autolog(eval_data=(X, y), **QUICK)
-        yield proxy
-        proxy.fault = lambda path: None
+def proxy(proxy):
+    shapalign.autolog(eval_data=(X, y), **QUICK)
+    return proxy
 
 
 def fail_after_logging(proxy, monkeypatch, fault, requests):

@@ -47,8 +47,8 @@ def test_logged_datasets_give_hold_out_and_background(model_first, warned):
     scope = load_analysis(info.run_id).scope
     assert (scope.rows_available, scope.target) == (100, "label")
     assert (scope.background_source, scope.background_rows) == ("given", 15)
-    assert reason(info) is None
-    assert "shapalign_reason" not in run_tags(info)
+    assert not reason(info)
+    assert not run_tags(info).get("shapalign_reason")
     assert not warned
 
 

@@ -130,7 +130,7 @@ def _write_together(monkeypatch, barrier):
 def _assert_each_has_its_own(run_id, features):
     models = mlflow.search_logged_models(output_format="list")
     assert sorted(leader(model.model_uri) for model in models) == list(features)
-    assert sum(name.endswith("analysis.json") for name in files_of(run_id)) == len(features)
+    assert sum(name.endswith("report.html") for name in files_of(run_id)) == len(features)
     assert leader(run_id) in features
 
 

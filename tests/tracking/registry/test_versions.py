@@ -13,7 +13,8 @@ from sklearn.ensemble import RandomForestRegressor
 from mlflow_shapalign import Settings, ShapAlignError, analyze, compare_versions, log_analysis
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.tracking.lookup import search
-from mlflow_shapalign.tracking.registry.versions import compare_new_version
+from mlflow_shapalign.tracking.registry.new_versions import tag_and_gate
+from mlflow_shapalign.tracking.storage.tags import VersionTags
 from tests.cli.cases import QUICK, TRAIN, X, Y, as_json, booster, data_options, log, shapalign
 from tests.tracking.fixtures import tracking_to
 
@@ -22,6 +23,11 @@ NAME = "patients' progress"
 
 def version(number):
     return f"models:/{NAME}/{number}"
+
+
+def compare_new_version(name, number, settings):
+    client = mlflow.MlflowClient()
+    tag_and_gate(VersionTags(client, client.get_model_version(name, number)), settings)
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +87,7 @@ def test_a_new_version_is_compared_with_the_last_analysed_one_and_keeps_the_outc
     assert client.get_run(logged.run_id).data.tags["shapalign_changed"] == "true"
     folder = tags["shapalign_comparison"].rpartition("/")[0]
     files = Path(mlflow.artifacts.download_artifacts(folder, dst_path="download"))
-    assert {"comparison.html", "comparison.png"} <= {file.name for file in files.iterdir()}
+    assert {"comparison.html", "comparison.json"} == {file.name for file in files.iterdir()}
     assert Comparison.model_validate_json((files / "comparison.json").read_text()).changed
 
 
@@ -152,4 +158,4 @@ def test_history_goes_on_past_a_deleted_model(world):
     world.client.delete_logged_model(log(booster(), "partly deleted").model_id)
     mlflow.register_model(world.logged[3].model_uri, "partly deleted")
     versions = as_json("history", "partly deleted", "--no-plot")["versions"]
-    assert [one["status"] for one in versions] == ["unreadable", "complete"]
+    assert [one["status"] for one in versions] == ["not analysed", "complete"]

@@ -63,7 +63,7 @@ def test_analysing_a_model_again_replaces_its_results(store):
     log_analysis(second, info.model_uri)
     assert load_analysis(info.run_id) == second
     assert before - files_of(info.run_id) == {"shapalign/shap_values.csv"}
-    assert files_of(info.run_id) < before
+    assert [Path(name).name for name in files_of(info.run_id) - before] == ["analysis.json"]
     latest = store.get_run(info.run_id).data.metrics
     assert latest["shapalign/seconds_total"] == second.scope.seconds["total"]
     curve = history("shapalign/overlap_interventional")
@@ -160,9 +160,9 @@ def test_a_damaged_or_newer_file_gets_a_clear_error(analyses, tmp_path, damage, 
 def test_an_oversized_file_is_refused_before_it_is_downloaded(store, analyses, monkeypatch):
     with mlflow.start_run() as run:
         log_analysis(analyses["a"])
-    with Path(run.info.artifact_uri, "shapalign", "analysis.json").open("r+b") as file:
+    with next(Path(run.info.artifact_uri).glob("*/revisions/*/analysis.json")).open("r+b") as file:
         file.truncate(2**31)
-    monkeypatch.delattr(artifacts, "download")
+    monkeypatch.delattr(artifacts, "download_file")
     with pytest.raises(ShapAlignError, match=r"2,048 MiB.*at most 64 MiB"):
         load_analysis(run.info.run_id)
 
@@ -205,4 +205,4 @@ def test_a_run_with_a_tag_for_each_models_folder_keeps_its_folders(store):
     log_analysis(again, second.model_uri)
     assert load_analysis(first.run_id).importance.index[0] == "a"
     assert log_analysis(again, first.model_uri) == f"runs:/{first.run_id}/shapalign/analysis.json"
-    assert files_of(first.run_id) == before
+    assert all("/revisions/" in name for name in files_of(first.run_id) - before)
