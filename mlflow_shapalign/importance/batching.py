@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mlflow_shapalign import clock, deadlines
-from mlflow_shapalign.forks import hold_during_forks
+from mlflow_shapalign.locks import hold_during_forks
 
 BLOCK_CELLS = 2**21  # about the most numbers in one array of a block: 16 MB
 FIRST_ROWS = 16  # in a first block for the kernels, which take this many rows at a time

@@ -9,12 +9,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from mlflow_shapalign import clock
-from mlflow_shapalign.forks import hold_during_forks
 from mlflow_shapalign.kernels.cache import KernelCache
+from mlflow_shapalign.locks import hold_during_forks
 
 Array = NDArray[Any]
 
-hold_during_forks(global_compiler_lock._lock)
+COMPILER_LOCK = global_compiler_lock._lock
+hold_during_forks(COMPILER_LOCK)
 
 _OPTIONS = {
     "nogil": True,
@@ -33,7 +34,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compile_for = dispatcher.compile
 
     def compile_off_the_clock(signature: Any) -> Any:
-        with global_compiler_lock, clock.paused():
+        with COMPILER_LOCK, clock.paused():
             return compile_for(signature)
 
     dispatcher._cache, dispatcher.compile = KernelCache(function), compile_off_the_clock

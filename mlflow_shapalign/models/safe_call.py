@@ -12,7 +12,7 @@ from typing import Any
 from joblib import parallel_config
 
 from mlflow_shapalign.errors import DataError, ShapAlignError, describe, storable
-from mlflow_shapalign.forks import hold_during_forks
+from mlflow_shapalign.locks import hold_during_forks
 
 ONE_AT_A_TIME = threading.RLock()  # for library calls that are not thread-safe
 hold_during_forks(ONE_AT_A_TIME)

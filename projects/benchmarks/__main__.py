@@ -29,6 +29,7 @@ _PARTS = {
     "ordinary": ordinary.on_real_data,
     "threads": whole.two_threads,
     "scale": whole.at_scale,
+    "fresh-container": whole.fresh_container,
     "time-limit": whole.time_limits,
 }
 

@@ -10,7 +10,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter, sleep
 from typing import Any
+
+import numpy as np
+from lightgbm import LGBMClassifier
+from sklearn.metrics import r2_score
+from sklearn.svm import SVC
 
 import mlflow_shapalign as shapalign
 from projects.benchmarks.contenders import our_pfi, our_shap, with_shap, with_sklearn
@@ -34,26 +40,38 @@ def against_stock() -> Iterator[Row]:
         )
     ).seconds
     with TemporaryDirectory() as folder:
-        job = Path(folder, "job.pickle")
-        job.write_bytes(pickle.dumps((work.model, work.X, work.y, work.train)))
-        command = [sys.executable, "-m", "projects.benchmarks.hook_cost", str(job)]
-        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-        cold, cached = (
-            list(
-                map(
-                    float,
-                    subprocess.check_output(command, env=environment).splitlines()[-1].split(),
-                )
-            )
-            for _ in range(2)
-        )
+        cold, cached = (_hook_cost(work, folder) for _ in range(2))
     for what, seconds in {
         "analyze": timed(partial(_analyze, work)).seconds,
         "hook, later models of a process": statistics.median(cached[1:]),
         "hook, first model of a process": cached[0],
-        "hook, first model, empty numba cache": cold[0],
+        "hook, first model, empty caches, no training": cold[0],
     }.items():
         yield {"what": what, "ours": seconds, "stock": stock, "ratio": stock / seconds}
+
+
+def fresh_container() -> Iterator[Row]:
+    """`log_model` after 15 s of training on one thread, with empty caches and then full ones."""
+    with TemporaryDirectory() as folder:
+        for caches in ("empty", "full"):
+            first, *later, slowed = _hook_cost(workload("A"), folder, "15")
+            yield {
+                "caches": caches,
+                "first log_model": first,
+                "later ones": statistics.median(later),
+                "ratio": first / statistics.median(later),
+                "added to training": slowed,
+            }
+
+
+def _hook_cost(work: Workload, folder: str, *arguments: str) -> list[float]:
+    """Run `hook_cost` in a new process, with numba's and matplotlib's caches in this folder."""
+    job = Path(folder, "job.pickle")
+    job.write_bytes(pickle.dumps((work.model, work.X, work.y, work.train)))
+    command = [sys.executable, "-m", "projects.benchmarks.hook_cost", str(job), *arguments]
+    environment = os.environ | {"NUMBA_CACHE_DIR": folder, "MPLCONFIGDIR": folder}
+    printed = subprocess.check_output(command, env=environment)
+    return list(map(float, printed.splitlines()[-1].split()))
 
 
 def two_threads() -> Iterator[Row]:
@@ -87,12 +105,39 @@ def at_scale() -> Iterator[Row]:
 
 
 def time_limits() -> Iterator[Row]:
-    for name in ("B", "C", "D", "wide", "black-box"):
-        work, row = workload(name), {"workload": name}
-        X, y = features(200_000 if name != "wide" else 20_000, work.X.shape[1], seed=1)
+    """Seconds of `analyze` under each limit, and what the longer one cost."""
+    for name, (model, X, y, settings) in _slow_cases():
+        row = {"workload": name}
         for limit in (2, 10):
-            call = partial(
-                shapalign.analyze, work.model, X, y, sample_sizes=[len(X)], time_limit=limit
-            )
-            row[f"seconds under a limit of {limit}"] = timed(call, 1).seconds
-        yield row
+            started = perf_counter()
+            try:
+                scope = shapalign.analyze(
+                    model, X, y, sample_sizes=[len(X)], time_limit=limit, **settings
+                ).scope
+                compiling, left = scope.seconds["compiling"], "; ".join(scope.cut_short)
+            except shapalign.LimitError:
+                compiling, left = 0.0, "no result"
+            row[f"seconds under a limit of {limit}"] = perf_counter() - started - compiling
+        yield row | {"the limit left": left}
+
+
+def _slow_cases() -> Iterator[tuple[str, tuple[Any, Any, Any, dict[str, Any]]]]:
+    def slow_scorer(model: Any, X: Any, y: Any) -> float:
+        sleep(0.2)
+        return r2_score(y, model.predict(X))
+
+    for name in ("B", "C", "D", "wide", "black-box"):
+        work = workload(name)
+        X, y = features(200_000 if name != "wide" else 20_000, work.X.shape[1], seed=1)
+        yield name, (work.model, X, y, {})
+    work = workload("C")
+    yield "C, a scorer of 0.2 s", (work.model, work.X, work.y, {"metric": slow_scorer})
+    X, y = features(3000, 1000, seed=1)
+    classes = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
+    booster = LGBMClassifier(n_estimators=30, verbose=-1).fit(X[:1000], classes[:1000])
+    yield (
+        "1,000 features, roc_auc_ovr",
+        (booster, X[1000:], classes[1000:], {"metric": "roc_auc_ovr"}),
+    )
+    X, y = features(2500, 785, seed=1)
+    yield "SVC, 785 features", (SVC().fit(X[:1500], y[:1500] > 0), X[1500:], y[1500:] > 0, {})

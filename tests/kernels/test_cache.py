@@ -99,7 +99,7 @@ def test_the_stamp_covers_every_module_that_kernels_take_code_or_constants_from(
         for node in ast.walk(ast.parse(source.read_text()))
         if isinstance(node, ast.ImportFrom) and node.module.startswith("mlflow_shapalign.")
     }
-    type_names_and_release = {"mlflow_shapalign.data", "mlflow_shapalign.version"}
-    for module in imported - type_names_and_release:
+    never_compiled = {f"mlflow_shapalign.{name}" for name in ("data", "locks", "version")}
+    for module in imported - never_compiled:
         path = PACKAGE.parent / module.replace(".", "/")
         assert path.with_suffix(".py") in cache.SOURCES or path / "__init__.py" in cache.SOURCES

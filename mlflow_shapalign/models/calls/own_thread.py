@@ -14,11 +14,11 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import lru_cache, partial
-from traceback import walk_stack
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from mlflow_shapalign.locks import is_importing
 from mlflow_shapalign.models.calls.random_state import as_the_model
 from mlflow_shapalign.models.safe_call import quietly
 
@@ -37,7 +37,8 @@ def on_own_thread(function: Callable[..., Result], *arguments: Any) -> Result:
     token = _is_inside.set(True)
     try:
         with as_the_model(), _lightgbm_threads_kept():
-            if not _is_importing():
+            # A new thread would wait for good if it needed the module that this one is importing.
+            if not is_importing(sys._getframe()):
                 try:
                     return _on_new_thread(call)
                 except Exception as error:
@@ -76,12 +77,6 @@ def _on_new_thread(call: Callable[[], Result]) -> Result:
 def _openmp_libraries(modules: int) -> list[Any]:
     """The search is slow, so it is repeated only when the number of modules has changed."""
     return ThreadpoolController().select(user_api="openmp").lib_controllers
-
-
-def _is_importing() -> bool:
-    """Another thread would wait for good if it needed the module that this one is importing."""
-    frames = walk_stack(sys._getframe())
-    return any(frame.f_code.co_name == "_find_and_load" for frame, _ in frames)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from mlflow_shapalign.settings import SettingsKeywords, documents_settings
-from mlflow_shapalign.tracking.autolog import hook
+from mlflow_shapalign.tracking.autolog import head_start, hook
 from mlflow_shapalign.tracking.autolog.config import HookConfig
 
 
@@ -46,3 +46,4 @@ def autolog(
     config = HookConfig.of(eval_data, background, sample_weight, settings)
     hook.switch_on()
     hook.current_session().config = config
+    head_start.start()

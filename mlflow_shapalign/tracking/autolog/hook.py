@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
+from mlflow_shapalign.tracking.autolog import head_start
 from mlflow_shapalign.tracking.compat.internals import (
     CREATE_DATASET_INPUT,
     CREATE_MODEL_VERSION,
@@ -50,6 +51,7 @@ def switch_off() -> None:
     """Forget all data, and restore MLflow's own functions."""
     global _on, _session
     _on, _session = False, None
+    head_start.stop()
     for name, (original, wrapper) in list(_patches.items()):
         # If another library has wrapped ours since, ours stays in place and does nothing.
         if vars(name.owner())[name.attribute] is wrapper:
@@ -91,6 +93,7 @@ def _notify(event: Callable[["Session"], None]) -> None:
 
 
 def _log_model(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    head_start.hurry()
     versions: list[Any] = []
     token = _new_versions.set(versions)
     try:
@@ -106,6 +109,11 @@ def _record_run_model(
 ) -> Any:
     _notify(lambda session: session.run_model_logged(run_id, mlflow_model))
     return original(self, run_id, mlflow_model)
+
+
+def _start_run(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    original(*args, **kwargs)
+    head_start.start()
 
 
 def _get_metric_history(
@@ -162,6 +170,7 @@ def _set_terminated(
 
 _WRAPPERS: dict[MlflowName, Callable[..., Any]] = {
     MlflowName("mlflow.models", "Model.log"): _log_model,
+    MlflowName("mlflow.tracking.fluent", "ActiveRun.__init__"): _start_run,
     MlflowName("mlflow", "MlflowClient.get_metric_history"): _get_metric_history,
     MlflowName("mlflow", "MlflowClient.log_inputs"): _log_inputs,
     MlflowName("mlflow", "MlflowClient.set_terminated"): _set_terminated,

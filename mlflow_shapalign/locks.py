@@ -1,7 +1,9 @@
-"""Locks that a forked child can use."""
+"""Keeping threads, imports and forks from blocking each other."""
 
 import os
 import threading
+from traceback import walk_stack
+from types import FrameType
 from typing import Any
 
 NO_FORK = threading.RLock()  # no other thread forks while this is held; take it before the others
@@ -12,6 +14,11 @@ _held: list[Any] = []
 def hold_during_forks(lock: Any) -> None:
     """Make a fork wait for this reentrant lock. Else a thread that the child lacks may own it."""
     _locks.append(lock)
+
+
+def is_importing(frame: FrameType) -> bool:
+    """Whether the thread that is running this frame is in the middle of an import."""
+    return any("importlib._bootstrap" in one.f_code.co_filename for one, _ in walk_stack(frame))
 
 
 def _acquire_all() -> None:
