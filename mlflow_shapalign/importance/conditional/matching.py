@@ -113,11 +113,14 @@ def _coefficients(given: Floats, actual: Floats) -> Floats:
 def _giving_rows(fit: _Fit, number: Floats | None, alike: Indices) -> Indices:
     """The rows to take the values from, given the rows that are `alike`: (rows, repeats)."""
     rows = len(alike)
-    if fit.unexplained.max() < _DETERMINED:  # no value but its own is possible for a row
-        return np.broadcast_to(np.arange(rows)[:, None], alike.shape)
+    own = np.broadcast_to(np.arange(rows)[:, None], alike.shape)
+    # A category or a gap that the partners determine must stay, even if too few rows share it.
+    is_determined = fit.unexplained < _DETERMINED
     if number is None:
-        return alike
+        return own if is_determined.all() else alike
     value, known = fit.actual[:, 0], ~np.isnan(number)
+    if is_determined[1:].any():  # the column of its gaps
+        alike = np.where(known[alike] == known[own], alike, own)
     # Residuals on the fitted rows are too small, by the degrees of freedom that the fit used.
     residual = (value - fit.predicted[:, 0]) * np.sqrt(rows / (rows - fit.terms - 1))
     wanted = (value - residual)[:, None] + residual[alike]

@@ -81,6 +81,16 @@ def test_copies_exact_sums_and_one_hot_blocks_add_nothing_alone_but_do_as_groups
     pd.testing.assert_frame_equal(together, plain)
 
 
+def test_a_copy_with_a_few_gaps_adds_nothing_and_a_shared_outlier_makes_no_copy():
+    X = normals(np.random.default_rng(0), 500, "ab").eval("b = a + b")
+    copies = X.assign(a=X["a"].where(X.index > 2)).eval("b = a")
+    found = conditional(lambda rows: rows["b"].fillna(9.5).to_numpy(), copies, X["a"])
+    assert (found == 0).all(axis=None)
+    X.iloc[:20] = 999_999
+    found = conditional(lambda rows: rows["b"].clip(upper=9).to_numpy(), X, X["b"].clip(upper=9))
+    assert found.loc["b", "importance"] == pytest.approx(2, rel=0.25)
+
+
 def test_the_terms_of_a_noisy_sum_are_partners_though_no_two_correlate_much():
     rng = np.random.default_rng(0)
     X = normals(rng, 400, "abcdefghijkl")
