@@ -71,6 +71,7 @@ def _traced(trees: Trees, rows: Table) -> Trees | None:
         np.random.default_rng(0),
     )
     probe = _varied(rows, every, rng)
+    probe = probe.sample(rows_to_check(trees.encode, probe), rng)
     before, shuffled = trees.encode(probe)[:, columns], rng.permutation(len(probe))
 
     def moves(features: Indices, size: int = len(probe)) -> Floats:

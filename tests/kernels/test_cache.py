@@ -9,11 +9,15 @@ from pathlib import Path
 
 import numba
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.tree import DecisionTreeClassifier
 
 import mlflow_shapalign
 from mlflow_shapalign import clock
 from mlflow_shapalign.kernels import cache
 from mlflow_shapalign.kernels.compiling import kernel
+from mlflow_shapalign.kernels.warm_up import warm_up_calls
+from tests.cases import independent_features
 
 PACKAGE = Path(mlflow_shapalign.__file__).parent
 
@@ -103,3 +107,25 @@ def test_the_stamp_covers_every_module_that_kernels_take_code_or_constants_from(
     for module in imported - never_compiled:
         path = PACKAGE.parent / module.replace(".", "/")
         assert path.with_suffix(".py") in cache.SOURCES or path / "__init__.py" in cache.SOURCES
+
+
+def test_the_warm_up_calls_every_kernel_with_the_types_of_an_analysis():
+    def signatures():
+        modules = [module for name, module in sys.modules.items() if "shapalign.kernels" in name]
+        return {
+            (name, signature)
+            for module in modules
+            for name, one in vars(module).items()
+            if isinstance(getattr(one, "_cache", None), cache.KernelCache)
+            for signature in one.signatures or [None]
+        }
+
+    for call in warm_up_calls():
+        call()
+    warmed = signatures()
+    X, y = independent_features(0, rows=200, columns=6)
+    X = X.assign(twin=X.x0)
+    for model in (DecisionTreeClassifier(), CalibratedClassifierCV(DecisionTreeClassifier(), cv=2)):
+        mlflow_shapalign.analyze(model.fit(X, y > 0), X[:50], y[:50] > 0)
+    assert signatures() == warmed
+    assert all(signature for _, signature in warmed)

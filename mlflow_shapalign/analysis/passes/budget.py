@@ -14,8 +14,8 @@ DROPPABLE_SHARE = 0.15
 SHAP_SHARE = 0.92  # where interactions follow; otherwise SHAP gets the rest
 CONDITIONAL_SHARE = 0.8
 # The statistics after the passes take about as long as this many bootstraps of the features.
-_BOOTSTRAPS = 16
-_TIMED_FEATURES = 64
+_BOOTSTRAPS = 28
+_TIMED_FEATURES = 256
 
 
 def deadline(problem: Problem, share: float = 1.0) -> float:

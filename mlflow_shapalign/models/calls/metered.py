@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ _GROW_BELOW, _SHRINK_ABOVE = 32 * 2**20, 256 * 2**20  # bytes that one call adds
 # The checks compare calls of up to this many rows, so each must be cut in the same way.
 _CHECKED_ROWS = 128
 _SHARE_FOR_A_CHECK, _SECONDS_FOR_A_CHECK = 0.015, 0.05
-_FEWEST_CHECKED_ROWS = 8
+_TELLING_SECONDS = 0.05  # a shorter call's time is mostly noise
 
 
 def with_metered_calls(model: Model) -> Model:
@@ -28,7 +29,11 @@ def with_metered_calls(model: Model) -> Model:
     def metered(function: Any) -> Any:
         return function and Metered(function)
 
+    encoder = cache(Metered)  # members that share an encoder go on sharing it
+
     def member_of(member: Member) -> Member:
+        if (trees := member.trees) and trees.computed:  # the user's steps run on mixed rows
+            return replace(member, trees=replace(trees, encode=encoder(trees.encode)))
         return member if member.form else replace(member, predict=Metered(member.predict))
 
     is_read = all(member.form for member in model.members)
@@ -40,6 +45,28 @@ def with_metered_calls(model: Model) -> Model:
     )
 
 
+class _Pace:
+    """How fast a function has been."""
+
+    def __init__(self) -> None:
+        self.rows_per_second, self._best = np.inf, 0.0
+        self._largest = 0, 0.0  # that call's rows and seconds
+        self._depends_on_rows = False  # not so for a remote model that takes as long for any batch
+
+    def record(self, rows: int, seconds: float) -> None:
+        rate, (most_rows, its_seconds) = rows / max(seconds, 1e-6), self._largest
+        # A small call's time is mostly overhead, so it cannot show that a large one is slow.
+        if rate > self.rows_per_second or rows * _GROWTH >= most_rows:
+            self.rows_per_second = rate
+        if rows >= 2 * most_rows:
+            self._largest = rows, seconds
+            self._depends_on_rows = seconds > 2 * its_seconds > 2 * _TELLING_SECONDS
+        self._best = max(self._best, rate)
+
+    def is_hopeless(self, rows: int) -> bool:
+        return self._depends_on_rows and rows > 2 * self._best * deadlines.seconds_left()
+
+
 @dataclass(eq=False)
 class Metered:
     """A row-by-row function that gets few rows at first, and raises `OutOfTime` at the deadline."""
@@ -48,7 +75,7 @@ class Metered:
     join: Callable[[list[Any]], Any] = np.concatenate
     _most_rows: int = _FIRST_ROWS
     _fixed_bytes: float = np.inf  # the least that a call has added, which fewer rows cannot save
-    _rows_per_second: float = np.inf
+    _pace: _Pace = field(default_factory=_Pace)
 
     def __call__(self, rows: Table) -> Any:
         while self._most_rows < len(rows) <= _CHECKED_ROWS:
@@ -58,7 +85,9 @@ class Metered:
                 break
         parts, done = [], 0
         while done < len(rows):
-            in_time = self._rows_per_second * deadlines.seconds_left()
+            if self._pace.is_hopeless(len(rows) - done):
+                raise deadlines.OutOfTime  # now, which leaves the time to other steps
+            in_time = self._pace.rows_per_second * deadlines.seconds_left()
             size = int(min(self._most_rows, max(_FIRST_ROWS, in_time)))
             size += len(rows) - done == size + 1  # some models cannot predict a single row
             part = rows.take(slice(done, done + size)) if done or size < len(rows) else rows
@@ -75,10 +104,7 @@ class Metered:
             with _MemoryWatch() as memory:
                 result = self.function(rows)
             self._resize(memory.added)
-        rate = len(rows) / max(clock.now() - started, 1e-6)
-        # A small call's time is mostly overhead, so it cannot show that a large one is slow.
-        if rate > self._rows_per_second or len(rows) * _GROWTH**2 >= self._most_rows:
-            self._rows_per_second = rate
+        self._pace.record(len(rows), clock.now() - started)
         return result
 
     def _resize(self, added: int) -> None:
@@ -113,8 +139,10 @@ def rows_to_check(call: Callable[[Table], object], rows: Table, calls: int = 1) 
     seconds = calls * max(_SECONDS_FOR_A_CHECK, _SHARE_FOR_A_CHECK * deadlines.seconds_left())
     count = len(rows)
     with suppress(ShapAlignError):  # the check itself knows what to make of an error
-        fits = deadlines.affordable(lambda size: call(rows.take(slice(size))), 8, count, seconds)
-        count = min(count, max(_FEWEST_CHECKED_ROWS, int(fits)))
+        fits = deadlines.affordable(
+            lambda size: call(rows.take(slice(size))), _FIRST_ROWS, count, seconds
+        )
+        count = min(count, max(_FIRST_ROWS, int(fits)))
     if count < len(rows):
         deadlines.note_cut("fewer rows for checking how the model works")
     return count

@@ -1,6 +1,7 @@
 """A black box's calls are cut to the memory that it needs."""
 
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -44,3 +45,17 @@ def test_a_check_of_128_rows_is_one_call_from_the_start():
 def test_it_stops_at_the_deadline():
     with deadlines.until(clock.now() - 1), pytest.raises(deadlines.OutOfTime):
         Metered(lambda rows: pytest.fail("called"))(ROWS)
+
+
+@pytest.mark.parametrize(("per_row", "per_call"), [(0.01, 0), (0, 1)])
+def test_only_hopeless_work_is_given_up_early(monkeypatch, per_row, per_call):
+    seconds = [0.0]
+
+    def predict(rows):
+        seconds[0] += per_call + per_row * len(rows)
+        return rows.data
+
+    monkeypatch.setattr(clock, "now", lambda: seconds[0])
+    with deadlines.until(30), pytest.raises(deadlines.OutOfTime) if per_row else nullcontext():
+        Metered(predict)(ROWS)
+    assert seconds[0] < 10
