@@ -14,6 +14,7 @@ from mlflow_shapalign.kernels.lookups import LookupTables, lookup_tables
 from mlflow_shapalign.kernels.outputs import tree_outputs
 from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, kernel_array, lane_major
 from mlflow_shapalign.models.calls.metered import Metered
+from mlflow_shapalign.models.combined import MemberOutputs
 from mlflow_shapalign.models.ensemble import Ensemble, some_trees
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
@@ -236,11 +237,11 @@ class CompiledModel:
         return self.model.combine(self.member_outputs(rows))
 
     def member_outputs(self, rows: RowBlock) -> list[Floats]:
-        outputs: list[Floats] = []
+        outputs = MemberOutputs()
         for member, trees in self.members:
             if trees and (stacked := trees.trees.stacked):
                 encoded = rows.encoded(trees.trees).copy()
-                encoded[:, stacked.columns] = stacked.function(outputs)
+                encoded[:, stacked.columns] = outputs.columns_of(stacked)
                 outputs.append(trees.output(encoded[:, trees.packed.columns]))
             elif trees:
                 outputs.append(trees.output(rows.split_on_by(trees)))

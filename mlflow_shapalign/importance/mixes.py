@@ -1,6 +1,5 @@
 """Trees on rows that are mixed from two, also where a column is made from several features."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +10,7 @@ from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import CompiledTrees, RowBlock
 from mlflow_shapalign.kernels.compiling import Array
 from mlflow_shapalign.kernels.mixed_rows import COLUMN, Mixes, mixed_outputs
+from mlflow_shapalign.models.combined import MemberOutputs
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class TreeMixer:
         encoded = pool.encoded(trees).take(read, axis=1)
         return cls(member, columns[read], pool.table, encoded, player, choice)
 
-    def __call__(self, mixes: Mixes, earlier: Sequence[Floats] = ()) -> Floats:
+    def __call__(self, mixes: Mixes, earlier: MemberOutputs) -> Floats:
         """(mixes, cases, outputs). `earlier` has the same for the members before this one."""
         member, trees = self.member, self.member.trees
         given = [self._computed(mixes)] if trees.computed else []
-        given += [trees.stacked.function(earlier)] if trees.stacked else []
+        given += [earlier.columns_of(trees.stacked)] if trees.stacked else []
         cells = np.concatenate(given, axis=2) if given else None
         return mixed_outputs(member.packed, self.columns, member.tables, self.encoded, mixes, cells)
 

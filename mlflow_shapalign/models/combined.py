@@ -46,5 +46,20 @@ class Stacked:
     """Columns that hold the predictions of other members. `Trees.encode` leaves them unfilled."""
 
     columns: Indices
-    # From the outputs of all the members before this one, to (..., columns).
-    function: Callable[[Sequence[Floats]], Floats]
+    # From the outputs of the members before this one to (..., predictions). A layer shares one.
+    layer: Callable[[Sequence[Floats]], Floats]
+    picked: Indices  # each column's place among those predictions
+    zero: Floats  # what each column holds for a prediction of 0: NaN if the rows are sparse
+
+
+class MemberOutputs(list[Floats]):
+    """The outputs of a model's first members on some rows, from which later ones may read."""
+
+    def __init__(self) -> None:
+        self._layers: dict[int, Floats] = {}
+
+    def columns_of(self, stacked: Stacked) -> Floats:
+        if id(stacked.layer) not in self._layers:
+            self._layers[id(stacked.layer)] = stacked.layer(self)
+        values = self._layers[id(stacked.layer)][..., stacked.picked]
+        return np.where(values == 0, stacked.zero, values)

@@ -6,7 +6,7 @@ from functools import partial
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.models.links import IDENTITY
-from mlflow_shapalign.models.model import Model, Top
+from mlflow_shapalign.models.model import Model, Top, weighted_sum
 
 
 def function_of(parts: Sequence[Model], function: Top, like: Model) -> Model:
@@ -21,7 +21,7 @@ def function_of(parts: Sequence[Model], function: Top, like: Model) -> Model:
 def sum_of(parts: Sequence[Model], weights: Sequence[float], like: Model) -> Model:
     """`function_of` for a weighted sum. It has exact values if each part has."""
     if any(part.top for part in parts):
-        return function_of(parts, partial(_weighted_sum, tuple(weights)), like)
+        return function_of(parts, partial(weighted_sum, tuple(weights)), like)
     members = tuple(
         replace(member, weight=weight * member.weight)
         for part, weight in zip(parts, weights, strict=True)
@@ -57,8 +57,3 @@ class _OfParts:
         return self.function(
             [part.combine([next(remaining) for _ in part.members]) for part in self.parts]
         )
-
-
-def _weighted_sum(weights: Sequence[float], outputs: Sequence[Floats]) -> Floats:
-    first, *others = (weight * output for weight, output in zip(weights, outputs, strict=True))
-    return sum(others, first)

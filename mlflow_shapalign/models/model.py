@@ -22,6 +22,11 @@ Predict = Callable[[Table], Floats]
 Top = Callable[[Sequence[Floats]], Floats]
 
 
+def weighted_sum(weights: Sequence[float], terms: Iterable[Floats]) -> Floats:
+    pairs = zip(weights, terms, strict=True)
+    return reduce(add, (term if weight == 1 else weight * term for weight, term in pairs))
+
+
 @dataclass(frozen=True)
 class Trees:
     """An ensemble, and how the user's features become its columns."""
@@ -134,8 +139,7 @@ class Model:
 
     def weighted_sum(self, terms: Iterable[Floats]) -> Floats:
         """Add up one array per member, each times the member's weight."""
-        pairs = zip(self.members, terms, strict=True)
-        return reduce(add, (term if m.weight == 1 else m.weight * term for m, term in pairs))
+        return weighted_sum([member.weight for member in self.members], terms)
 
     def combine(self, member_outputs: Iterable[Floats]) -> Floats:
         """The explained output, from each member's."""

@@ -91,6 +91,18 @@ def assert_estimated(model, X, predict, note=""):
     return found
 
 
+def assert_close(model, X, predict):
+    """The values are within 5% of enumeration, and add up from the background's mean output."""
+    rows, background = X[:8], X[8:40]
+    found = explain(model, rows, background=background)
+    expected = enumerated_shapley(predict, rows, background)
+    assert np.abs(found.values - expected).sum() < 0.05 * np.abs(expected).sum()
+    assert not found.exact or np.allclose(found.values, expected, atol=1e-6)
+    np.testing.assert_allclose(found.values.sum(1) + found.base_values, predict(rows), atol=1e-4)
+    np.testing.assert_allclose(found.base_values[0], predict(background).mean(0), atol=1e-4)
+    return found
+
+
 def assert_contributions(model, X, contributions, atol=1e-8):
     """Path-dependent values equal the library's own: (rows, [outputs,] features + 1)."""
     found = explain(model, X, perturbation="tree_path_dependent")

@@ -19,6 +19,7 @@ from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.background import background_size, sample_background
 from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
 from mlflow_shapalign.importance.shapley.pairs import why_no_interactions
+from mlflow_shapalign.importance.shapley.precision import FOR_MEANS, with_enough_walks
 from mlflow_shapalign.importance.shapley.sampled.sampler import Sampler
 from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopReason
 
@@ -153,6 +154,9 @@ class _Explainers:
         # One sample serves all the explainers.
         players = within if self._owen else problem.features
         self._sampler = Sampler.if_needed(problem, players, background, also_owen=bool(self._owen))
+        if self._sampler:
+            trial = Explainer(problem, problem.features, background)
+            self._sampler = with_enough_walks(self._sampler, trial, FOR_MEANS)
 
     def largest_block(self) -> int:
         return min(explainer.largest_block() for explainer in self._of_features.values())
@@ -178,9 +182,8 @@ class _Explainers:
         owen = group_values = values[INTERVENTIONAL]
         if self._owen:
             with problem.stopwatch.timing("groups"):
-                owen = self._owen.explain(
-                    rows, positions, sample.for_owen_values if sample else None
-                ).values
+                grouped = sample.for_owen_values if sample else None
+                owen = self._owen.explain(rows, positions, grouped).values
                 group_values = self._groups.add_up(owen)
         weights = problem.weights[chosen]
         return ShapBlock(positions, rows.table, weights, values, owen, group_values, outputs)

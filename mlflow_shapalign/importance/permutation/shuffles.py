@@ -14,6 +14,7 @@ from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.sparse_pair import SparsePair, is_wide_sparse, predict_pairs
 from mlflow_shapalign.kernels.mixed_rows import Mixes
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
+from mlflow_shapalign.models.combined import MemberOutputs
 from mlflow_shapalign.models.model import Linear, Model, Predict
 
 # Outputs (rows, outputs) and shuffled outputs (rows, repeats, players, outputs).
@@ -54,39 +55,30 @@ def outputs_task(
         else:
             task = partial(predict_shuffled, member.predict, players, pool.table)
         tasks.append((partial(task, own, donors), mixer))
-    return partial(_combine, compiled.model, tasks, own, donors)
+    return partial(_combine, compiled.model, tasks, len(players), own, donors)
 
 
 def _combine(
     model: Model,
     tasks: Sequence[tuple[Callable[[], Outputs], TreeMixer | None]],
+    players: int,
     own: Indices,
     donors: Indices,
 ) -> Outputs:
-    found: list[Outputs] = []
-    for task, mixer in tasks:
-        plain, shuffled = task()
-        if mixer:
-            mixed = _mix_shuffles(mixer, own, donors, shuffled.shape[2], found)
-            plain, shuffled = plain + mixed[:, 0, -1], shuffled + mixed[:, :, :-1]
-        found.append((plain, shuffled))
-    plains, shuffles = zip(*found, strict=True)
-    return model.combine(plains), model.combine(shuffles)
-
-
-def _mix_shuffles(
-    mixer: TreeMixer, own: Indices, donors: Indices, players: int, earlier: Sequence[Outputs]
-) -> Floats:
-    """(rows, repeats, players + 1, outputs): each player shuffled in turn, and then none."""
-    rows, repeats, _ = donors.shape
+    if not any(mixer for _, mixer in tasks):
+        plains, shuffles = zip(*(task() for task, _ in tasks), strict=True)
+        return model.combine(plains), model.combine(shuffles)
+    # A mix for each row and repeat. Its cases are each player shuffled in turn, and then none.
+    (rows, repeats, _), outputs = donors.shape, MemberOutputs()
     start = np.broadcast_to(np.arange(players + 1), (rows * repeats, players + 1))
     stop = np.minimum(start + 1, players)
     mixes = Mixes(own.repeat(repeats), donors.reshape(len(start), -1), start, stop, players + 1)
-    cases = [
-        np.hstack([shuffled.reshape(len(start), players, -1), plain.repeat(repeats, 0)[:, None]])
-        for plain, shuffled in (earlier if mixer.member.trees.stacked else ())
-    ]
-    return mixer(mixes, cases).reshape(rows, repeats, players + 1, -1)
+    for task, mixer in tasks:
+        plain, shuffled = task()
+        cases = np.hstack([np.concatenate(shuffled), plain.repeat(repeats, axis=0)[:, None]])
+        outputs.append(cases + mixer(mixes, outputs) if mixer else cases)
+    combined = model.combine(outputs).reshape(rows, repeats, players + 1, -1)
+    return combined[:, 0, -1], combined[:, :, :-1]
 
 
 def _shuffle_terms(

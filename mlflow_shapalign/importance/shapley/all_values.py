@@ -1,7 +1,6 @@
 """The Shapley values of every row, with as many walks as an estimate needs."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,18 +13,16 @@ from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.output_gap import OutputGap
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
-from mlflow_shapalign.importance.resampling import random_order
 from mlflow_shapalign.importance.shapley.attribution import Attribution
 from mlflow_shapalign.importance.shapley.background import sample_background
 from mlflow_shapalign.importance.shapley.explainer import Explainer, samples_path_dependent
-from mlflow_shapalign.importance.shapley.sampled.sampler import Sampler, repeated_positions
+from mlflow_shapalign.importance.shapley.precision import FOR_EACH_ROW, with_enough_walks
+from mlflow_shapalign.importance.shapley.sampled.sampler import Sampler
 
 MOST_VALUES = 2**28  # 2 GiB
 _MOST_VALUES_PER_CELL = 10  # a machine that holds a very large X has room for more than 2 GiB
 _FIRST_BLACK_BOX_ROWS = 8
 _FEWEST_BACKGROUND_ROWS = 10  # for the sampled part of path-dependent values
-_ERROR_AIM = 0.035  # leaves room below 5% for the trial's own noise
-_TRIAL_ROWS, _TRIAL_PAIRS, _MOST_PAIRS = 16, 32, 4096
 
 
 class AllValues(NamedTuple):
@@ -41,8 +38,8 @@ def explain_all(problem: Problem, players: Players, background: Table | None) ->
     values, base = _allocate_values(rows, len(players), outputs), np.empty((len(rows), outputs))
     walked = background or _path_dependent_background(problem)
     sampler = Sampler.if_needed(problem, players, walked) if walked else None
-    if sampler and problem.compiled.exact:  # a black box's walks cost too much to add more
-        sampler = _with_enough_walks(sampler, Explainer(problem, players, background))
+    if sampler:
+        sampler = with_enough_walks(sampler, Explainer(problem, players, background), FOR_EACH_ROW)
     explainer = Explainer(problem, players, background)
     largest = explainer.largest_block()
     first = largest if problem.compiled.exact else _FIRST_BLACK_BOX_ROWS
@@ -66,19 +63,6 @@ def _path_dependent_background(problem: Problem) -> Table | None:
             "Pass the training rows as background."
         )
     return background
-
-
-def _with_enough_walks(sampler: Sampler, explainer: Explainer) -> Sampler:
-    """Measure the error of a few walks on a few rows. It falls with the root of their number."""
-    problem, size = sampler.problem, len(sampler.background)
-    chosen = np.resize(random_order(len(problem.rows), problem.settings.random_state), _TRIAL_ROWS)
-    rows, positions = problem.rows.take(chosen), repeated_positions(_TRIAL_ROWS + 1)[1:]
-    sample = replace(sampler, pairs=_TRIAL_PAIRS).sample(rows, positions)
-    explainer.explain(RowBlock(rows), positions, sample)
-    growth = max(1, (explainer.sampling_error / _ERROR_AIM) ** 2)
-    pairs = int(min(_TRIAL_PAIRS * growth, _MOST_PAIRS))
-    # Walking from every background row equally often leaves only the noise of the orders.
-    return replace(sampler, pairs=pairs if 2 * pairs < size else size * -(-pairs // size))
 
 
 def _allocate_values(rows: Table, players: int, outputs: int) -> Floats:

@@ -16,6 +16,7 @@ from mlflow_shapalign.importance.shapley.sampled.walker import Draw
 from mlflow_shapalign.importance.shapley.shared_credit import with_lookups_as_players
 from mlflow_shapalign.importance.shapley.trees import tree_explainers
 from mlflow_shapalign.importance.workers import run_all
+from mlflow_shapalign.models.model import weighted_sum
 
 _BLOCK_ROWS = 4096
 _FIRST_ROWS = 32
@@ -102,12 +103,8 @@ class Explainer:
         return [Attribution(self._shares(values), base) for values, base in found]
 
     def _weighted_sum(self, exact: list[Attribution]) -> Attribution:
-        def total(arrays: tuple[Floats, ...]) -> Floats:
-            pairs = zip(self._exact, arrays, strict=True)
-            first, *others = (array if w == 1 else w * array for (w, _), array in pairs)
-            return sum(others, first)
-
-        return Attribution(*map(total, zip(*exact, strict=True)))
+        weights = [weight for weight, _ in self._exact]
+        return Attribution(*(weighted_sum(weights, arrays) for arrays in zip(*exact, strict=True)))
 
     def _joined(self, exact: list[Attribution], draw: Draw, mean: Floats | None) -> Attribution:
         values, base = draw.rest[:, 0], draw.base[:, 0]

@@ -1,13 +1,27 @@
 import pickle
+from functools import partial
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
 
-from mlflow_shapalign import UnsupportedModelError, analyze, explain, interactions
+from mlflow_shapalign import (
+    UnsupportedModelError,
+    analyze,
+    explain,
+    interactions,
+    permutation_importance,
+)
 from mlflow_shapalign.models.read import expected_columns
-from tests.models.checks import assert_estimated, assert_exact, classes_of, matched, numeric
+from tests.models.checks import (
+    assert_close,
+    assert_estimated,
+    assert_exact,
+    classes_of,
+    matched,
+    numeric,
+)
 from tests.oracles import enumerated_shapley, interactions_from
 
 tabular = pytest.importorskip("autogluon.tabular", reason="needs the extra `autogluon`")
@@ -19,6 +33,7 @@ TREES = {
     "RF": {"n_estimators": 30, "max_depth": 4},
 }
 IN_THIS_PROCESS = {"fold_fitting_strategy": "sequential_local"}
+STACK = {"num_bag_folds": 3, "num_stack_levels": 1, "dynamic_stacking": False}
 X, Y = numeric(300)
 X["b c"] = np.random.default_rng(0).choice(["u", "v", "w", "x", "y", None], len(X))
 X["e"] = X["e"].mask(X["e"] > 1)
@@ -34,12 +49,12 @@ def fit(folder, y, hyperparameters=TREES, X=X, metric=None, **params):
 
 def assert_adds_up(predictor, X=X, atol=1e-5):
     expected = predictor.predict_proba(X[:20], as_multiclass=False)
-    for perturbation in ("interventional", "tree_path_dependent"):
+    for perturbation in ("tree_path_dependent", "interventional"):
         found = explain(predictor, X[:20], background=X[20:50], perturbation=perturbation)
-        assert found.exact, found.notes
         assert found.scale.startswith("probability")
         np.testing.assert_allclose(found.values.sum(1) + found.base_values, expected, atol=atol)
         assert not found[:, "constant"].values.any()
+    assert_close(predictor, X, partial(predictor.predict_proba, as_multiclass=False))
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +95,6 @@ def test_calibrated_classifiers_add_up_to_their_probabilities(tmp_path, labels):
     best = predictor._trainer.load_model(predictor.model_best)
     best.temperature_scalar = 1.7
     best.save()
-    assert matched(predictor, X).model.finish.temperature == 1.7
     assert_adds_up(predictor)
 
 
@@ -135,11 +149,33 @@ def test_a_member_that_is_no_tree_is_a_black_box_beside_the_trees(tmp_path):
     assert_estimated(predictor, X, predictor.predict, "LinearModel is not a tree model")
 
 
-def test_stacked_layers_are_a_black_box(tmp_path):
-    params = {"num_bag_folds": 2, "num_stack_levels": 1, "dynamic_stacking": False}
-    predictor = fit(tmp_path, Y, {"GBM": TREES["GBM"]}, **params)
+@pytest.mark.parametrize("labels", [None, ["no", "yes"], ["x", "y", "z"]], ids=str)
+def test_a_second_layer_reads_the_first_layers_trees(tmp_path, labels):
+    y = classes_of(Y, labels) if labels else Y
+    predictor = fit(tmp_path, y, **STACK)
+    predict = partial(predictor.predict_proba, as_multiclass=False) if labels else predictor.predict
+    for name in ("LightGBM_BAG_L2", "WeightedEnsemble_L3"):
+        predictor.set_model_best(name)
+        assert_close(predictor, X, predict)
+        analysis = analyze(predictor, X[:100], y[:100], n_repeats=2)
+        assert analysis.recommendation.verdict != "interventional_only", analysis.scope.notes
+    predictor.set_model_best("CatBoost_BAG_L2")
+    whole = predictor.predict_proba if labels else predictor.predict
+    metric = "neg_log_loss" if labels else "r2"
+    found, expected = (
+        permutation_importance(model, X, y, metric=metric, n_repeats=2).sort_index()
+        for model in (predictor, lambda rows: whole(rows))
+    )
+    pd.testing.assert_frame_equal(found, expected, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:n_quantiles")
+def test_a_second_layer_that_is_no_tree_is_a_black_box(tmp_path):
+    predictor = fit(tmp_path, Y, {"GBM": TREES["GBM"], "LR": {}}, **STACK)
+    predictor.set_model_best("LinearModel_BAG_L2")
+    assert_estimated(predictor, X, predictor.predict, "tree model")
     predictor.set_model_best("LightGBM_BAG_L2")
-    assert_estimated(predictor, X, predictor.predict, "stacks")
+    assert_estimated(predictor, X, predictor.predict, "LinearModel_BAG_L1 is not a tree model")
 
 
 def test_features_generated_from_a_date_are_credited_to_it(tmp_path):

@@ -140,6 +140,24 @@ def test_combined_statistics_are_estimated_and_keep_catboosts_path_dependent_val
 
 
 @pytest.mark.parametrize(
+    "statistic",
+    ["Buckets:TargetBorderCount=3", "BinarizedTargetMeanValue:TargetBorderCount=3", "Counter"],
+)
+def test_each_kind_of_statistic_is_exact(statistic):
+    X, y = with_categories()
+    model = regressor(**CATEGORICAL, simple_ctr=[statistic], max_ctr_complexity=1).fit(X, y)
+    assert_exact(model, X, model.predict)
+
+
+@pytest.mark.parametrize("values", [[True, False], [-7, 2**40, 3], ["", 'é"\n', "nan"]], ids=str)
+def test_any_kind_of_category_is_exact(values):
+    X, y = numeric()
+    X["e"] = classes_of(y, values)
+    model = regressor(cat_features=["e"], max_ctr_complexity=1).fit(X, y)
+    assert_exact(model, X, model.predict)
+
+
+@pytest.mark.parametrize(
     "loss", ["Poisson", "Tweedie:variance_power=1.5", "MAE", "RMSEWithUncertainty"]
 )
 def test_the_margin_responds_with_the_regressors_prediction(loss):

@@ -25,6 +25,7 @@ from xgboost import XGBClassifier
 from mlflow_shapalign import explain, permutation_importance
 from mlflow_shapalign.importance.compiled import CompiledModel
 from tests.models.checks import (
+    assert_close,
     assert_estimated,
     assert_exact,
     classes_of,
@@ -32,7 +33,6 @@ from tests.models.checks import (
     numeric,
     with_categories,
 )
-from tests.oracles import enumerated_shapley
 
 # LightGBM makes up names for an array's columns, and scikit-learn then misses them.
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -138,16 +138,6 @@ def assert_read(model, rows):
     assert all(member.form for member in compiled.model.members), compiled.notes
 
 
-def assert_close(model, rows):
-    some, background, predict = rows[:8], rows[8:40], own_output(model)
-    found = explain(model, some, background=background)
-    expected = enumerated_shapley(predict, some, background)
-    assert np.abs(found.values - expected).sum() < 0.05 * np.abs(expected).sum()
-    assert not found.exact or np.allclose(found.values, expected, atol=1e-6)
-    np.testing.assert_allclose(found.values.sum(1) + found.base_values, predict(some), atol=1e-4)
-    np.testing.assert_allclose(found.base_values[0], predict(background).mean(0), atol=1e-4)
-
-
 @pytest.mark.parametrize("case", SUMS)
 def test_a_sum_is_exact(case):
     model = clone(SUMS[case][0]).fit(X, SUMS[case][1])
@@ -158,7 +148,7 @@ def test_a_sum_is_exact(case):
 def test_a_function_of_margins_is_read_and_close_to_enumeration(case):
     model = clone(FUNCTIONS[case][0]).fit(X, FUNCTIONS[case][1])
     assert_read(model, X)
-    assert_close(model, X)
+    assert_close(model, X, own_output(model))
 
 
 @pytest.mark.parametrize("metric", ["neg_log_loss", "accuracy"])
@@ -186,7 +176,7 @@ def test_a_frozen_classifier_is_calibrated():
     rows, y = with_categories(300)
     model = Calibrated(FrozenEstimator(clone(CLASSIFIER).fit(rows, y > 1))).fit(rows, y > 1)
     assert_read(model, rows)
-    assert_close(model, rows)
+    assert_close(model, rows, own_output(model))
 
 
 @pytest.mark.parametrize("case", ["passthrough", "bagged linear", "elimination"])

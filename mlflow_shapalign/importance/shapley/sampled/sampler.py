@@ -16,10 +16,13 @@ from mlflow_shapalign.importance.shapley.sampled.walker import Draw, Walker
 from mlflow_shapalign.importance.shapley.sampled.walks import member_paths
 from mlflow_shapalign.importance.workers import run_all
 
-_PAIRS = 8  # per row; enough for means over rows
+_PAIRS = 16  # of walks per row, until the need for them is measured
 _FEWEST_BLACK_BOX_PAIRS = 32  # per row, so a small background is used several times
 _MOST_REPEATED_STEPS = 2**14  # caps those repeats where there are many players
-_BLACK_BOX_PAIRS_PER_GROUPED = 4
+# Beside Shapley values, Owen values take one more pair for every few.
+_PAIRS_PER_GROUPED, _FEWEST_GROUPED = 4, 4
+# The rows at positions 0, 3, 8, 15, ... are drawn twice. Where walks are cheap, so are the first.
+REPEATED_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,6 @@ class Sample:
             for draw in (self.first, self.second)
         )
         return replace(self, first=first, second=second)
-
-
-def repeated_positions(count: int) -> Indices:
-    """The first positions that are drawn twice: 0, 3, 8, 15, ..."""
-    return np.arange(1, count + 1) ** 2 - 1
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,8 @@ class Sampler:
     def sample(self, rows: Table, positions: Indices) -> Sample:
         """The rows' positions seed their walks, whatever the block."""
         compiled, settings = self.problem.compiled, self.problem.settings
-        repeated = np.flatnonzero(np.sqrt(positions + 1) % 1 == 0)
+        first_few = positions < (REPEATED_ROWS if compiled.exact else 0)
+        repeated = np.flatnonzero(first_few | (np.sqrt(positions + 1) % 1 == 0))
         row = np.append(np.arange(len(rows)), repeated)
         is_repeat = np.arange(len(row)) >= len(rows)
         seeds = np.c_[np.full(len(row), settings.random_state), positions[row], is_repeat]
@@ -110,8 +109,8 @@ class Sampler:
         compiled, model = self.problem.compiled, self.problem.model
         pool = RowBlock(rows.followed_by(self.background))
         grouped = 0 if players.group is None else self.pairs
-        if self.also_owen and not compiled.exact:
-            grouped = -(-self.pairs // _BLACK_BOX_PAIRS_PER_GROUPED)
+        if self.also_owen:
+            grouped = min(self.pairs, max(_FEWEST_GROUPED, self.pairs // _PAIRS_PER_GROUPED))
         columns = len(model.outputs) * (1 + len(model.members) if model.top else 1)
         return Walker(
             model=model,

@@ -20,6 +20,7 @@ from mlflow_shapalign.importance.shapley.sampled.walks import (
     draw_pairs,
 )
 from mlflow_shapalign.kernels.mixed_rows import Mixes
+from mlflow_shapalign.models.combined import MemberOutputs
 from mlflow_shapalign.models.model import Model
 
 _RIDGE = 1e-3  # keeps the slopes of nearly equal members from cancelling each other
@@ -93,10 +94,10 @@ class Walker:
 
     def _columns(self, walks: Mixes) -> Floats:
         """(walks, steps + 1, columns). Of a sum, only the part without exact values is walked."""
+        outputs = MemberOutputs()
         if not self.model.top:
             members = zip(self.model.members, self.paths, strict=True)
-            return np.sum([m.weight * path.rest(walks, ()) for m, path in members if path.rest], 0)
-        outputs: list[Floats] = []
+            return np.sum([m.weight * p.rest(walks, outputs) for m, p in members if p.rest], axis=0)
         known = []
         for path in self.paths:
             parts = [part(walks, outputs) for part in path if part]

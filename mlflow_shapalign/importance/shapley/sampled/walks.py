@@ -17,10 +17,11 @@ from mlflow_shapalign.importance.mixes import TreeMixer
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley.sampled.black_box import predicted_walks
 from mlflow_shapalign.kernels.mixed_rows import Mixes
+from mlflow_shapalign.models.combined import MemberOutputs
 from mlflow_shapalign.models.model import Linear, Member
 
 # From walks and the earlier members' outputs along them, to (walks, steps + 1, outputs).
-Path = Callable[[Mixes, Sequence[Floats]], Floats]
+Path = Callable[[Mixes, MemberOutputs], Floats]
 
 
 class MemberPaths(NamedTuple):
@@ -87,7 +88,7 @@ def member_paths(
     return MemberPaths(mixer(trees.simplified), difference)
 
 
-def _difference(first: Path, second: Path, walks: Mixes, earlier: Sequence[Floats]) -> Floats:
+def _difference(first: Path, second: Path, walks: Mixes, earlier: MemberOutputs) -> Floats:
     return first(walks, earlier) - second(walks, earlier)
 
 

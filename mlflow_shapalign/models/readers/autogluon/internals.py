@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,13 @@ _TREE_MODELS = {
     f"autogluon.{name}" for name in ("LGBModel", "XGBoostModel", "CatBoostModel", "RFModel")
 }
 # All that a tree model's `preprocess` depends on. Models that agree in these share one call.
-_PREPROCESSING_STATE = ("features", "_category_mapping", "_ohe_generator", "_label_encoder")
+_PREPROCESSING_STATE = (
+    "features",
+    "_features_internal",
+    "_category_mapping",
+    "_ohe_generator",
+    "_label_encoder",
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Term:
     model: Any
     weight: float
     is_tree_model: bool
+    path: tuple[str, ...]  # the names of its bag and of itself, which identify it
+    stacker: Any = None  # its bag, if that reads the predictions of other models
 
 
 def private(owner: Any, name: str) -> Any:
@@ -64,15 +72,15 @@ def terms(predictor: Any, model: Any, weight: float = 1.0) -> Iterator[Term]:
             member = private(predictor, "_trainer").load_model(names[prefix])
             if share:
                 yield from _member_terms(predictor, member, weight * share)
-    elif getattr(model, "stack_column_prefix_lst", None):
-        raise NotTrees("it stacks models on the predictions of other models")
     elif "autogluon.BaggedEnsembleModel" in kinds:
-        for child in model.models:
-            yield from _member_terms(predictor, model.load_child(child), weight / len(model.models))
+        stacker = model if getattr(model, "stack_column_prefix_lst", None) else None
+        for child in map(model.load_child, model.models):
+            for term in _member_terms(predictor, child, weight / len(model.models)):
+                yield replace(term, path=(model.name, child.name), stacker=stacker)
     else:
         plain = copy.copy(model)
         plain.temperature_scalar = None
-        yield Term(plain, weight, bool(kinds & _TREE_MODELS))
+        yield Term(plain, weight, bool(kinds & _TREE_MODELS), (model.name,))
 
 
 def _member_terms(predictor: Any, model: Any, weight: float) -> Iterator[Term]:
@@ -82,7 +90,16 @@ def _member_terms(predictor: Any, model: Any, weight: float) -> Iterator[Term]:
     elif "autogluon.WeightedEnsembleModel" in lineage(model):
         raise NotTrees("it stacks one weighted ensemble on another")
     else:
-        yield Term(model, weight, is_tree_model=False)
+        yield Term(model, weight, False, (model.name,), found[0].stacker)
+
+
+def stack_inputs(predictor: Any, stacker: Any) -> Iterator[tuple[list[str], list[Term]]]:
+    """For each model that a stacker reads, the columns that hold its predictions and its terms."""
+    names = private(stacker, "stack_column_prefix_to_model_map")
+    for prefix in stacker.stack_column_prefix_lst:
+        model = private(predictor, "_trainer").load_model(names[prefix])
+        columns = private(stacker, "set_stack_columns")([prefix])[0]
+        yield columns, list(_member_terms(predictor, model, 1.0))
 
 
 def _with_children(model: Any) -> Any:
@@ -123,7 +140,10 @@ def preprocessed_columns(model: Any) -> list[str] | None:
         return None
     one_hot = getattr(model, "_ohe_generator", None)
     if one_hot is None:
-        return list(model.features)
+        # A model may reorder its features, and LightGBM may have renamed them first.
+        renamed = getattr(model, "_features_internal_map", None) or {}
+        original = {new: name for name, new in renamed.items()}
+        return [original.get(name, name) for name in private(model, "_features_internal")]
     if not one_hot.cat_cols:
         return list(one_hot.other_cols)
     rare = private(one_hot.ohe_encs, "infrequent_indices_")  # merged into one column

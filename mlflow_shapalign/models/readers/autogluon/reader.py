@@ -9,13 +9,14 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, UnsupportedModelError, storable
-from mlflow_shapalign.models.composition import followed_by, on_response_scale, sum_of
+from mlflow_shapalign.models.composition import followed_by, on_response_scale
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.links import Temperature
 from mlflow_shapalign.models.model import Member, Model, Predict
 from mlflow_shapalign.models.preprocessing import CachedStep, with_preprocessing
 from mlflow_shapalign.models.probing import MIXED, probed_sources
 from mlflow_shapalign.models.readers.autogluon import internals
+from mlflow_shapalign.models.readers.autogluon.layers import Layers
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
 from mlflow_shapalign.models.readers.outputs import as_columns, classifier, regressor
@@ -97,24 +98,34 @@ def _as_members(predictor: Any, whole: Model, context: ReaderContext) -> Model:
     terms = list(internals.terms(predictor, best))
     if predictor.problem_type == "quantile" or not any(term.is_tree_model for term in terms):
         raise NotTrees("none of its members is a tree model that predicts one target")
-    generate = _OnFrame(internals.transform_features(predictor))
+    layers = Layers(predictor, terms)
+    generate = _OnFrame(
+        partial(_generated, internals.transform_features(predictor), layers.columns)
+    )
     sample = generate(context.examples(_SAMPLE_ROWS))
     origins, position = internals.original_features(predictor), context.rows.names.index
+    origins |= {column: [context.rows.names[0]] for column in layers.columns}
     source = np.array(
         [position(origins[n][0]) if len(set(origins[n])) == 1 else MIXED for n in sample.names]
     )
     reader = _TermReader(replace(context, rows=sample, background=None, y=None), {}, {})
-    parts = [reader.part(term, whole) for term in terms]
-    model = sum_of(parts, [term.weight for term in terms], whole)
+    model = layers.model(lambda term: reader.part(term, whole), sample, whole)
     if (kept := internals.kept_classes(predictor)) is not None:
         model = followed_by(model, partial(_over_all_classes, kept, len(whole.outputs)))
     if (temperature := internals.temperature(best)) is not None:
         lenient = tuple(
-            replace(m, trees=m.trees and replace(m.trees, tolerance=_CALIBRATED_TOLERANCE))
+            m
+            if not m.trees or m.trees.stacked
+            else replace(m, trees=replace(m.trees, tolerance=_CALIBRATED_TOLERANCE))
             for m in model.members
         )
         model = followed_by(replace(model, members=lenient), Temperature(float(temperature)))
     return replace(with_preprocessing(model, generate, source), own_output=whole.members[0].predict)
+
+
+def _generated(transform: Any, stack_columns: list[str], frame: Any) -> Any:
+    """The generated features, and zeros in place of the predictions that stackers read."""
+    return transform(frame).assign(**dict.fromkeys(stack_columns, np.float32(0)))
 
 
 @dataclass(frozen=True)

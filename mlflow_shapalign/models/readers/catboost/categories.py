@@ -151,10 +151,17 @@ class _Encode:
 
     def _hashed(self, column: pd.Series) -> Indices:
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        texts = [value.decode() if isinstance(value, bytes) else str(value) for value in distinct]
+        texts = list(map(_text, distinct))
         if new := [v for v, text in zip(distinct, texts, strict=True) if text not in self._hashes]:
             self._hashes.update(_catboost_hashes(new))
         return np.array([self._hashes[text] for text in texts])[codes]
+
+
+def _text(category: Any) -> str:
+    """As CatBoost spells it."""
+    if isinstance(category, bytes):
+        return category.decode()
+    return str(int(category) if isinstance(category, bool | np.bool_) else category)
 
 
 def _select(rows: Table, positions: list[int]) -> Table:
