@@ -145,9 +145,7 @@ def _interventional_shap(
             for slot in range(slots):
                 fixed_slot = slot if scratch.slot_player[slot] == fixed_player else fixed_slot
             terms = _name_cells(scratch, sums, slots)
-            grouped = (
-                find_groups(groups, scratch.slot_player, slots) if len(groups.of_player) else 0
-            )
+            grouped = len(groups.of_player) > 0 and find_groups(groups, scratch.slot_player, slots)
             width = (terms + LANES - 1) // LANES * LANES
             chunks, keys = chunks_of(path_slot), explained.key_count[depth]
             for side in range(2):
@@ -162,7 +160,7 @@ def _interventional_shap(
                 if sums.of_pairs:
                     credit_pairs(pairing, counts, slots, fixed_slot, width, scratch.credit[side])
                 elif grouped:
-                    credit_owen(pairing, groups, grouped, counts, chunks, scratch.credit[side])
+                    credit_owen(pairing, groups, counts, chunks, scratch.credit[side])
                 else:
                     credit_players(pairing, counts, chunks, scratch.credit[side])
                 for key in range(rounded_up(keys)):

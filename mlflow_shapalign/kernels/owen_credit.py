@@ -19,142 +19,120 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, called, inlined, kernel_array
 from mlflow_shapalign.kernels.leaf_credit import Pairing, gain_and_loss, size_of
-from mlflow_shapalign.kernels.row_patterns import rounded_up
 from mlflow_shapalign.kernels.simd import (
     LANES,
     aligned,
+    at_most,
     bit_count,
     disjoint,
     filled,
     load,
     lowest_bit,
     only,
+    shared_bits,
     store,
 )
 
 
 class PathGroups(NamedTuple):
-    """The groups that have several players on the current path, and the space to credit them."""
+    """The groups of the players on the current path, and the space to credit them."""
 
     of_player: Array  # (players + 1,) the last is the fixed player; empty without groups
     weights: Array  # as `Pairing.weights`, but not per background row
-    slots: Array  # (group on the path, chunk) a mask of its slots
-    first_slots: Array  # (chunk,) a mask of each such group's first slot
+    of_slot: Array  # (slot,) as floats, to compare sixteen at once
+    mates: Array  # (chunk, slot) a mask of the slots in the same group
+    first_slots: Array  # (chunk,) a mask of each group's first slot
     a_groups: Array  # (chunk, A) A, and the other slots of the groups that it touches
     b_groups: Array  # (chunk, B)
-    b_shares: Array  # (chunk, B, slot) 1 / its group's players in B, or 0 outside B
-    members: Array  # (pattern,) its players in one group
-    surplus: Array  # (side, pattern) how many more players than groups it has; B's side first
+    b_shares: Array  # (chunk, slot) 1 / its group's players in the current B, or 0 outside B
     unmixed: Array  # (words,) one bit for each A that has no group in common with the current B
 
 
 def path_groups(pairing: Pairing, of_player: Indices | None, weights: Floats) -> PathGroups:
     chunks, words = len(pairing.explained.masks), pairing.partners.shape[1]
-    patterns = 0 if of_player is None else len(pairing.explained.pattern_rows)
-    of_either_side = max(patterns, len(pairing.sizes))
     return PathGroups(
         of_player=kernel_array(() if of_player is None else np.append(of_player, -1), "i8"),
         weights=weights,
-        slots=np.zeros((chunks * LANES, chunks), "u2"),
+        of_slot=np.zeros(chunks * LANES),
+        mates=np.zeros((chunks, chunks * LANES), "u2"),
         first_slots=np.zeros(chunks, "u2"),
         a_groups=np.zeros_like(pairing.background.masks),
-        b_groups=np.zeros((chunks, patterns), "u2"),
-        b_shares=aligned((chunks, patterns, LANES)),
-        members=np.zeros(of_either_side, "u2"),
-        surplus=np.zeros((2, of_either_side), "u2"),
+        b_groups=np.zeros_like(pairing.explained.masks),
+        b_shares=aligned((chunks, LANES)),
         unmixed=np.zeros(words, "i8"),
     )
 
 
-@called
-def find_groups(groups: PathGroups, slot_player: Array, slots: int) -> int:
-    """Fill `groups.slots` and `groups.first_slots`, and return the number of groups."""
-    chunks, found = len(groups.first_slots), 0
-    for chunk in range(chunks):
-        groups.first_slots[chunk] = 0
-    for slot in range(slots):
-        group, members, first = groups.of_player[slot_player[slot]], 0, slot
-        for chunk in range(chunks):
-            groups.slots[found, chunk] = 0
-        for other in range(slots):
-            if groups.of_player[slot_player[other]] == group:
-                groups.slots[found, other // LANES] |= 1 << other % LANES
-                members, first = members + 1, min(first, other)
-        if members > 1 and first == slot:
-            groups.first_slots[slot // LANES] |= 1 << slot % LANES
-            found += 1
-    return found
+@inlined
+def find_groups(groups: PathGroups, slot_player: Array, slots: int) -> bool:
+    """Fill `mates` and `first_slots`. Returns whether a group has several players on the path."""
+    of_slot, chunks, firsts = groups.of_slot, (slots + LANES - 1) // LANES, 0
+    for slot in range(chunks * LANES):
+        of_slot[slot] = groups.of_player[slot_player[slot]] if slot < slots else np.nan
+    for own_chunk in range(chunks):
+        first_slots = 0
+        for lane in range(LANES):
+            slot, earlier = own_chunk * LANES + lane, 0
+            for chunk in range(chunks):
+                others, group = load(of_slot, (chunk * LANES,)), of_slot[slot]
+                groups.mates[chunk, slot] = mates = at_most(others, group) & at_most(group, others)
+                earlier |= mates & ((1 << min(max(slot - chunk * LANES, 0), LANES)) - 1)
+            first_slots |= (slot < slots and not earlier) << lane
+        groups.first_slots[own_chunk] = first_slots
+        firsts += bit_count(first_slots)
+    return firsts < slots
 
 
 @called
 def credit_owen(
-    pairing: Pairing,
-    groups: PathGroups,
-    found: int,
-    counts: tuple[int, int],
-    chunks: int,
-    credit: Array,
+    pairing: Pairing, groups: PathGroups, counts: tuple[int, int], chunks: int, credit: Array
 ) -> None:
-    """Like `credit_players`, with `found` groups. It rewrites `pairing` to count groups."""
+    """Like `credit_players`. It rewrites `pairing` to count groups."""
     a_masks, b_masks = pairing.background.masks, pairing.explained.masks
     words = (counts[1] + 63) >> 6
     for chunk in range(chunks):
-        for b in range(counts[0]):
-            store(groups.b_shares, (chunk, b, 0), only(b_masks[chunk, b], 1.0))
-    for side in range(2):  # a loop, so that the helper is compiled only once
-        patterns = (
-            (a_masks, groups.a_groups, pairing.rows_failing)
-            if side
-            else (b_masks, groups.b_groups, groups.b_shares)
-        )
-        _share_within_groups(groups, found, chunks, counts[side], patterns, groups.surplus[side])
-    for a in range(counts[1]):
-        pairing.sizes[a] -= groups.surplus[1, a]
+        for a in range(counts[1]):
+            members, surplus = _widen(groups, a_masks, groups.a_groups, (chunk, a), chunks)
+            shares = only(a_masks[chunk, a], pairing.background.pattern_rows[a] * 1.0 / members)
+            store(pairing.rows_failing, (chunk, a, 0), shares)
+            pairing.sizes[a] -= surplus
     for b in range(counts[0]):
-        size = size_of(pairing, b, chunks) - groups.surplus[0, b]
+        partners, size = pairing.partners[b], size_of(pairing, b, chunks)
+        if words == 1 and not partners[0]:  # common deep in a tree
+            for chunk in range(chunks):
+                store(credit, ((b * chunks + chunk) * LANES,), 0.0)
+            continue
+        for chunk in range(chunks):
+            members, surplus = _widen(groups, b_masks, groups.b_groups, (chunk, b), chunks)
+            store(groups.b_shares, (chunk, 0), only(b_masks[chunk, b], 1.0 / members))
+            size -= surplus
         for word in range(words):
             unmixed = -1
             for chunk in range(chunks):
                 unmixed &= disjoint(a_masks, (chunk, 64 * word), groups.b_groups[chunk, b])
             groups.unmixed[word] = unmixed
-        weight, partners = pairing.weights[size], pairing.partners[b]
+        weight = pairing.weights[size]
         for chunk in range(chunks):
             gain, loss = gain_and_loss(pairing, chunk, weight, 0, partners, groups.unmixed, words)
-            values = gain - load(groups.b_shares, (chunk, b, 0)) * loss
+            values = gain - load(groups.b_shares, (chunk, 0)) * loss
             values = values + _of_mixed_groups(pairing, groups, (chunk, b), size, chunks, words)
             store(credit, ((b * chunks + chunk) * LANES,), values)
 
 
 @inlined
-def _share_within_groups(
-    groups: PathGroups,
-    found: int,
-    chunks: int,
-    count: int,
-    patterns: tuple[Array, Array, Array],
-    surplus: Array,
-) -> None:
-    """Widen one side's patterns to whole groups, and divide each slot's share among its group."""
-    (masks, widened, shares), members = patterns, groups.members
-    for pattern in range(rounded_up(count)):
-        surplus[pattern] = 0
-    for group in range(found):
-        for chunk in range(chunks):
-            slots = groups.slots[group, chunk]
-            for pattern in range(rounded_up(count)):
-                so_far = members[pattern] if chunk else 0
-                members[pattern] = so_far + bit_count(masks[chunk, pattern] & slots)
-        for pattern in range(rounded_up(count)):
-            surplus[pattern] += members[pattern] - (members[pattern] > 0)
-        for chunk in range(chunks):
-            slots = np.int64(groups.slots[group, chunk])
-            before = widened[chunk] if group else masks[chunk]
-            in_group, outside = only(slots, 1.0), only(~slots, 1.0)
-            for pattern in range(count):
-                widened[chunk, pattern] = before[pattern] | slots * (members[pattern] > 0)
-                share = groups.weights[0, members[pattern], 0]  # 1 / members
-                at = (chunk, pattern, 0)
-                store(shares, at, load(shares, at) * (in_group * share + outside))
+def _widen(
+    groups: PathGroups, masks: Array, widened: Array, at: tuple[int, int], chunks: int
+) -> tuple[Any, int]:
+    """Widen one chunk of a pattern to whole groups.
+
+    Returns how many players of each slot's group the pattern has, and the chunk's part of how many
+    more players than groups it has.
+    """
+    (own, pattern), members = at, filled(0.0)
+    for chunk in range(chunks):
+        members = members + shared_bits(groups.mates, (chunk, own * LANES), masks[chunk, pattern])
+    widened[at] = touched = at_most(1.0, members)
+    return members, bit_count(masks[at]) - bit_count(touched & groups.first_slots[own])
 
 
 @inlined

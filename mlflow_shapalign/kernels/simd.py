@@ -1,4 +1,4 @@
-"""SIMD vectors of sixteen float64 *lanes*, as numba intrinsics with +, - and *.
+"""SIMD vectors of sixteen float64 *lanes*, as numba intrinsics with +, -, * and /.
 
 LLVM maps them to the CPU's own instructions. A set of lanes is an integer with a bit for each.
 An `index` is a tuple with one entry per axis of a C-ordered array; nothing is bounds-checked.
@@ -113,6 +113,7 @@ def _define_arithmetic(symbol: Any, instruction: str) -> None:
 _define_arithmetic(operator.add, "fadd")
 _define_arithmetic(operator.sub, "fsub")
 _define_arithmetic(operator.mul, "fmul")
+_define_arithmetic(operator.truediv, "fdiv")
 
 
 @intrinsic
@@ -184,6 +185,20 @@ def disjoint(_: Any, masks: Any, index: Any, mask: Any) -> Any:
         return emit.to_bits(emit.builder.icmp_unsigned("==", shared, shared.type([0] * 64)))
 
     return _emit(types.int64, (masks, index, mask), code)
+
+
+@intrinsic
+def shared_bits(_: Any, masks: Any, index: Any, mask: Any) -> Any:
+    """How many bits each of the next sixteen uint16 masks shares with `mask`."""
+
+    def code(emit: _Emitter) -> Any:
+        build = emit.builder
+        shared = build.and_(emit.load(0, 1), emit.repeat(emit.number(2, types.uint16), LANES))
+        kind = ir.FunctionType(shared.type, [shared.type])
+        count = cgutils.get_or_insert_function(build.module, kind, f"llvm.ctpop.v{LANES}i16")
+        return build.uitofp(build.call(count, [shared]), _DOUBLES)
+
+    return _emit(_lanes, (masks, index, mask), code)
 
 
 @intrinsic

@@ -39,6 +39,7 @@ class Ensemble:
     # A node without words is numeric. None: no categorical splits.
     category_bounds: Indices | None = None
     category_words: NDArray[np.uint32] | None = None
+    is_forest: bool = False  # the trees were grown alike, each without regard to the others
 
 
 def mapped_outputs(ensemble: Ensemble, matrix: Floats, shift: Floats | float = 0.0) -> Ensemble:

@@ -124,9 +124,9 @@ def test_a_slow_step_before_trees_keeps_to_the_limit(time, data):
 def test_slow_kernels_get_a_smaller_background(time, data, monkeypatch):
     explain_part = trees._explain_part
 
-    def slow(packed, slots, players, rows, background, pairs):
+    def slow(slots, players, pairs, rows, packed, background):
         time.spend(0.02 * sum(count for _, count in background))
-        return explain_part(packed, slots, players, rows, background, pairs)
+        return explain_part(slots, players, pairs, rows, packed, background)
 
     monkeypatch.setattr(trees, "_explain_part", slow)
     analysis = shapalign.analyze(booster(*data, n_estimators=20), *data)

@@ -16,7 +16,11 @@ from mlflow_shapalign.importance.batching import FIRST_ROWS, SLACK, BatchSchedul
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.output_gap import OutputGap
 from mlflow_shapalign.importance.prepare import Problem
-from mlflow_shapalign.importance.shapley.background import background_size, sample_background
+from mlflow_shapalign.importance.shapley.background import (
+    background_size,
+    is_dealt_out,
+    sample_background,
+)
 from mlflow_shapalign.importance.shapley.explainer import Explainer, has_path_dependent
 from mlflow_shapalign.importance.shapley.pairs import why_no_interactions
 from mlflow_shapalign.importance.shapley.precision import FOR_MEANS, with_enough_walks
@@ -27,6 +31,7 @@ from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopR
 # starts checking later than a costly one.
 _FIRST_CHECK, _WORK_BEFORE_A_CHECK = (100, 2000), 1.2e8
 _FEWEST_BLOCKS = 4  # that must fit in the time; each pays for the whole background
+_DEALT_OUT = "its trees each got a part of the background, to fit the time_limit"
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class ShapPass:
     background_rows: int
     output_gap: OutputGap
     sampling_error: float
+    notes: list[str]  # why the values of trees are not exact
 
 
 def shap_pass(
@@ -88,7 +94,8 @@ def shap_pass(
     if stopped == "time_limit":
         deadlines.note_cut("fewer rows for SHAP")
     gap, error = explainers.output_gap(), explainers.sampling_error()
-    return ShapPass(scheduler.done, stopped, len(background), gap, error)
+    notes = [_DEALT_OUT] * is_dealt_out(problem) + gap.notes
+    return ShapPass(scheduler.done, stopped, len(background), gap, error, notes)
 
 
 def background_in_time(problem: Problem, grouping: Grouping) -> Table:
@@ -100,7 +107,9 @@ def background_in_time(problem: Problem, grouping: Grouping) -> Table:
         background, later = sample_background(problem, size), positions + 1  # 0 also runs checks
         sampler = Sampler.if_needed(problem, problem.features, background)
         sample = sampler.sample(rows.table, later) if sampler else None
-        Explainer(problem, problem.features, background).explain(rows, later, sample)
+        Explainer(problem, problem.features, background, _deal(problem)).explain(
+            rows, later, sample
+        )
 
     # With groups, Owen values take up to twice as long again.
     seconds = (deadline(problem) - clock.now() + SLACK) / (1 + 2 * grouping.has_groups)
@@ -116,6 +125,10 @@ def background_in_time(problem: Problem, grouping: Grouping) -> Table:
     if fits < full:
         deadlines.note_cut("a smaller background")
     return sample_background(problem, int(min(fits, full)))
+
+
+def _deal(problem: Problem) -> int | None:
+    return problem.settings.random_state if is_dealt_out(problem) else None
 
 
 def _first_block(problem: Problem) -> int:
@@ -142,15 +155,17 @@ class _Explainers:
     """One explainer per perturbation, and one for Owen values, which add up to the groups'."""
 
     def __init__(self, problem: Problem, grouping: Grouping, background: Table) -> None:
-        self._problem = problem
+        self._problem, self._background, self._deal = problem, background, _deal(problem)
         self._of_features: dict[str, Explainer] = {
-            INTERVENTIONAL: Explainer(problem, problem.features, background)
+            INTERVENTIONAL: Explainer(problem, problem.features, background, self._deal)
         }
         if has_path_dependent(problem.compiled):
             self._of_features[PATH_DEPENDENT] = Explainer(problem, problem.features, None)
         self._groups = grouping.players
         within = problem.features.within(grouping.players)
-        self._owen = Explainer(problem, within, background) if grouping.has_groups else None
+        self._owen = (
+            Explainer(problem, within, background, self._deal) if grouping.has_groups else None
+        )
         # One sample serves all the explainers.
         players = within if self._owen else problem.features
         self._sampler = Sampler.if_needed(problem, players, background, also_owen=bool(self._owen))
@@ -178,6 +193,10 @@ class _Explainers:
             with problem.stopwatch.timing(perturbation):
                 found[perturbation] = explainer.explain(rows, positions, sample)
         values = {perturbation: one.values for perturbation, one in found.items()}
+        if self._deal is not None and positions[0] == 0:
+            other_deal = Explainer(problem, problem.features, self._background, self._deal + 1)
+            again = other_deal.explain(rows, positions, None).values
+            self._of_features[INTERVENTIONAL].add_to_error(values[INTERVENTIONAL], again)
         outputs = found[INTERVENTIONAL].base + values[INTERVENTIONAL].sum(axis=1)
         owen = group_values = values[INTERVENTIONAL]
         if self._owen:

@@ -10,16 +10,40 @@ from mlflow_shapalign.importance.resampling import random_order
 _MOST_BLACK_BOX_ROWS = 64
 # Under a time limit, a very large model gets fewer rows: this many over its size, for each second.
 _SIZE_PER_SECOND, _FEWEST_ROWS = 1.6e7, 32
+_FEWEST_TREES_TO_DEAL_TO = 20
 
 
 def background_size(problem: Problem) -> int:
     """The rows of the background when time is not short. It does not depend on the clock."""
-    compiled, settings = problem.compiled, problem.settings
+    wanted = _wanted(problem)
+    return wanted if is_dealt_out(problem) else int(min(wanted, _affordable(problem)))
+
+
+def is_dealt_out(problem: Problem) -> bool:
+    """Whether each part of a very large forest gets only some of the background's rows.
+
+    Its values are then estimates. But as its trees are alike, they are far closer to those of the
+    whole background than the exact values of a small one would be.
+    """
+    forest, *others = problem.compiled.compiled_trees
+    if others or not forest or problem.compiled.needs_sampling:
+        return False
+    ensemble = forest.trees.ensemble
+    has_many_alike = ensemble.is_forest and len(ensemble.root) >= _FEWEST_TREES_TO_DEAL_TO
+    return has_many_alike and _affordable(problem) < _wanted(problem) / 2
+
+
+def _wanted(problem: Problem) -> int:
+    settings = problem.settings
     size = min(settings.background_size, len(_pool(problem)))
-    if not compiled.exact and "background_size" not in settings.model_fields_set:
+    if not problem.compiled.exact and "background_size" not in settings.model_fields_set:
         size = min(size, _MOST_BLACK_BOX_ROWS)
-    for_the_limit = (settings.time_limit or np.inf) * _SIZE_PER_SECOND / compiled.size
-    return int(min(size, max(_FEWEST_ROWS, for_the_limit)))
+    return size
+
+
+def _affordable(problem: Problem) -> float:
+    seconds = problem.settings.time_limit or np.inf
+    return max(_FEWEST_ROWS, seconds * _SIZE_PER_SECOND / problem.compiled.size)
 
 
 def sample_background(problem: Problem, size: int | None = None) -> Table:

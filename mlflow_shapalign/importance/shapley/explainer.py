@@ -38,7 +38,10 @@ def samples_path_dependent(compiled: CompiledModel) -> bool:
 class Explainer:
     """Shapley values for one set of players. Without a background they are path-dependent."""
 
-    def __init__(self, problem: Problem, players: Players, background: Table | None) -> None:
+    def __init__(
+        self, problem: Problem, players: Players, background: Table | None, deal: int | None = None
+    ) -> None:
+        """`deal` is a seed to deal out the background among a forest's trees."""
         compiled = self._compiled = problem.compiled
         self._settings, self._players, self._shares = problem.settings, players, None
         # How far base value plus SHAP values are from the model's own output.
@@ -47,7 +50,7 @@ class Explainer:
         self._takes_sample = background is not None or samples_path_dependent(compiled)
         if not self._takes_sample:
             compiled, players, self._shares = with_lookups_as_players(compiled, players)
-        explainers = tree_explainers(compiled, players, background)
+        explainers = tree_explainers(compiled, players, background, deal=deal)
         self._exact = [
             (member.weight, explainer)
             for member, explainer in zip(compiled.model.members, explainers, strict=True)
@@ -59,6 +62,11 @@ class Explainer:
     def sampling_error(self) -> float:
         """The sum of the values' absolute errors, as a share of the sum of the absolute values."""
         return self._noise / self._size if self._size else 0.0
+
+    def add_to_error(self, values: Floats, again: Floats) -> None:
+        """Count two independent estimates. Their difference has twice the variance of one."""
+        self._noise += float(np.abs(values - again).sum() / np.sqrt(2))
+        self._size += float(np.abs(values + again).sum() / 2)
 
     def largest_block(self) -> int:
         """The most rows that `explain` should get at once."""
@@ -79,10 +87,9 @@ class Explainer:
         )
         if sample and len(some := sample.repeated):
             of_some = [Attribution(values[some], base[some]) for values, base in exact]
-            again = self._joined(of_some, sample.second, sample.base).values
-            # The difference of two independent estimates has twice the variance of one.
-            self._noise += float(np.abs(found.values[some] - again).sum() / np.sqrt(2))
-            self._size += float(np.abs(found.values[some] + again).sum() / 2)
+            self.add_to_error(
+                found.values[some], self._joined(of_some, sample.second, sample.base).values
+            )
         if positions[0] == 0 or not self._compiled.exact:
             total = found.base + found.values.sum(axis=1)
             # Each value is a move of the output, so they show its range even for a single row.

@@ -24,6 +24,7 @@ from mlflow_shapalign.kernels.symmetric import look_up_pays, looked_up
 # always taken in the same order and results are equal to the bit.
 _PARTS = 8
 _LARGEST_PART = 100_000  # splits; Ctrl-C has to wait for the running part
+_FEWEST_DEALT_ROWS = 16  # of the background, for each part of a forest
 
 # What a kernel gives for some of the trees: values (outputs, cells + 1, rows), and mean outputs.
 PartResult = tuple[Floats, Floats]
@@ -39,16 +40,21 @@ class TreeExplainer:
         background: list[RowBlock],
         part_size: float,
         pairs: PairCells | None,
+        deal: int | None,
     ) -> None:
         packed = member.packed
         self._member, self._players, self._pairs = member, players, pairs
         self._path_slots = member.path_slots(players.of_feature)
-        self._background = [
-            (lane_major(block.split_on_by(member)), len(block)) for block in background
-        ]
         trees = len(packed.first_output)
         per_part = -(-trees * part_size // max(1, len(packed.splits)))
         self.parts = [packed.part(some) for some in blocks(trees, int(per_part))]
+        encoded = [block.split_on_by(member) for block in background]
+        self._is_interventional = bool(background)
+        self._backgrounds = (
+            [_in_lanes(encoded)] * len(self.parts)
+            if deal is None
+            else [_in_lanes([rows]) for rows in _dealt(np.vstack(encoded), len(self.parts), deal)]
+        )
         # The interventional kernel keeps each row's pattern of failed players at every depth.
         slots = int(self._path_slots["slots"].max(initial=1))
         per_row = (packed.depth + 1) * (-(-slots // LANES) + 3)
@@ -58,8 +64,8 @@ class TreeExplainer:
 
     def tasks(self, rows: RowBlock) -> list[Callable[[], PartResult]]:
         encoded = lane_major(rows.split_on_by(self._member))
-        shared = (self._path_slots, self._players, encoded, self._background, self._pairs)
-        return [partial(_explain_part, part, *shared) for part in self.parts]
+        explain = partial(_explain_part, self._path_slots, self._players, self._pairs, encoded)
+        return [partial(explain, *part) for part in zip(self.parts, self._backgrounds, strict=True)]
 
     def summed(self, results: list[PartResult], rows: RowBlock) -> Floats:
         """The sum of the results of `tasks`: (outputs, cells, rows)."""
@@ -78,7 +84,7 @@ class TreeExplainer:
         packed, values = self._member.packed, self.summed(results, rows).T
         if self._players.any_fixed:
             base = self._member.output(rows.split_on_by(self._member)) - values.sum(axis=1)
-        elif self._background:
+        elif self._is_interventional:
             base = packed.offset + sum(mean for _, mean in results)
         else:
             base = packed.mean
@@ -90,8 +96,12 @@ def tree_explainers(
     players: Players,
     background: Table | None,
     pairs: PairCells | None = None,
+    deal: int | None = None,
 ) -> list[TreeExplainer | LinearExplainer | None]:
-    """One for each member, and None for a black box."""
+    """One for each member, and None for a black box.
+
+    With the seed `deal`, the rows of the background are dealt out among the parts of the trees.
+    """
     parts = []
     if background:
         size = min(MAX_ROWS, 4 * BLOCK_CELLS // compiled.width)
@@ -99,21 +109,33 @@ def tree_explainers(
     # Each part of the trees adds one pass over the values, so it must hold enough work.
     fewest_splits = 4 * pairs.spare if pairs else 8 * len(players)
     part_size = min(max(compiled.splits / _PARTS, fewest_splits), _LARGEST_PART)
+    if background and deal is not None:
+        part_size = min(part_size, compiled.splits * _FEWEST_DEALT_ROWS / len(background))
     return [
-        TreeExplainer(trees, players, parts, part_size, pairs)
+        TreeExplainer(trees, players, parts, part_size, pairs, deal)
         if trees
         else (LinearExplainer(member.linear, players, parts, pairs) if member.linear else None)
         for member, trees in compiled.members
     ]
 
 
+def _in_lanes(background: list[Floats]) -> list[tuple[Floats, int]]:
+    return [(lane_major(rows), len(rows)) for rows in background]
+
+
+def _dealt(rows: Floats, parts: int, seed: int) -> Floats:
+    """(parts, some rows, columns). All rows are used about equally often."""
+    each = int(np.clip(-(-len(rows) // parts), min(len(rows), _FEWEST_DEALT_ROWS), MAX_ROWS))
+    return rows[np.resize(np.random.default_rng(seed).permutation(len(rows)), (parts, each))]
+
+
 def _explain_part(
-    packed: PackedTrees,
     path_slots: Array,
     players: Players,
-    rows: Floats,
-    background: list[tuple[Floats, int]],
     pairs: PairCells | None,
+    rows: Floats,
+    packed: PackedTrees,
+    background: list[tuple[Floats, int]],
 ) -> PartResult:
     if not background and not pairs and look_up_pays(packed, rows):
         return looked_up(packed, path_slots, len(players), rows), packed.mean

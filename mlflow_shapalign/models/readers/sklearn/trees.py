@@ -114,7 +114,7 @@ def _mean_of(trees: Sequence[Any], fitted: Any, classes: list[Any] | None) -> En
         place = np.repeat(starts(np.array([len(d) for d in drawn])), sizes) + ensemble.column
         column = np.where(ensemble.column == LEAF, LEAF, np.concatenate(drawn)[place])
         ensemble = replace(ensemble, column=column)
-    return ensemble
+    return replace(ensemble, is_forest=True)
 
 
 def _probabilities(tree: Any, classes: list[Any]) -> Floats:
@@ -166,7 +166,9 @@ def ensemble_of(
 ) -> Ensemble:
     sizes = np.array([tree.tree_.node_count for tree in trees])
     root = starts(sizes)
-    nodes = {field: np.empty(sizes.sum(), dtype) for field, (_, dtype) in _FIELDS.items()}
+    nodes: dict[str, Any] = {
+        field: np.empty(sizes.sum(), dtype) for field, (_, dtype) in _FIELDS.items()
+    }
     for tree, first, size in zip(trees, root.tolist(), sizes.tolist(), strict=True):
         for field, (own, _) in _FIELDS.items():  # all fields of one tree, for the CPU cache
             nodes[field][first : first + size] = getattr(tree.tree_, own)
