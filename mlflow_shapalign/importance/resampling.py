@@ -49,6 +49,7 @@ class Resampling:
         self._bucket = cluster % self.buckets
         self._random_state = random_state
         self._draws: dict[tuple[int, int], Floats] = {}
+        self._weights: dict[tuple[int, int, int | None], Floats] = {}
 
     def bucket_of(self, positions: Indices) -> Indices:
         return self._bucket[positions]
@@ -63,6 +64,11 @@ class Resampling:
         Applied to centred values, they give how far the mean of a background of `size` rows would
         move. `given` is how many rows it was drawn from, or None if it is these very rows.
         """
+        if (rows, size, given) not in self._weights:  # each method asks for the same in turn
+            self._weights = {(rows, size, given): self._draw_weights(rows, size, given)}
+        return self._weights[rows, size, given]
+
+    def _draw_weights(self, rows: int, size: int, given: int | None) -> Floats:
         buckets = self._bucket[:rows]
         if given is None:
             # The bootstrap redraws these very rows, so both kinds of noise move together.

@@ -26,7 +26,6 @@ from mlflow_shapalign.importance.workers import run_all
 from mlflow_shapalign.models.model import Model
 
 _TASK_ROWS = 256
-_TASKS_PER_BLOCK = 8  # larger blocks need fresh memory each time, which is slow to get
 _WINDOW_ROWS = (512, 8192)  # fewer for wide rows
 _MATCHED_WINDOW_ROWS = 2048  # where each player has its own donors
 _MOST_SCORER_CELLS = 2**25  # a scorer needs the outputs of all shuffles at once
@@ -148,7 +147,7 @@ class _Shuffler:
         problem = self.problem
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
         first = FIRST_ROWS if compiled.exact else 2
-        largest = min(4 * BLOCK_CELLS // self.cells_per_row, _TASKS_PER_BLOCK * _TASK_ROWS)
+        largest = 4 * BLOCK_CELLS // self.cells_per_row
         window_rows = _window_rows(problem, matched=self.matcher is not None)
         windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)
         with BatchScheduler("Shuffling", len(positions), first, largest, deadline) as scheduler:
@@ -159,15 +158,19 @@ class _Shuffler:
                 donors = (self.matcher or _as_drawn)(rows, window.donors)
                 for span in scheduler.up_to(window.span.stop):
                     own = np.arange(span.start, span.stop) - window.span.start
-                    found = self._run(pool, rows, own, donors.giving, loss)
-                    yield _ShuffledBlock(in_window[own], in_window[donors.drawn[own]], *found)
+                    for part, outputs, shuffled in self._run(pool, rows, own, donors.giving, loss):
+                        drawn = in_window[donors.drawn[part]]
+                        yield _ShuffledBlock(in_window[part], drawn, outputs, shuffled)
                 if scheduler.done < window.span.stop:
                     return
 
     def _run(
         self, pool: RowBlock, rows: Indices, own: Indices, donors: Indices, loss: RowLoss | None
-    ) -> tuple[Floats, list[Floats]]:
-        """Spread the pool's rows `own` over the workers. The pool holds the `rows` of X."""
+    ) -> Iterator[tuple[Indices, Floats, list[Floats]]]:
+        """Spread the pool's rows `own` over the workers, and give each part with its results.
+
+        The pool holds the `rows` of X.
+        """
         compiled, model = self.compiled, self.problem.model
         labels, offsets = self.problem.labels, self.problem.offsets
         assert labels
@@ -187,9 +190,9 @@ class _Shuffler:
                     task = partial(_loss_rises, task, model, loss, labels.values[rows[part]])
                 tasks.append(task)
         done = run_all(tasks, self.problem.settings.n_jobs, thread_safe=not compiled.calls_model)
-        outputs, shuffled = zip(*done, strict=True)
-        by_set = [np.concatenate(shuffled[span]) for span in blocks(len(shuffled), len(parts))]
-        return np.concatenate(outputs[: len(parts)]), by_set
+        for number, part in enumerate(parts):
+            of_sets = done[number :: len(parts)]
+            yield part, of_sets[0][0], [shuffled for _, shuffled in of_sets]
 
 
 def _as_drawn(rows: Indices, donors: Indices) -> Donors:
