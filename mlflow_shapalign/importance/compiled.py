@@ -233,6 +233,12 @@ class CompiledModel:
         encoded = [len(m.form.source) for m in self.model.members if m.form]
         return max([self.features, *encoded, sum(encoded) // _MEMBERS_PER_BLOCK])
 
+    @property
+    def member_columns(self) -> int:
+        """About how many outputs the members have together."""
+        outputs = len(self.model.outputs)
+        return sum(len(m.linear.offset) if m.linear else outputs for m in self.model.members)
+
     def output(self, rows: RowBlock) -> Floats:
         return self.model.combine(self.member_outputs(rows))
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.models.links import IDENTITY
-from mlflow_shapalign.models.model import Model, Top, weighted_sum
+from mlflow_shapalign.models.model import Member, Model, Top, weighted_sum
 
 
 def function_of(parts: Sequence[Model], function: Top, like: Model) -> Model:
@@ -45,6 +45,12 @@ def on_response_scale(model: Model) -> Model:
         return model
     scale = "probability" if model.classes else "prediction"
     return replace(followed_by(model, model.respond), respond=IDENTITY, scale=scale)
+
+
+def as_one_black_box(model: Model, why: str) -> Model:
+    """The same model, predicted as a whole and not member by member."""
+    whole = Member(model.output, why_black_box=why)
+    return replace(model, members=(whole,), top=None, own_output=None)
 
 
 @dataclass(frozen=True, eq=False)

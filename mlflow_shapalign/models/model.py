@@ -99,6 +99,7 @@ class Member:
     weight: float = 1.0  # in the model's sum; unused if the model has a `top`
     why_black_box: str = ""
     linear: Linear | None = None
+    is_hidden: bool = False  # a network's layer, with too many outputs to explain each
 
     @property
     def form(self) -> Trees | Linear | None:
@@ -108,7 +109,8 @@ class Member:
     @property
     def has_exact_part(self) -> bool:
         """Whether exact Shapley values can be found for it, or for something close to it."""
-        return bool(self.linear or (self.trees and not self.trees.stacked))
+        stacked = self.trees and self.trees.stacked
+        return bool(self.form and not stacked and not self.is_hidden)
 
 
 @dataclass(frozen=True)

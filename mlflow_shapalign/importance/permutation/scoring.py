@@ -174,7 +174,9 @@ class _Shuffler:
         compiled, model = self.compiled, self.problem.model
         labels, offsets = self.problem.labels, self.problem.offsets
         assert labels
-        size = 4 * BLOCK_CELLS // (self.cells_per_row * len(model.members))
+        size = (
+            4 * BLOCK_CELLS * len(model.outputs) // (self.cells_per_row * compiled.member_columns)
+        )
         if compiled.exact:
             size = min(size, _TASK_ROWS)
         parts = [own[span] for span in blocks(len(own), size)]

@@ -114,7 +114,11 @@ def tree_explainers(
     return [
         TreeExplainer(trees, players, parts, part_size, pairs, deal)
         if trees
-        else (LinearExplainer(member.linear, players, parts, pairs) if member.linear else None)
+        else (
+            LinearExplainer(member.linear, players, parts, pairs)
+            if member.linear and member.has_exact_part
+            else None
+        )
         for member, trees in compiled.members
     ]
 

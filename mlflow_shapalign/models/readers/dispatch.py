@@ -15,7 +15,7 @@ from mlflow_shapalign.models.readers.catboost import reader as catboost
 from mlflow_shapalign.models.readers.context import ReaderContext
 from mlflow_shapalign.models.readers.lightgbm import folds
 from mlflow_shapalign.models.readers.lightgbm import reader as lightgbm
-from mlflow_shapalign.models.readers.sklearn import hist_boosting, linear, pipeline, trees
+from mlflow_shapalign.models.readers.sklearn import hist_boosting, linear, neural, pipeline, trees
 from mlflow_shapalign.models.readers.sklearn.meta import (
     adaboost,
     bagging,
@@ -48,6 +48,7 @@ _READER_OF = {
     "sklearn.BaseGradientBoosting": trees,
     "sklearn.BaseHistGradientBoosting": hist_boosting,
     "sklearn.BaseLibSVM": linear,
+    "sklearn.BaseMultilayerPerceptron": neural,
     "sklearn.BaseSGDRegressor": linear,
     "sklearn.BaseThresholdClassifier": thresholded,
     "sklearn.BaseWeightBoosting": adaboost,

@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV as Calibrated
 from sklearn.compose import TransformedTargetRegressor as Transformed
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.feature_selection import RFE, RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RANSACRegressor, Ridge
@@ -16,8 +17,14 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier as OneVsRest
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
+from sklearn.preprocessing import (
+    OneHotEncoder,
+    PolynomialFeatures,
+    PowerTransformer,
+    StandardScaler,
+)
 from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
@@ -53,6 +60,7 @@ FORESTS = [("random", CLASS_FOREST), ("extra", en.ExtraTreesClassifier(**SMALL))
 BAGS = {"n_estimators": 3, "bootstrap_features": True, "random_state": 0}
 ADABOOST = en.AdaBoostClassifier(n_estimators=8, random_state=0)
 STACK = en.StackingClassifier(CLASSIFIERS, LogisticRegression(), cv=2)
+NETWORK = {"learning_rate_init": 0.03, "tol": 0.03, "random_state": 0}
 METHODS = ["sigmoid", "isotonic", *["temperature"] * (sklearn.__version__ >= "1.8")]
 
 SUMS = {
@@ -110,6 +118,10 @@ FUNCTIONS = {
     "bagged classifiers": (en.BaggingClassifier(CLASSIFIER, **BAGS), TWO),
     "log target": (Transformed(BOOSTER, func=np.log1p, inverse_func=np.expm1), Y),
     "power target": (Transformed(Ridge(), transformer=PowerTransformer()), Y),
+    "network": (MLPRegressor(**NETWORK), TARGETS / TARGETS.std(axis=0)),
+    "deep network": (MLPClassifier((9, 5), "tanh", **NETWORK), THREE),
+    "network after PCA": (make_pipeline(PCA(3), MLPClassifier(20, **NETWORK)), TWO),
+    "calibrated network": (Calibrated(MLPClassifier(20, **NETWORK), cv=2), TWO),
     "nested": (
         GridSearchCV(make_pipeline(StandardScaler(), Calibrated(CLASSIFIER, cv=2)), {}, cv=2),
         TWO,
@@ -152,7 +164,9 @@ def test_a_function_of_margins_is_read_and_close_to_enumeration(case):
 
 
 @pytest.mark.parametrize("metric", ["neg_log_loss", "accuracy"])
-@pytest.mark.parametrize("case", ["isotonic forest 3", "soft vote 2", "stack 3", "AdaBoost 2"])
+@pytest.mark.parametrize(
+    "case", ["isotonic forest 3", "soft vote 2", "stack 3", "AdaBoost 2", "deep network"]
+)
 def test_permutation_importance_is_that_of_the_black_box(case, metric):
     model, y = clone(FUNCTIONS[case][0]), FUNCTIONS[case][1]
     found, expected = (
@@ -204,6 +218,7 @@ def test_a_sum_of_trees_has_path_dependent_values():
             TWO,
             "not a tree",
         ),
+        (make_pipeline(PolynomialFeatures(), MLPClassifier(20, **NETWORK)), TWO, "mixes columns"),
         (Calibrated(SVC(), cv=2), TWO, "its SVC is not"),
         (en.StackingRegressor(REGRESSORS, FOREST, cv=2, passthrough=True), Y, "not linear"),
         (en.AdaBoostClassifier(LogisticRegression(), n_estimators=2), TWO, "classes"),

@@ -111,7 +111,7 @@ class Sampler:
         grouped = 0 if players.group is None else self.pairs
         if self.also_owen:
             grouped = min(self.pairs, max(_FEWEST_GROUPED, self.pairs // _PAIRS_PER_GROUPED))
-        columns = len(model.outputs) * (1 + len(model.members) if model.top else 1)
+        columns = len(model.outputs) + (compiled.member_columns if model.top else 0)
         return Walker(
             model=model,
             paths=[member_paths(*member, players, pool) for member in compiled.members],

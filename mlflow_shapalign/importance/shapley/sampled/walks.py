@@ -74,8 +74,8 @@ def member_paths(
         return TreeMixer.of(some, players.of_feature, pool)
 
     if member.linear:
-        columns = pool.columns_of(member.linear)
-        return MemberPaths(partial(_linear, member.linear, players, columns), None)
+        path = partial(_linear, member.linear, players, pool.columns_of(member.linear))
+        return MemberPaths(None, path) if member.is_hidden else MemberPaths(path, None)
     if not trees:
         return MemberPaths(None, partial(_black_box, member, players, pool.table))
     if trees.trees.stacked:

@@ -33,9 +33,11 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     if hasattr(fitted, "densify"):  # sparse float32 coefficients refuse rows in float64
         fitted = copy.copy(fitted).densify()
     is_log = "sklearn._GeneralizedLinearRegressor" in lineage(fitted) and _has_log_link(fitted)
-    margin = _Margin(estimator.Method.of(fitted, "decision_function" if classes else "predict"))
+    margin = OnFiniteNumbers(
+        estimator.Method.of(fitted, "decision_function" if classes else "predict")
+    )
     if is_log:
-        margin = _Margin(estimator.Method.of(fitted, "_linear_predictor"))
+        margin = OnFiniteNumbers(estimator.Method.of(fitted, "_linear_predictor"))
     member = Member(margin, linear=_linear(fitted, margin, len(context.rows.names)))
     outputs = margin(context.examples(2)).shape[1]
     if is_log:
@@ -63,7 +65,7 @@ def _has_log_link(glm: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Margin:
+class OnFiniteNumbers:
     method: estimator.Method
 
     def __call__(self, rows: Table) -> Floats:
@@ -77,13 +79,19 @@ def finite_numbers(rows: Table) -> Any:
     if not (usable := np.abs(stored) < LARGEST).all():
         column = cells.indices[~usable][0] if rows.is_sparse else np.argmin(usable.all(axis=0))
         raise DataError(
-            f"A linear model cannot predict these rows: its column {rows.names[column]!r} has a "
+            f"The model cannot predict these rows: its column {rows.names[column]!r} has a "
             "missing, infinite or huge value. Fill those in as you did for training."
         )
     return cells
 
 
-def _linear(fitted: Any, margin: _Margin, columns: int) -> Linear:
+def linear_member(coefficients: Floats, offset: Floats) -> Member:
+    """A linear part of a model that has no prediction method of its own."""
+    linear = Linear(coefficients, offset, finite_numbers, np.arange(len(coefficients)))
+    return Member(lambda rows: linear.output(finite_numbers(rows)), linear=linear)
+
+
+def _linear(fitted: Any, margin: OnFiniteNumbers, columns: int) -> Linear:
     stated = fitted.coef_.toarray() if sparse.issparse(fitted.coef_) else fitted.coef_
     coefficients = np.asarray(stated, np.float64).reshape(-1, columns).T
     # `intercept_` will not do: partial least squares centres the rows first.
@@ -112,10 +120,10 @@ _MULTICLASS = (
 )
 
 
-def _objective(fitted: Any, margin: _Margin, rows: Table) -> Objective | None:
+def _objective(fitted: Any, margin: OnFiniteNumbers, rows: Table) -> Objective | None:
     """The link that gives its probabilities. Which it is varies by solver, loss and release."""
     margins = margin(rows)
-    probabilities = _Margin(estimator.Method.of(fitted, "predict_proba"))(rows)
+    probabilities = OnFiniteNumbers(estimator.Method.of(fitted, "predict_proba"))(rows)
     for objective in _BINARY if margins.shape[1] == 1 else _MULTICLASS:
         if np.allclose(objective.respond(margins), probabilities, rtol=1e-9, atol=1e-14):
             return objective

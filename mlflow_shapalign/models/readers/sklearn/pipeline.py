@@ -8,6 +8,7 @@ import numpy as np
 from mlflow_shapalign.data import Indices, Table
 from mlflow_shapalign.errors import storable
 from mlflow_shapalign.models.calls.metered import rows_to_check
+from mlflow_shapalign.models.composition import as_one_black_box
 from mlflow_shapalign.models.inputs.columns import Inputs, Selection, has_names, positions
 from mlflow_shapalign.models.inputs.encoding import category_index, check_categories
 from mlflow_shapalign.models.model import Model
@@ -59,6 +60,8 @@ def read(fitted: Any, context: ReaderContext) -> Model:
         inner = before_projection(inner, projection, steps[first].n_features_in_)
     source, why_untraced = _sources(transform, inner, sample, context)
     model = with_preprocessing(inner, transform, source, why_untraced)
+    if model.top and not any(member.form for member in model.members):
+        model = as_one_black_box(model, model.members[0].why_black_box)
     return replace(model, kind=f"{type(fitted).__name__} of {inner.kind}")
 
 

@@ -49,7 +49,7 @@ def before_projection(model: Model, projection: Step, columns: int) -> Model:
     def as_linear(member: Member) -> Member:
         outputs = member.predict(basis)
         linear = Linear(outputs[:-1] - outputs[-1], outputs[-1], finite_numbers, np.arange(columns))
-        return Member(member.predict, weight=member.weight, linear=linear)
+        return replace(member, linear=linear, why_black_box="")
 
     projected = len(project(basis.take(slice(1))).names)
     model = with_preprocessing(model, project, np.full(projected, MIXED))

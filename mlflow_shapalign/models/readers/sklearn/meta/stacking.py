@@ -12,11 +12,11 @@ from mlflow_shapalign.models.calls.metered import Metered
 from mlflow_shapalign.models.calls.own_thread import on_own_thread
 from mlflow_shapalign.models.composition import followed_by, function_of, sum_of
 from mlflow_shapalign.models.inputs.columns import Inputs
-from mlflow_shapalign.models.model import Linear, Member, Model, Predict
+from mlflow_shapalign.models.model import Linear, Model, Predict
 from mlflow_shapalign.models.readers.black_box import estimator
 from mlflow_shapalign.models.readers.context import InputsOf, ReaderContext
 from mlflow_shapalign.models.readers.members import NotTrees
-from mlflow_shapalign.models.readers.sklearn.linear import finite_numbers
+from mlflow_shapalign.models.readers.sklearn.linear import finite_numbers, linear_member
 from mlflow_shapalign.models.readers.sklearn.meta import parts
 from mlflow_shapalign.models.safe_call import safe_call
 
@@ -57,10 +57,8 @@ def _weighted_by(final: Linear, firsts: list[Model], like: Model) -> Model:
     shifts = [final.offset, *[np.zeros_like(final.offset)] * (len(firsts) - 1)]
     terms = list(map(parts.mapped, firsts, weights, shifts))
     if len(of_features):
-        features = np.arange(len(of_features))
-        passed = Linear(of_features, np.zeros_like(final.offset), finite_numbers, features)
-        member = Member(lambda rows: passed.output(finite_numbers(rows)), linear=passed)
-        terms.append(replace(like, members=(member,)))
+        passed = linear_member(of_features, np.zeros_like(final.offset))
+        terms.append(replace(like, members=(passed,)))
     return sum_of(terms, [1.0] * len(terms), like)
 
 
