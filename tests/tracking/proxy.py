@@ -22,6 +22,7 @@ class Proxy(ThreadingHTTPServer):
 
 class Relay(BaseHTTPRequestHandler):
     def relay(self):
+        self.asked = self.command, self.path.partition("?")[0]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if (fault := self.server.fault(self.path)) is None:
             self.answer(*self.reply_to(body))
@@ -41,7 +42,7 @@ class Relay(BaseHTTPRequestHandler):
             return reply.status, reply.read()
 
     def answer(self, status, body):
-        self.server.requests.append((self.command, self.path.partition("?")[0], status))
+        self.server.requests.append((*self.asked, status))
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Retry-After", "3600")

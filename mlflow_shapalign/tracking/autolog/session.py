@@ -158,7 +158,8 @@ class Session:
         if twin := run.analysed.get(key):
             store.share(seen.ref, *twin, MlflowClient())
             for version in seen.versions:
-                tag_and_gate(version.refreshed(), config.settings)
+                version.reload()
+                tag_and_gate(version, config.settings)
             return
         hold_out = None if index is None else run.hold_outs[index].dataset
         analysis = _analysis_of(seen, live, hold_out, training, config)

@@ -63,14 +63,10 @@ def _resolve(uri: str, client: MlflowClient) -> ModelRef:
         return _first_of_run(run_id, client)
     if run := _RUN.fullmatch(uri):
         return _named_in_run(run["id"], run["name"], client)
-    if model := _MODEL.fullmatch(uri):
-        name = model["name"]
-        if model["alias"]:
-            return of_version(client.get_model_version_by_alias(name, model["alias"]), client)
-        if model["version"]:
-            return of_version(_version(name, model["version"], client), client)
-        if name.startswith("m-"):
-            return of_logged_model(client.get_logged_model(name))
+    if version := _version_named_by(uri, client):
+        return of_version(version, client)
+    if (model := _MODEL.fullmatch(uri)) and model["name"].startswith("m-"):
+        return of_logged_model(client.get_logged_model(model["name"]))
     raise NoModelError(
         f"{uri!r} names no run or model. Give a run id, runs:/RUN_ID/NAME, models:/MODEL_ID, "
         "models:/NAME/VERSION or models:/NAME@ALIAS."
@@ -92,12 +88,12 @@ def of_logged_model(model: Any) -> ModelRef:
 def of_version(version: Any, client: MlflowClient) -> ModelRef:
     """The reference to one of MLflow's `ModelVersion` entities. It may outlive its source."""
     source, model_id = version.source or "", model_id_of(version)
-    name = "model" if model_id else source.rpartition("/artifacts/")[2]
-    model = ModelRef(source, name, model_id, version.run_id or None)
-    if model_id or _RUN.fullmatch(source) or _MODEL.fullmatch(source):
-        with suppress(NoModelError):
-            origin = f"models:/{model_id}" if model_id else source
-            model = unless_missing(_resolve, origin, client) or model
+    model = None
+    with suppress(NoModelError):
+        model = unless_missing(_source_of, version, client)
+    if not model:
+        name = "model" if model_id else source.rpartition("/artifacts/")[2]
+        model = ModelRef(source, name, model_id, version.run_id or None)
     return replace(
         model, uri=version_uri(version), registered_name=version.name, version=str(version.version)
     )
@@ -123,6 +119,29 @@ def of_pyfunc(pyfunc: Any, run_id: str, client: MlflowClient) -> ModelRef:
             logger.debug("Found no logged model %s.", model_id, exc_info=True)
     identity = getattr(metadata, "model_uuid", None) or uuid4().hex
     return ModelRef(f"runs:/{run_id}", f"model-{identity[-8:]}", run_id=run_id)
+
+
+def _source_of(version: Any, client: MlflowClient) -> ModelRef | None:
+    source = version.source or ""
+    if model_id := model_id_of(version):
+        return of_logged_model(client.get_logged_model(model_id))
+    if _RUN.fullmatch(source):
+        return _resolve(source, client)
+    original = _version_named_by(source, client)
+    # By now the source may name another version: by an alias, or as a namesake in this registry.
+    is_original = (
+        original
+        and original.creation_timestamp < version.creation_timestamp
+        and (not version.run_id or version.run_id == original.run_id)
+    )
+    return of_version(original, client) if is_original else None
+
+
+def _version_named_by(uri: str, client: MlflowClient) -> Any:
+    model = _MODEL.fullmatch(uri)
+    if model and model["alias"]:
+        return client.get_model_version_by_alias(model["name"], model["alias"])
+    return _version(model["name"], model["version"], client) if model and model["version"] else None
 
 
 def _version(name: str, version: str, client: MlflowClient) -> Any:

@@ -16,7 +16,7 @@ from mlflow_shapalign.errors import ShapAlignError, UnsupportedModelError, descr
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.tracking.compat.internals import registry_uri, set_model_tags, set_version_tag
 from mlflow_shapalign.tracking.compat.stores import keeps_version_tags
-from mlflow_shapalign.tracking.compat.transport import is_refusal, retry_conflict
+from mlflow_shapalign.tracking.compat.transport import is_refusal, retry_conflict, unless_missing
 from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_TAG, MODEL_TAG, STATUS_TAG, RunFolder
 from mlflow_shapalign.tracking.lookup.uris import version_uri
 from mlflow_shapalign.tracking.storage import outcome_tags
@@ -44,10 +44,10 @@ _LONGEST_NAME = 200
 
 
 class TagHolder(ABC):
-    """A run, a logged model or a version. It knows its tags, so it skips a needless write."""
+    """A run, a logged model or a version. It knows its tags, so it writes only what changes."""
 
-    def __init__(self, client: MlflowClient, entity: Any, tags: Mapping[str, str]) -> None:
-        self.client, self.entity, self.tags = client, entity, dict(tags)
+    def __init__(self, client: MlflowClient, tags: Mapping[str, str]) -> None:
+        self.client, self.tags = client, dict(tags)
 
     @property
     def has_outcome(self) -> bool:
@@ -61,9 +61,12 @@ class TagHolder(ABC):
             new = {name: status.get(name, "") for name in names}
         if outcome:
             new |= outcome_tags.replacing(self.tags, outcome)
-        if not new.items() <= self.tags.items():
-            self._send(new)
-            self.tags |= new
+        self.update(new)
+
+    def update(self, tags: Mapping[str, str]) -> None:
+        if changed := {name: value for name, value in tags.items() if self.tags.get(name) != value}:
+            self._send(changed)
+            self.tags |= changed
 
     def withdraw_outcome(self, why: str) -> None:
         """Turn the outcome of a comparison, if there is one, to unknown."""
@@ -71,46 +74,56 @@ class TagHolder(ABC):
             self.write({}, outcome_tags.undecided(why))
 
     @abstractmethod
+    def reload(self) -> None:
+        """Read the tags again, as another writer may have changed them."""
+
+    @abstractmethod
     def _send(self, tags: dict[str, str]) -> None: ...
 
 
 class RunTags(TagHolder):
     def __init__(self, client: MlflowClient, run: Any) -> None:
-        super().__init__(client, run, run.data.tags)
+        super().__init__(client, run.data.tags)
+        self.run_id = run.info.run_id
+
+    def reload(self) -> None:
+        self.tags = dict(self.client.get_run(self.run_id).data.tags)
 
     def _send(self, tags: dict[str, str]) -> None:
         batch = [RunTag(*tag) for tag in tags.items()]
-        self.client.log_batch(self.entity.info.run_id, tags=batch, synchronous=True)
+        self.client.log_batch(self.run_id, tags=batch, synchronous=True)
 
 
 class ModelTags(TagHolder):
     def __init__(self, client: MlflowClient, model_id: str, tags: Mapping[str, str]) -> None:
-        super().__init__(client, model_id, tags)
+        super().__init__(client, tags)
+        self.model_id = model_id
+
+    def reload(self) -> None:
+        self.tags = dict(self.client.get_logged_model(self.model_id).tags)
 
     def _send(self, tags: dict[str, str]) -> None:
-        retry_conflict(set_model_tags, self.client, self.entity, tags)
+        retry_conflict(set_model_tags, self.client, self.model_id, tags)
 
 
 class VersionTags(TagHolder):
     """A version, with the client of its registry. Each of its tags takes a request."""
 
     def __init__(self, client: MlflowClient, version: Any) -> None:
-        super().__init__(client, version, version.tags)
-        self.uri = version_uri(version)
+        super().__init__(client, version.tags)
+        self.entity, self.uri = version, version_uri(version)
         self.key = registry_uri(client), self.uri
         self._is_writable = keeps_version_tags(client)
 
-    def refreshed(self) -> "VersionTags":
-        name, number = self.entity.name, str(self.entity.version)
-        return VersionTags(self.client, self.client.get_model_version(name, number))
+    def reload(self) -> None:
+        address = self.entity.name, str(self.entity.version)
+        if version := unless_missing(self.client.get_model_version, *address):
+            self.tags = dict(version.tags)
 
     def _send(self, tags: dict[str, str]) -> None:
-        if not self._is_writable:
-            return
         try:
-            for name, value in tags.items():
-                if self.tags.get(name) != value:
-                    retry_conflict(set_version_tag, self.client, self.entity, name, value)
+            for tag in tags.items() if self._is_writable else ():
+                retry_conflict(set_version_tag, self.client, self.entity, *tag)
         except MlflowException as error:
             if not is_refusal(error):
                 raise

@@ -4,9 +4,9 @@
 2. One request points the logged model's tags to the revision. Readers follow that pointer.
 3. The rest is derived from it: the files at the documented paths, the metrics and the other tags.
 
-A first analysis takes the last two steps in the other order, so `complete` means that all is there.
-Two writers may mix their derived parts, so each reads the pointer at the end. If the other's
-revision has won, it derives them again from that.
+A first analysis turns `complete` only at the end of step 3. Two writers may mix their derived
+parts, so each reads the pointer again afterwards. If it has moved, the writer derives them anew
+from the other's revision. Whoever writes last thus writes the winner's.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -48,17 +48,16 @@ def write(
                 ref, client, ModelTags(client, ref.model_id, {}), None, [*new_versions]
             )
         else:
-            new_versions = [version.refreshed() for version in new_versions]
             (holders := Holders.of(ref, client)).add_versions(new_versions)
         run, folder = _place(holders)
         artifacts.upload_revision(client, revision := folder.new_revision(), stored)
         # Comparing first lets the report be drawn and uploaded once, with the outcome on it.
         outcomes = {one: gate(one, analysis, folder) for one in new_versions} if gate else {}
-        _publish(holders, run, folder, revision, analysis, outcomes, may_replace=not just_logged)
+        _publish(holders, run, folder, revision, analysis, outcomes, just_logged=just_logged)
         while not just_logged and (winner := _other_revision(ref, revision, client)):
             (holders := Holders.of(replace(ref, run_id=winner.run_id), client)).add_versions()
             revision, analysis = winner, artifacts.fetch(client, winner)
-            _publish(holders, *_place(holders), revision, analysis, {}, may_replace=True)
+            _publish(holders, *_place(holders), revision, analysis, {}, just_logged=False)
     return folder
 
 
@@ -79,15 +78,18 @@ def _publish(
     analysis: Analysis,
     outcomes: Mapping[VersionTags, Mapping[str, str]],
     *,
-    may_replace: bool,
+    just_logged: bool,
 ) -> None:
     client, status = holders.client, tags.of_analysis(analysis, folder, revision)
     shown = identity.of(holders, run, folder, outcomes.values())
     with artifacts.staged(analysis, shown) as stage:
-        _withdraw_outcomes(holders, folder)
-        if any(tags.locate(holder.tags) == folder for holder in holders):
-            holders.write_own(status, {})
-        if may_replace:
+        if not just_logged:
+            _withdraw_outcomes(holders, folder)
+            _point(holders, folder, status)
+            for holder in holders:
+                holder.reload()
+            if holders.model and holders.model.tags.get(tags.REVISION) != revision.uri:
+                return  # another writer has pointed since
             artifacts.clear_leftovers(client, run, stage, folder)
         artifacts.upload(client, stage, folder)
         # The run's first model may have failed midway, or another thread may still be writing it.
@@ -100,6 +102,13 @@ def _publish(
         client, run, analysis, folder, model_id, describes_run=bool(holders.run)
     )
     holders.write(status, outcomes)
+
+
+def _point(holders: Holders, folder: RunFolder, status: Mapping[str, str]) -> None:
+    if any(tags.locate(holder.tags) == folder for holder in holders):
+        holders.write_own(status, {})
+    elif holders.model:
+        holders.model.update({tags.REVISION: status[tags.REVISION]})
 
 
 def _withdraw_outcomes(holders: Holders, folder: RunFolder) -> None:
@@ -117,7 +126,7 @@ def _withdraw_outcomes(holders: Holders, folder: RunFolder) -> None:
 def _other_revision(ref: ModelRef, own: RunFolder, client: MlflowClient) -> RunFolder | None:
     """The revision that the model points to, if another writer has replaced this one."""
     model = Holders.of(ref, client).model
-    current = tags.revision_in(model.tags) if model else None
+    current = RunFolder.parse(model.tags.get(tags.REVISION, "")) if model else None
     return None if current == own else current
 
 

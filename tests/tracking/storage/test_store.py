@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 from pathlib import Path
 
 import mlflow
@@ -194,6 +195,29 @@ def test_the_runs_table_has_the_score_and_top_feature_and_no_column_per_model(st
         infos[0].model_id,
     )
     assert not [key for key in run if any(info.model_id in key for info in infos)]
+
+
+def test_an_analysis_without_a_revision_opens_and_outlives_a_failed_second(
+    store, analyses, monkeypatch
+):
+    """As releases before 0.3 stored it."""
+    [info] = _analysed_in_one_run("a")
+    shutil.rmtree(Path(store.get_run(info.run_id).info.artifact_uri, "shapalign", "revisions"))
+    store.delete_tag(info.run_id, "shapalign_revision")
+    store.delete_logged_model_tag(info.model_id, "shapalign_revision")
+    with monkeypatch.context() as patch:
+        patch.delattr(artifacts, "save")
+        with pytest.raises(NameError):
+            log_analysis(analyses["b"], info.model_uri)
+    assert leader(info.model_uri) == leader(info.run_id) == "a"
+    assert leader(log_analysis(analyses["b"], info.model_uri)) == leader(info.run_id) == "b"
+
+
+def test_a_replaced_analysis_still_loads_by_its_revision(store):
+    [info] = _analysed_in_one_run("a")
+    revision = run_tags(info)["shapalign_revision"]
+    log_analysis(shapalign.analyze(relying_on("b"), X, y, **QUICK), info.model_uri)
+    assert [leader(revision), leader(info.model_uri)] == ["a", "b"]
 
 
 def test_a_run_with_a_tag_for_each_models_folder_keeps_its_folders(store):
