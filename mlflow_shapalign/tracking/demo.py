@@ -17,7 +17,10 @@ from mlflow_shapalign.tracking.compat.connection import connect
 from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
 
 NAME = "shapalign-demo"
-STORY = "This version was trained after its three texture measurements went to zero upstream."
+STORY = (
+    "This version was trained after the label's two codes were swapped upstream. It relies on the\n"
+    "same features by the same shares, so a check of importances alone would pass it."
+)
 
 _PARAMETERS = {"objective": "binary", "num_leaves": 8, "seed": 0, "num_threads": 1, "verbose": -1}
 
@@ -31,13 +34,12 @@ def train_two_versions(folder: Path | None) -> tuple[str, str]:
     X_train, X_test, y_train, y_test = train_test_split(
         X, y.rename("benign"), test_size=0.5, stratify=y, random_state=0
     )
-    broken = X_train.assign(**dict.fromkeys(X.filter(like="texture"), 0.0))
     # MLflow warns where pip is missing, as in any environment that uv has made.
     logging.getLogger("mlflow.utils.environment").setLevel(logging.ERROR)
     with wrap_store_errors("log the demo"), _own_experiment(folder) if folder else _project_run():
         autolog(eval_data=(X_test, y_test), background=X_train)
         try:
-            return _train("sound", X_train, y_train), _train("broken", broken, y_train)
+            return _train("sound", X_train, y_train), _train("broken", X_train, 1 - y_train)
         finally:
             autolog(disable=True)
 
