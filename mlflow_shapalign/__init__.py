@@ -23,15 +23,19 @@ if TYPE_CHECKING:
     from mlflow_shapalign.report.page import render
     from mlflow_shapalign.results.analysis import Analysis
     from mlflow_shapalign.results.comparison import Comparison
+    from mlflow_shapalign.results.overview import Overview
     from mlflow_shapalign.settings import Settings
     from mlflow_shapalign.tracking.autolog.api import autolog
     from mlflow_shapalign.tracking.explain import explain, interactions
+    from mlflow_shapalign.tracking.monitor import monitor
+    from mlflow_shapalign.tracking.overview import overview
     from mlflow_shapalign.tracking.registry.versions import compare_versions
     from mlflow_shapalign.tracking.storage.store import load_analysis, log_analysis
 
 _MODULE_OF = {
     "Analysis": "results.analysis",
     "Comparison": "results.comparison",
+    "Overview": "results.overview",
     "Settings": "settings",
     "DataError": "errors",
     "LimitError": "errors",
@@ -47,6 +51,8 @@ _MODULE_OF = {
     "interactions": "tracking.explain",
     "load_analysis": "tracking.storage.store",
     "log_analysis": "tracking.storage.store",
+    "monitor": "tracking.monitor",
+    "overview": "tracking.overview",
     "permutation_importance": "importance.permutation.importance",
     "render": "report.page",
 }
@@ -55,6 +61,7 @@ __all__ = [
     "Comparison",
     "DataError",
     "LimitError",
+    "Overview",
     "Settings",
     "SettingsError",
     "ShapAlignError",
@@ -69,6 +76,8 @@ __all__ = [
     "interactions",
     "load_analysis",
     "log_analysis",
+    "monitor",
+    "overview",
     "permutation_importance",
     "render",
 ]

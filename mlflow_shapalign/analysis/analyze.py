@@ -3,7 +3,6 @@
 from functools import cache
 from typing import Any, Unpack
 
-from mlflow_shapalign import deadlines
 from mlflow_shapalign.analysis.accumulators import STATISTICS
 from mlflow_shapalign.analysis.accumulators.mean_importance import MeanImportance
 from mlflow_shapalign.analysis.build_result import build_result
@@ -18,9 +17,8 @@ from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
 from mlflow_shapalign.analysis.score import score_model
 from mlflow_shapalign.analysis.segments.segments import Segments
 from mlflow_shapalign.data import Dataset
-from mlflow_shapalign.errors import LimitError
 from mlflow_shapalign.importance.prepare import Problem, prepare
-from mlflow_shapalign.importance.stopwatch import Stopwatch
+from mlflow_shapalign.importance.stopwatch import timed
 from mlflow_shapalign.models.calls.random_state import random_state_kept
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.names import INTERVENTIONAL
@@ -79,15 +77,8 @@ def analyze(
 @random_state_kept()
 def analyze_dataset(model: Any, dataset: Dataset, settings: Settings) -> Analysis:
     """`analyze`, for callers that have already checked their arguments."""
-    stopwatch = Stopwatch(settings.time_limit)
-    with deadlines.recording_cuts(), deadlines.until(stopwatch.last_moment):
-        try:
-            return _analysis_of(prepare(model, dataset, settings, stopwatch))
-        except deadlines.OutOfTime:
-            raise LimitError(
-                f"The model is too slow to explain one row within the time_limit of "
-                f"{settings.time_limit:g} s. Raise time_limit, or set it to None."
-            ) from None
+    with timed(settings.time_limit) as stopwatch:
+        return _analysis_of(prepare(model, dataset, settings, stopwatch))
 
 
 def _analysis_of(problem: Problem) -> Analysis:

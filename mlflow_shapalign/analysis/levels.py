@@ -16,6 +16,7 @@ from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.results.effects import MISSING, POOLED
 from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED, LevelKind
 
+NUMERIC_KINDS = "biufmM"  # the dtypes that are cut into bins
 _ROWS_PER_BIN = 25  # fewer rows get fewer bins
 _MOST_CODES = 24  # numbers with no more distinct values may be codes, so each gets its own bin
 _MOST_CATEGORIES = 30
@@ -35,11 +36,10 @@ class Level(NamedTuple):
 
 def cut(column: pd.Series, quantiles: int = 10) -> tuple[Indices, list[Level]]:
     """Each row's level, and the levels. A row that is in none gets `len(levels)`."""
-    if column.dtype == object:
-        column = column.convert_dtypes()
+    column = typed(column)
     kind = column.dtype.kind
-    if kind in "biufmM":
-        values = _as_numbers(column)
+    if kind in NUMERIC_KINDS:
+        values = to_numbers(column)
         known = ~np.isnan(values)
         codes, levels = _bins(values[known], kind, quantiles)
     else:
@@ -53,7 +53,31 @@ def cut(column: pd.Series, quantiles: int = 10) -> tuple[Indices, list[Level]]:
     return of_row, levels
 
 
-def _as_numbers(column: pd.Series) -> Floats:
+def typed(column: pd.Series) -> pd.Series:
+    return column.convert_dtypes() if column.dtype == object else column
+
+
+def category_label(category: object) -> str:
+    return str(category).removesuffix(".0")
+
+
+def from_numbers(values: Floats, like: pd.Series) -> pd.Series:
+    """The inverse of `to_numbers`, in the type of `like` as far as the values allow."""
+    kind, numbers = like.dtype.kind, pd.Series(values)
+    if kind == "M":
+        dates = pd.to_datetime(numbers, unit="D").dt.round("s")
+        return dates.dt.tz_localize(like.dt.tz, nonexistent="NaT", ambiguous="NaT")
+    if kind == "m":
+        return pd.to_timedelta(numbers, unit="s")
+    is_whole = numbers.notna().all() and numbers.round().nunique() == numbers.nunique()
+    return (
+        numbers.round().astype(bool if kind == "b" else int)
+        if kind in "biu" and is_whole
+        else numbers
+    )
+
+
+def to_numbers(column: pd.Series) -> Floats:
     """Dates count in days from 1970, and durations in seconds."""
     if column.dtype.kind == "M":
         return (pd.DatetimeIndex(column).tz_localize(None).to_numpy("M8[ms]") - _EPOCH) / _DAY
@@ -71,7 +95,7 @@ def _categories(column: pd.Series) -> tuple[Indices, list[Level]]:
     counts = np.bincount(codes, minlength=len(distinct))
     common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
     common = np.sort(common[counts[common] >= FEWEST_ROWS_DESCRIBED])
-    names = [str(name).removesuffix(".0") for name in np.asarray(distinct, object)[common]]
+    names = list(map(category_label, np.asarray(distinct, object)[common]))
     if not keeps_order:
         common, names = common[np.argsort(names, kind="stable")], sorted(names)
     levels = [Level(name, "category") for name in names]

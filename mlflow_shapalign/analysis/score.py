@@ -10,8 +10,9 @@ from mlflow_shapalign.analysis.passes.permutation import PermutationPass
 from mlflow_shapalign.data import Floats, blocks
 from mlflow_shapalign.errors import SettingsError
 from mlflow_shapalign.importance.batching import SLACK
+from mlflow_shapalign.importance.permutation.default_metric import NoDefaultMetricError, own_metric
 from mlflow_shapalign.importance.permutation.metrics import Metric, model_to_score, responses
-from mlflow_shapalign.importance.permutation.predictions import Predictions
+from mlflow_shapalign.importance.permutation.predictions import Predictions, predict_labelled
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.resampling import interval
 from mlflow_shapalign.importance.running_mean import RunningMean
@@ -33,6 +34,19 @@ def score_model(problem: Problem, pfi: PermutationPass) -> Score | None:
     with problem.stopwatch.timing(PERMUTATION), deadlines.optional("no score", until + SLACK):
         return _score(problem, metric, with_own_classes(problem, metric, predictions), until)
     return None
+
+
+def score_only(problem: Problem) -> Score | None:
+    """The same score, without shuffling anything."""
+    if len(problem.labelled_positions) < FEWEST_ROWS_DESCRIBED:
+        return None
+    try:
+        metric = own_metric(problem)
+    except NoDefaultMetricError:
+        return None
+    until = deadline(problem, PERMUTATION_SHARE)
+    predictions = predict_labelled(problem, until, problem.settings.row_limit)
+    return score_model(problem, PermutationPass(None, predictions, own_metric=metric))
 
 
 def score_part(problem: Problem, metric: Metric, part: Predictions, until: float) -> Score | None:

@@ -10,11 +10,13 @@ from mlflow_shapalign.cli.backfill import backfill
 from mlflow_shapalign.cli.compare import compare
 from mlflow_shapalign.cli.demo import demo
 from mlflow_shapalign.cli.history import history
+from mlflow_shapalign.cli.monitor import monitor
+from mlflow_shapalign.cli.overview import overview
 
 
 @click.group(
     "shapalign",
-    commands=[demo, analyze, compare, history, backfill],
+    commands=[demo, analyze, compare, monitor, overview, history, backfill],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="mlflow-shapalign")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +21,9 @@ _SETTINGS = {
     for name, field in Settings.model_fields.items()
     if name not in ("compare_to", *GATE_SETTINGS)  # these are for comparisons
 }
+_BATCH_SETTINGS = ("max_rows", "time_limit", "random_state")
 _FILE_OPTIONS = {
-    "data": {"metavar": "FILE", "help": "Labelled hold-out rows: Parquet, CSV, TSV or Excel."},
+    "data": {"metavar": "FILE", "help": "The rows: Parquet, CSV, TSV or Excel."},
     "target": {"metavar": "COLUMN", "multiple": True, "help": "The label. Repeat it for several."},
     "background": {"metavar": "FILE", "help": "Training rows. Default: the hold-out."},
     "encoding": {"metavar": "NAME", "help": "Of a text file, such as cp1252. Default: UTF-8."},
@@ -39,12 +40,21 @@ no_log = click.option("--no-log", is_flag=True, help="Write nothing to MLflow.")
 
 def data_and_settings(*, required: bool) -> Decorator:
     """The options that `open_files` and `settings_of` read."""
-    needed = ("data", "target") if required else ()
+    return _options([*_FILE_OPTIONS], ("data", "target") if required else (), [*_SETTINGS])
+
+
+def batch_file_and_settings(function: Any) -> Any:
+    """The options that `open_batch` and `settings_of` read."""
+    files = [name for name in _FILE_OPTIONS if name != "background"]
+    return _options(files, ("data",), _BATCH_SETTINGS)(function)
+
+
+def _options(files: list[str], needed: tuple[str, ...], settings: Sequence[str]) -> Decorator:
     options = [
-        click.option(f"--{name}", required=name in needed, **spec)  # type: ignore[arg-type]
-        for name, spec in _FILE_OPTIONS.items()
+        click.option(f"--{name}", required=name in needed, **_FILE_OPTIONS[name])  # type: ignore[arg-type]
+        for name in files
     ]
-    options += map(_setting_option, _SETTINGS)
+    options += map(_setting_option, settings)
 
     def decorate(function: Any) -> Any:
         for option in reversed(options):
@@ -89,11 +99,22 @@ def settings_of(options: dict[str, Any]) -> Settings:
 def open_files(options: dict[str, Any]) -> DataFiles:
     if missing := [name for name in ("data", "target") if name not in given(options)]:
         raise click.UsageError(f"Missing option '--{missing[0]}'.")
+    return _opened(options, options["target"], options["background"], [])
+
+
+def open_batch(options: dict[str, Any], features: list[str]) -> DataFiles:
+    """A file whose labels are optional. The features' names then show where its header is."""
+    return _opened(options, given(options).get("target", ()), None, features)
+
+
+def _opened(
+    options: dict[str, Any], targets: Sequence[str], background: str | None, features: list[str]
+) -> DataFiles:
     progress(f"Reading {options['data']}")
     from mlflow_shapalign.datafile import DataFiles, Dialect
 
     dialect = Dialect(options["encoding"], options["decimal"], options["sheet"])
-    return DataFiles.open(options["data"], options["target"], options["background"], dialect)
+    return DataFiles.open(options["data"], targets, background, dialect, features)
 
 
 def output_folder(name: str | None) -> Path | None:

@@ -3,6 +3,7 @@
 from mlflow_shapalign.errors import DataError, listed
 from mlflow_shapalign.results.analysis import Analysis, Scope
 from mlflow_shapalign.results.comparison import Reason
+from mlflow_shapalign.results.overview import HoldOut
 from mlflow_shapalign.results.text import counted
 
 FEWEST_ROWS = 100
@@ -51,6 +52,16 @@ def same_rows(old: Scope, new: Scope) -> bool:
     )
 
 
+def same_hold_out(old: HoldOut, new: HoldOut) -> bool:
+    """Looser than `same_rows`, since runs may prepare some of the same rows' columns otherwise.
+
+    Equal labels alone are not enough: the folds of rows that are sorted by class have those too.
+    """
+    shared = (old.column_digests.keys() & new.column_digests.keys()) - {*old.constant_features}
+    agree = [old.column_digests[name] == new.column_digests[name] for name in shared]
+    return old.label_digest == new.label_digest and (any(agree) or not agree)
+
+
 def obstacles(baseline: Analysis, candidate: Analysis) -> list[Reason]:
     """What keeps the gate from deciding, and what to do about it."""
     if _obstacle(baseline, "") == _obstacle(candidate, ""):
@@ -80,6 +91,18 @@ def _other_scale(scope: Scope, other: Scope, side: str) -> Reason | None:
         "(shapalign analyze), or compare both models afresh (eval_data or --data)."
     )
     return Reason(rule="old_analysis", text=text)
+
+
+def batch_obstacles(stored: Analysis, rows: int) -> list[Reason]:
+    """The same for a batch of this many rows. It needs only the stored effects and score."""
+    is_enough = stored.schema_version > 1 and stored.scope.rows_explained >= FEWEST_ROWS
+    found = [None if is_enough else _obstacle(stored, "The model's stored analysis")]
+    if rows < FEWEST_ROWS:
+        text = (
+            f"The batch has {counted(rows, 'row')}, and needs {FEWEST_ROWS}. Join it to the next."
+        )
+        found.append(Reason(rule="too_few_rows", text=text, figures={"rows": rows}))
+    return [reason for reason in found if reason]
 
 
 def _obstacle(analysis: Analysis, subject: str) -> Reason | None:

@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import isfinite
 
 import pandas as pd
 
 from mlflow_shapalign.comparison.blame import cause, suspects
 from mlflow_shapalign.comparison.comparable import check_comparable, obstacles
 from mlflow_shapalign.comparison.evidence import Evidence
+from mlflow_shapalign.comparison.judging import Ruling, accepted_features, rule_on
 from mlflow_shapalign.comparison.rules import RULES
 from mlflow_shapalign.comparison.shares import ranking_agreement
-from mlflow_shapalign.errors import SettingsError, suggestion
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison, Reason
-from mlflow_shapalign.results.names import Outcome
 from mlflow_shapalign.settings import Settings
 
 _CURVES_KEPT = 6  # features
@@ -58,24 +56,15 @@ def compare(
     check_comparable(baseline, candidate)
     settings = Settings.of(score_tolerance=score_tolerance, accept=accept)
     old, new = baseline.importance.index, candidate.importance.index
-    features = _accepted_features(settings.accept, old.union(new))
+    features = accepted_features(settings.accept, old.union(new), RULES)
     whole = Evidence(baseline, candidate, settings.score_tolerance)
+    evidence = replace(whole, accepted=features) if features else whole
     blocking = obstacles(baseline, candidate)
-    outcome: Outcome = "undecided"
-    accepted: list[Reason] = []
-    checked: list[Reason] = []
-    reasons, evidence = blocking, whole
-    if not blocking:
-        fired, unsure, checked = first = _run_rules(whole)
-        if features:  # what no longer fires without these features was accepted
-            evidence = replace(whole, accepted=features)
-            fired, unsure, checked = _run_rules(evidence)
-        fired = [reason for reason in fired if reason.rule not in settings.accept]
-        standing = {reason.rule for reason in fired}
-        accepted = [reason for reason in first[0] if reason.rule not in standing]
-        checked = [one for one in checked if all(one.rule != other.rule for other in accepted)]
-        outcome = "changed" if fired else "undecided" if unsure else "unchanged"
-        reasons = fired + unsure
+    outcome, reasons, accepted, checked = (
+        Ruling("undecided", blocking, [], [])
+        if blocking
+        else rule_on(evidence, RULES, settings.accept)
+    )
     blamed = suspects(evidence, reasons) if outcome == "changed" else []
     shares = whole.shares
     advice = baseline.recommendation.perturbation, candidate.recommendation.perturbation
@@ -113,30 +102,6 @@ def without_baseline(candidate: Analysis, why: str) -> Comparison:
         candidate_score=candidate.score,
         candidate_perturbation=candidate.recommendation.perturbation,
     )
-
-
-def _accepted_features(accept: Sequence[str], features: pd.Index) -> frozenset[str]:
-    rules = [rule.__name__ for rule in RULES]
-    for name in accept:
-        if name not in rules and name not in features:
-            raise SettingsError(
-                f"The setting accept names {name!r}, which is no feature of either model and no "
-                f"rule.{suggestion(name, [*features, *rules])} The rules are {', '.join(rules)}."
-            )
-    return frozenset(accept).difference(rules)
-
-
-def _run_rules(evidence: Evidence) -> tuple[list[Reason], list[Reason], list[Reason]]:
-    """The rules that fired, that could not tell, and that passed."""
-    by_result: dict[bool | None, list[Reason]] = {True: [], None: [], False: []}
-    for rule in RULES:
-        fired, text, features, figures = rule(evidence)
-        if text:  # a rule that does not apply has nothing to say
-            name = "not_checked" if fired is None else rule.__name__
-            finite = {key: value for key, value in (figures or {}).items() if isfinite(value)}
-            reason = Reason(rule=name, text=text, features=list(features), figures=finite)
-            by_result[fired].append(reason)
-    return by_result[True], by_result[None], by_result[False]
 
 
 def _blamed_first(reasons: list[Reason], blamed: list[str]) -> list[Reason]:

@@ -24,6 +24,13 @@ _RELIED_ON = 0.05  # share of the importance
 _DRIFT = 0.1  # share of rows, on top of twice the noise of two samples
 
 
+def residual_variance(predictions: pd.DataFrame) -> float:
+    """The mean squared residual of `Analysis.predictions`. Without labels, their variance."""
+    residual = (predictions["rms_residual"] ** 2).sum(skipna=False)
+    variance = (predictions["spread"] ** 2).sum()
+    return float(variance if np.isnan(residual) else max(residual, _LEAST_RESIDUAL * variance)) or 1
+
+
 @dataclass(frozen=True)
 class Evidence:
     baseline: Analysis
@@ -72,11 +79,7 @@ class Evidence:
 
     @cached_property
     def residual_variance(self) -> float:
-        """The baseline's mean squared residual. Without labels, its predictions' variance."""
-        residual = (self.predictions[0]["rms_residual"] ** 2).sum(skipna=False)
-        if np.isnan(residual):
-            return self.output_variance or 1.0
-        return max(residual, _LEAST_RESIDUAL * self.output_variance) or 1.0
+        return residual_variance(self.predictions[0])
 
     @cached_property
     def curve_changes(self) -> tuple[pd.DataFrame, float]:

@@ -35,6 +35,7 @@ class DataFiles:
     data: Cells
     background: Cells | None
     decimal: str | None
+    is_batch: bool
 
     @classmethod
     def open(
@@ -43,17 +44,21 @@ class DataFiles:
         target: str | Sequence[str],
         background: FilePath | None = None,
         dialect: Dialect | None = None,
+        batch_of: Sequence[str] = (),
     ) -> Self:
+        """For a production batch, `batch_of` names the features. It then needs no target."""
         targets = (target,) if isinstance(target, str) else tuple(dict.fromkeys(target))
         dialect, wanted, others = dialect or Dialect(), list(map(Column, targets)), None
         with _errors_naming(path):
-            data = read_cells(Path(path).expanduser(), wanted, dialect)
+            data = read_cells(
+                Path(path).expanduser(), wanted or list(map(Column, batch_of)), dialect
+            )
             locate(wanted, data.header)
         if background:
             with _errors_naming(background):
                 wanted = [Column(name) for name in data.header if name.strip()]
                 others = read_cells(Path(background).expanduser(), wanted, dialect)
-        return cls(targets, data, others, dialect.decimal)
+        return cls(targets, data, others, dialect.decimal, bool(batch_of))
 
     def dataset_for(
         self,
@@ -79,13 +84,13 @@ class DataFiles:
             features = [(at, column) for at, column in features if at not in labels]
             cells = self.data.without_empty_rows([*labels, *(at for at, _ in features)])
             features += _side_columns(settings, features, header)
-            rows = typed(cells, [*features, *labels.items()], self.decimal)
+            rows = typed(cells, [*features, *labels.items()], self.decimal, is_batch=self.is_batch)
         y = pd.DataFrame({one.name: np.asarray(rows.pop(one.name)) for one in labels.values()})
         if not unnamed:
             taken = {*labels, *(at for at, _ in features)}
             rows = pd.concat([rows, _other_columns(cells, taken, rows, settings)], axis=1)
         background = self._background_rows(wanted, settings)
-        return Dataset.of(rows.reset_index(drop=True), y, background=background)
+        return Dataset.of(rows.reset_index(drop=True), y if labels else None, background=background)
 
     def _background_rows(
         self, wanted: Sequence[Sequence[Column]], settings: Settings

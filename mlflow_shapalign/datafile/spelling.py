@@ -39,9 +39,10 @@ def as_learnt(read: Reader, dataset: Dataset) -> Dataset:
     """The dataset with its labels and its plain text spelt as the model knows them."""
     # Columns whose categories the model lists have the category dtype by now.
     columns = [name for name, values in dataset.X.data.items() if _is_text(values)]
-    assert dataset.y is not None
-    tidy_labels = pd.DataFrame({name: _tidy(labels) for name, labels in dataset.y.items()})
-    labels = [dataset.y] if tidy_labels.equals(dataset.y) else [dataset.y, tidy_labels]
+    labels = [dataset.y]
+    if dataset.y is not None:
+        tidy = pd.DataFrame({name: _tidy(written) for name, written in dataset.y.items()})
+        labels += [] if tidy.equals(dataset.y) else [tidy]
     if not columns and len(labels) == 1:
         return dataset
     # While one column is tried, the others need some spelling that the model accepts.

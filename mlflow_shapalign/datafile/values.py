@@ -35,8 +35,17 @@ _OTHER_DATE = (
 )
 
 
-def typed(cells: Cells, columns: Sequence[tuple[int, Column]], decimal: str | None) -> pd.DataFrame:
-    """The columns at these positions, under the model's names and in its types."""
+def typed(
+    cells: Cells,
+    columns: Sequence[tuple[int, Column]],
+    decimal: str | None,
+    *,
+    is_batch: bool = False,
+) -> pd.DataFrame:
+    """The columns at these positions, under the model's names and in its types.
+
+    In a production batch, a column of only new categories is a finding, and no error.
+    """
     values = {column.name: cells.table.iloc[:, at] for at, column in columns}
     texts = {
         column.name: without_missing(values[column.name].astype(TEXT))
@@ -61,7 +70,7 @@ def typed(cells: Cells, columns: Sequence[tuple[int, Column]], decimal: str | No
         elif name in texts and not column.categories:
             values[name] = _from_text(values[name], texts[name], column)
         if column.categories:
-            values[name] = _as_categories(values[name], name, column.categories)
+            values[name] = _as_categories(values[name], name, column.categories, is_batch)
     return pd.DataFrame(values)
 
 
@@ -137,7 +146,7 @@ def _as_dates(name: str, text: pd.Series) -> pd.Series:
     return dates
 
 
-def _as_categories(values: pd.Series, name: str, known: Sequence[Any]) -> pd.Series:
+def _as_categories(values: pd.Series, name: str, known: Sequence[Any], is_batch: bool) -> pd.Series:
     """Match each value to a known category: exactly, or else to the only one spelt like it."""
     codes, distinct = pd.factorize(values)
     written = distinct.tolist()
@@ -150,7 +159,7 @@ def _as_categories(values: pd.Series, name: str, known: Sequence[Any]) -> pd.Ser
         for value, is_blank in zip(written, blank, strict=True)
     ]
     unseen = [value for value in meant if pd.notna(value) and value not in exact]
-    _check_unseen(name, unseen, known, any_seen=any(value in exact for value in meant))
+    _check_unseen(name, unseen, known, may_go_on=is_batch or any(value in exact for value in meant))
     categories = pd.Index([one for one in [*known, *unseen] if pd.notna(one)]).unique()
     positions = np.append(categories.get_indexer(pd.Index(meant, dtype=object)), -1)
     return pd.Series(pd.Categorical.from_codes(positions[codes], categories), index=values.index)
@@ -161,8 +170,8 @@ def _category_key(value: object) -> str:
     return re.sub(r"^0*([0-9]+)(\.0)?$", r"\1", folded(str(value)))
 
 
-def _check_unseen(name: str, unseen: list[Any], known: Iterable[Any], *, any_seen: bool) -> None:
-    if unseen and not any_seen:
+def _check_unseen(name: str, unseen: list[Any], known: Iterable[Any], *, may_go_on: bool) -> None:
+    if unseen and not may_go_on:
         raise DataError(
             f"The column {name!r} holds none of the model's categories. Write the values as they "
             "were in training.",

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mlflow_shapalign import clock
+from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.deadlines import NO_DEADLINE
+from mlflow_shapalign.errors import LimitError
 
 _GRACE, _GRACE_SHARE = 0.7, 0.15  # seconds, or a share of the limit if that is more
 
@@ -39,3 +40,17 @@ class Stopwatch:
         compiling = clock.paused_seconds() - self._paused_before
         total = {"compiling": compiling, "total": clock.now() - self._started + compiling}
         return {name: round(seconds, 4) for name, seconds in (self._seconds | total).items()}
+
+
+@contextmanager
+def timed(time_limit: float | None) -> Iterator[Stopwatch]:
+    """Work under a time limit. What the limit cuts is recorded, and too little time is an error."""
+    stopwatch = Stopwatch(time_limit)
+    with deadlines.recording_cuts(), deadlines.until(stopwatch.last_moment):
+        try:
+            yield stopwatch
+        except deadlines.OutOfTime:
+            raise LimitError(
+                f"The model is too slow to explain one row within the time_limit of "
+                f"{time_limit:g} s. Raise time_limit, or set it to None."
+            ) from None

@@ -18,6 +18,7 @@ from mlflow_shapalign.report.effect_panels import leading_features
 from mlflow_shapalign.report.wording import has_groups, shifts_by_status
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.comparison import Comparison
+from mlflow_shapalign.results.overview import Overview
 from mlflow_shapalign.results.stored import Result
 
 
@@ -141,6 +142,7 @@ ANALYSIS_FILES = {
 }
 _COMPARISON = [
     Section("header", tables=[CsvFile("movers", lambda c: c.movers.rename_axis("feature"))]),
+    Section("batch", when=attrgetter("batch")),
     Section(
         "effects",
         [Picture("effects", plots.plot_effect_changes, _has_curves)],
@@ -157,7 +159,14 @@ _COMPARISON = [
         when=_has_shares,
     ),
 ]
+_OVERVIEW = [
+    Section("header"),
+    Section("scores", tables=[_stored("table")]),
+    Section("map", tables=[_stored("shares")]),
+    Section("ranks", tables=[_stored("ranks")]),
+]
 _CONTENTS = {
+    Overview: Contents("overview", "overview.html", lambda o: f"Models of {o.subject}", _OVERVIEW),
     Analysis: Contents(
         "analysis", "report.html", lambda a: f"SHAP report: {a.scope.model}", _ANALYSIS
     ),
@@ -175,6 +184,6 @@ def contents_of(result: object) -> Contents:
         if isinstance(result, kind):
             return contents
     raise DataError(
-        f"render takes an Analysis or a Comparison, not a {type(result).__name__}. "
-        "Pass the result of analyze, load_analysis or compare."
+        f"render takes an Analysis, a Comparison or an Overview, not a {type(result).__name__}. "
+        "Pass the result of analyze, load_analysis, compare, monitor or overview."
     )

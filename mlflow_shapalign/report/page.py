@@ -17,7 +17,13 @@ from mlflow_shapalign.report.drawing.text import can_draw
 from mlflow_shapalign.report.snippet import drop_snippet, snippet
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.identity import Identity
-from mlflow_shapalign.results.names import INTERVENTIONAL, METHOD_LABELS, PERMUTATION
+from mlflow_shapalign.results.names import (
+    ALERT_LABELS,
+    INTERVENTIONAL,
+    METHOD_LABELS,
+    PERMUTATION,
+    metric_label,
+)
 from mlflow_shapalign.results.stored import Result
 from mlflow_shapalign.results.text import number
 
@@ -36,6 +42,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals.update(
     METHOD_LABELS=METHOD_LABELS,
+    ALERT_LABELS=ALERT_LABELS,
     INTERVENTIONAL=INTERVENTIONAL,
     PERMUTATION=PERMUTATION,
     first_screen=first_screen,
@@ -47,8 +54,10 @@ _TEMPLATES.globals.update(
     drop_snippet=drop_snippet,
     can_draw=can_draw,
 )
+_TEMPLATES.tests.update(several=lambda items: len(items) > 1)
 _TEMPLATES.filters.update(
     number=number,
+    metric_label=metric_label,
     percent=wording.percent,
     points=wording.points,
     counted=wording.counted,
@@ -81,12 +90,12 @@ class Report:
 
 
 def render(result: Result) -> Report:
-    """The report of an analysis or a comparison, as one HTML page.
+    """The report of an analysis, a comparison or an overview, as one HTML page.
 
     Parameters
     ----------
     result
-        What `analyze`, `load_analysis` or `compare` returned.
+        What `analyze`, `load_analysis`, `compare`, `monitor` or `overview` returned.
 
     Returns
     -------

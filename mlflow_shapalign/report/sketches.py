@@ -11,6 +11,9 @@ from mlflow_shapalign.report.drawing.curves import Ruler, effect_ticks
 from mlflow_shapalign.report.drawing.style import limits_around
 from mlflow_shapalign.report.effect_panels import Panel, leading_features, panels_of
 from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.batch import Batch
+from mlflow_shapalign.results.names import sign_of
+from mlflow_shapalign.results.overview import Overview
 from mlflow_shapalign.results.text import number
 
 _FEATURES = 10
@@ -91,6 +94,31 @@ def segments(analysis: Analysis) -> list[tuple[str, list[dict[str, Any]]]]:
         (str(column), intervals(rows, "score", limits, overall))
         for column, rows in table.groupby("column", sort=False)
     ]
+
+
+def moves(batch: Batch) -> list[dict[str, Any]]:
+    """Each feature's part of the move, as a line from zero."""
+    table = batch.leading_moves(_FEATURES).rename_axis("feature").reset_index(name="move")
+    table = table.assign(low=table["move"].clip(upper=0), high=table["move"].clip(lower=0))
+    return intervals(table, "move", limits_around(table["move"]))
+
+
+def scores(overview: Overview) -> list[list[dict[str, Any]]]:
+    """The models of each hold-out, on their own scale. A loss is shown as a positive number."""
+    parts = []
+    for _, rows in overview.table.reset_index().groupby("hold_out"):
+        sign = sign_of(str(rows["metric"].iloc[0]))
+        low, high = (sign * rows[end] for end in ("low", "high")[::sign])
+        rows = rows.assign(score=sign * rows["score"], low=low, high=high)
+        drawn = rows[["score", "low", "high"]].stack().dropna()
+        limits = (drawn.min(), drawn.max()) if len(drawn) else (0.0, 1.0)
+        parts.append(intervals(rows, "score", limits, rows["score"].iloc[0]))
+    return parts
+
+
+def ranks(overview: Overview, most: int) -> list[dict[str, Any]]:
+    table = overview.ranks.head(most).reset_index()
+    return intervals(table, "median", (1, max(2, table["high"].max())), 1)
 
 
 def intervals(

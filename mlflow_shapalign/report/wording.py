@@ -7,6 +7,7 @@ import pandas as pd
 
 from mlflow_shapalign.errors import listed
 from mlflow_shapalign.results.analysis import Analysis
+from mlflow_shapalign.results.batch import FAULT_RULES
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.results.names import CONDITIONAL, GROUP_SHAPLEY, PERMUTATION, PERTURBATIONS
 from mlflow_shapalign.results.text import counted, number
@@ -32,7 +33,7 @@ def signed(value: float, largest: float) -> str:
     """With a sign, and with the decimals that give `largest` two digits."""
     decimals = 1 - math.floor(math.log10(largest or 1))
     if largest >= 1e6 or decimals > 4:
-        return f"{'+' * (value > 0)}{number(value, 2)}"
+        return f"{'+' if value > 0 else ''}{number(value, 2)}"
     return f"{value:+z,.{max(0, decimals)}f}"
 
 
@@ -127,6 +128,9 @@ def subject(analysis: Analysis) -> str:
 def comparison_headline(comparison: Comparison) -> str:
     if comparison.outcome == "unchanged" and comparison.accepted:
         return "Unchanged, but for what was accepted"
+    rules = [reason.rule for reason in comparison.reasons]
+    if rules[:1] == ["input_drifted"] and not set(rules) & set(FAULT_RULES):
+        return "Changed: the inputs have drifted"
     return comparison.outcome.capitalize()
 
 

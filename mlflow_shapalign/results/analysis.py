@@ -23,6 +23,8 @@ from mlflow_shapalign.results.names import (
     StopReason,
     Task,
     Verdict,
+    metric_label,
+    sign_of,
 )
 from mlflow_shapalign.results.segments import SEGMENT_COLUMNS, SEGMENT_IMPORTANCE_COLUMNS
 from mlflow_shapalign.results.stored import AS_JSON, Result, table_with
@@ -109,14 +111,11 @@ class Score(Result):
 
     @property
     def name(self) -> str:
-        """The metric as people say it: "log loss" for `neg_log_loss`."""
-        name = self.metric.removeprefix("neg_").replace("_", " ")
-        return name.replace("roc auc", "ROC AUC").replace("r2", "R2")
+        return metric_label(self.metric)
 
     @property
     def sign(self) -> int:
-        """-1 for a negated loss, so that `sign * value` is the quantity in `name`."""
-        return -1 if self.metric.startswith("neg_") else 1
+        return sign_of(self.metric)
 
     def text(self, value: float, digits: int = 3) -> str:
         return number(self.sign * value, digits)

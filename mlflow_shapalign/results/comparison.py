@@ -7,6 +7,7 @@ from pydantic import Field, computed_field, model_validator
 
 from mlflow_shapalign.errors import listed
 from mlflow_shapalign.results.analysis import Score
+from mlflow_shapalign.results.batch import Batch
 from mlflow_shapalign.results.effects import EFFECT_COLUMNS, effects_table
 from mlflow_shapalign.results.migrations import migrate_comparison
 from mlflow_shapalign.results.names import Outcome, Perturbation
@@ -80,6 +81,7 @@ class Comparison(Result):
     basis: Literal["stored", "recomputed"] = "stored"
     baseline_name: str = "baseline"
     candidate_name: str = "candidate"
+    batch: Batch | None = None  # from `monitor`, which leaves the shares and effects empty
 
     @model_validator(mode="before")
     @classmethod
@@ -97,14 +99,18 @@ class Comparison(Result):
         """The first reason, or what an unchanged outcome means."""
         if self.reasons:
             return self.reasons[0].text
+        subject, other = ("batch", "stored analysis") if self.batch else ("candidate", "baseline")
         if self.accepted:
-            return "The candidate differs from the baseline only in ways that were accepted."
+            return f"The {subject} differs from the {other} only in ways that were accepted."
         score = [check.text for check in self.checked if check.rule == "score_fell"]
-        return " ".join(["The candidate passed every check against the baseline.", *score])
+        return " ".join([f"The {subject} passed every check against the {other}.", *score])
 
     @property
     def basis_text(self) -> str:
         """What was compared, and what that says about the cause."""
+        if self.batch:
+            scored = "" if self.candidate_score else " Without labels, the score was not checked."
+            return f"From {self.batch.rows:,} rows and the model's stored analysis.{scored}"
         if self.same_rows:
             found = ", so it is the model that changed" * (self.cause == "model")
             return f"From {self.basis} analyses of the same rows{found}."
@@ -119,7 +125,8 @@ class Comparison(Result):
             *([] if self.reasons else [self.summary]),
             self.basis_text,
         ]
-        for side, score in (("Baseline", self.baseline_score), ("Candidate", self.candidate_score)):
+        sides = ("Hold-out", "Batch") if self.batch else ("Baseline", "Candidate")
+        for side, score in zip(sides, (self.baseline_score, self.candidate_score), strict=True):
             if score:
                 lines.append(f"{side}: {score}.")
         for title, names in (
@@ -139,6 +146,7 @@ class Comparison(Result):
             _reason_list("Reasons", self.reasons),
             _reason_list("Accepted", self.accepted),
             _reason_list("Checked", self.checked if self.outcome != "changed" else []),
+            str(self.batch or ""),
             _shares_table("Movers (share of importance)", self.movers),
             _shares_table("Moved only inside a group (no alarm)", self.moved_within_groups),
         )

@@ -49,3 +49,14 @@ STOP_LABELS: Final[dict[str, str]] = {
     "max_rows": "stopped at the most rows asked for",
     "time_limit": "cut short by the time limit",
 }
+
+
+def metric_label(metric: str) -> str:
+    """The metric as people say it: "log loss" for `neg_log_loss`."""
+    label = metric.removeprefix("neg_").replace("_", " ")
+    return label.replace("roc auc", "ROC AUC").replace("r2", "R2")
+
+
+def sign_of(metric: str) -> int:
+    """-1 for a negated loss, so that the score times this is the quantity in `metric_label`."""
+    return -1 if metric.startswith("neg_") else 1

@@ -21,7 +21,7 @@ def test_help_imports_nothing_heavy():
         "print(sorted({'mlflow', 'numpy', 'pandas', 'duckdb'} & set(sys.modules)))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert printed.count("--json") == len(main.commands) == 5
+    assert printed.count("--json") == len(main.commands) == 7
     assert printed.splitlines()[-1] == "[]"
 
 
@@ -122,7 +122,8 @@ def test_the_demo_keeps_to_its_own_store_and_can_run_again(store, migrated_datab
     assert "Verdict: " in printed
     assert f"mlflow ui --backend-store-uri {again['tracking_uri']}" in printed
     assert again["versions"] == ["models:/shapalign-demo/3", "models:/shapalign-demo/4"]
-    assert "texture" in again["comparison"]["movers"]["index"][0]
+    assert again["comparison"]["movers"]["index"] == []
+    assert "effect_reversed" in [reason["rule"] for reason in again["comparison"]["reasons"]]
     assert (tags["shapalign_status"], tags["shapalign_changed"]) == ("complete", "true")
     assert not store.search_registered_models()
 

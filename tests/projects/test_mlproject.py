@@ -40,7 +40,8 @@ def test_an_entry_point_has_all_of_its_studys_options_and_defaults(study):
 
 
 @pytest.mark.parametrize(
-    ("entry_point", "command"), [("main", "demo"), ("analyze", "analyze"), ("compare", "compare")]
+    ("entry_point", "command"),
+    [("main", "demo"), *((name, name) for name in ("analyze", "compare", "monitor", "overview"))],
 )
 def test_an_entry_point_hands_its_parameters_to_the_command(entry_point, command):
     context = parsed(entry_point)

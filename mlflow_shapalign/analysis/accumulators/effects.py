@@ -56,14 +56,14 @@ class Effects:
         if problem.offsets is not None:
             margins = with_offsets(problem.model, margins, problem.offsets[rows])
         predicted = responses(problem.model, margins).T[:_MOST_OUTPUTS]
-        labels = _labels_by_output(problem, rows)[:_MOST_OUTPUTS]
+        labels = labels_by_output(problem, rows)[:_MOST_OUTPUTS]
         buckets = problem.resampling.bucket_of(np.arange(len(rows))) if problem.clusters else None
         means = LevelMeans(problem.weights[rows], buckets)
         effects = self._effects(leaders, rows, means, predicted, labels)
         return {
             "effects": effects,
             "directions": directions(effects),
-            "predictions": _predictions(self._outputs, means, predicted, labels),
+            "predictions": prediction_table(self._outputs, means, predicted, labels),
         }
 
     def _effects(
@@ -101,7 +101,7 @@ class Effects:
         return table.join(pd.DataFrame(rounded.T, columns=columns))
 
 
-def _labels_by_output(problem: Problem, rows: Indices) -> Floats:
+def labels_by_output(problem: Problem, rows: Indices) -> Floats:
     """(outputs, rows): what each prediction estimates. NaN where it is no estimate of a label."""
     model, labels = problem.model, problem.labels
     is_score = model.task == "ranking" or model.loss.name == "custom" or not model.has_probabilities
@@ -111,7 +111,7 @@ def _labels_by_output(problem: Problem, rows: Indices) -> Floats:
     return np.where(np.isnan(y).any(axis=1), np.nan, label_signal(model, y).T)
 
 
-def _predictions(
+def prediction_table(
     outputs: tuple[str, ...], means: LevelMeans, predicted: Floats, labels: Floats
 ) -> pd.DataFrame:
     centred = predicted - means.overall(predicted).mean[:, None]

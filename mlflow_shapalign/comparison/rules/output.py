@@ -5,6 +5,7 @@ import pandas as pd
 
 from mlflow_shapalign.comparison.evidence import NOTABLE_COST, Evidence
 from mlflow_shapalign.comparison.rules.result import RuleResult
+from mlflow_shapalign.results.analysis import Scope
 from mlflow_shapalign.results.text import number
 
 _ERRORS = 3.5  # standard errors
@@ -31,9 +32,11 @@ def output_shifted(evidence: Evidence) -> RuleResult:
         fired = _is_notable(shift, noise, evidence) and not explained
     output = shift.abs().idxmax()
     was, now = old.loc[output], new.loc[output]
-    text = f"The mean {_quantity(evidence, output)} {_from_to(was['mean'], now['mean'])}"
+    text = (
+        f"The mean {quantity(evidence.baseline.scope, output)} {from_to(was['mean'], now['mean'])}"
+    )
     if not evidence.same_rows and bias.notna().all():
-        text += f", and that of the labels {_from_to(was['label_mean'], now['label_mean'])}"
+        text += f", and that of the labels {from_to(was['label_mean'], now['label_mean'])}"
     return RuleResult(
         fired, f"{text}.", figures={"baseline": was["mean"], "candidate": now["mean"]}
     )
@@ -55,7 +58,7 @@ def output_rescaled(evidence: Evidence) -> RuleResult:
         new["spread"] - old["spread"], noise, evidence, cost, errors=2.5
     )
     plural = "probabilities" if evidence.baseline.scope.classes else "predictions"
-    text = f"The standard deviation of the {plural} {_from_to(before, after)}."
+    text = f"The standard deviation of the {plural} {from_to(before, after)}."
     return RuleResult(fired, text, figures={"baseline": before, "candidate": after})
 
 
@@ -75,13 +78,12 @@ def _residual_error(side: pd.DataFrame) -> pd.Series:
     return (side["rms_residual"] * side["mean_se"] / side["spread"]).fillna(side["label_mean_se"])
 
 
-def _quantity(evidence: Evidence, output: str) -> str:
-    scope = evidence.baseline.scope
+def quantity(scope: Scope, output: str) -> str:
     if scope.classes:
         return f"probability of {output!r}"
     return "prediction" if len(scope.outputs) == 1 else f"prediction of {output!r}"
 
 
-def _from_to(old: float, new: float) -> str:
+def from_to(old: float, new: float) -> str:
     was, now = number(old), number(new)
     return f"is still {was}" if was == now else f"went from {was} to {now}"

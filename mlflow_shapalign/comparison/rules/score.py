@@ -2,6 +2,7 @@
 
 from mlflow_shapalign.comparison.evidence import Evidence
 from mlflow_shapalign.comparison.rules.result import RuleResult
+from mlflow_shapalign.comparison.score_change import ScoreChange
 
 # Retraining on a resample of a small table can cost over 10% of the loss with nothing wrong.
 DEFAULT_TOLERANCE = 0.2
@@ -10,9 +11,14 @@ _HALF_INTERVAL = 1.96
 
 
 def score_fell(evidence: Evidence) -> RuleResult:
-    score, given = evidence.score, evidence.score_tolerance
-    if score is None:
+    if evidence.score is None:
         return RuleResult(None, _why_not_scored(evidence))
+    rows = "a larger hold-out" if evidence.same_rows else "one hold-out (eval_data or --data)"
+    return judge_score(evidence.score, evidence.score_tolerance, f"Compare both models on {rows}.")
+
+
+def judge_score(score: ScoreChange, given: float | None, remedy: str) -> RuleResult:
+    """`given` is the user's tolerance. `remedy` says what to do if the rows are too few for it."""
     tolerance = DEFAULT_TOLERANCE if given is None else given
     margin = _HALF_INTERVAL * score.error
     figures = {"baseline": score.old.value, "candidate": score.new.value, "fall": score.fall}
@@ -24,8 +30,7 @@ def score_fell(evidence: Evidence) -> RuleResult:
         unsure = f"{said} That is over {limit}, but these rows cannot tell it from noise."
         if given is None:
             return RuleResult(False, unsure, figures=figures)
-        rows = "a larger hold-out" if evidence.same_rows else "one hold-out (eval_data or --data)"
-        return RuleResult(None, f"{unsure} Compare both models on {rows}.", figures=figures)
+        return RuleResult(None, f"{unsure} {remedy}", figures=figures)
     if score.fall > margin:
         said += f" The fall is real, but within {limit}."
     if score.fall + margin > tolerance:

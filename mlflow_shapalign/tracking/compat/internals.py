@@ -54,6 +54,7 @@ PYFUNC_IMPLEMENTATION = MlflowName("mlflow.pyfunc", "PyFuncModel._model_impl")
 RUN_ARTIFACTS = MlflowName(
     "mlflow.tracking._tracking_service.client", "TrackingServiceClient._get_artifact_repo"
 )
+WITH_PROFILE = MlflowName("mlflow.utils.uri", "add_databricks_profile_info_to_artifact_uri")
 # Every kind of artifact store implements it. The public call lists the path first.
 DOWNLOAD_FILE = MlflowName(
     "mlflow.store.artifact.artifact_repo", "ArtifactRepository._download_file"
@@ -80,6 +81,11 @@ def set_version_tag(client: Any, version: Any, name: str, value: str) -> None:
 def run_artifacts(client: Any, run_id: str) -> Any:
     """MLflow's reader and writer of a run's artifacts."""
     return RUN_ARTIFACTS.get()(client._tracking_client, run_id)
+
+
+def artifacts_at(client: Any, artifact_uri: str) -> Any:
+    """The same without a request, where the run's address is known."""
+    return ARTIFACT_REPOSITORY.get()(WITH_PROFILE.get()(artifact_uri, client.tracking_uri))
 
 
 def download_file(artifacts: Any, path: str, local_path: str) -> None:

@@ -15,11 +15,12 @@ PAGE_SIZE = 50  # the most that every store takes for logged models
 _MLFLOW_2_MODELS = "mlflow.log-model.history"
 
 
-def versions_named(name: str, client: MlflowClient) -> list[Any]:
+def versions_named(name: str, client: MlflowClient, also: str = "") -> list[Any]:
     """Every version of a registered model, oldest first. Unity Catalog gives them without tags."""
     # This raises for an unknown name, which a search would not, and spells out a short one.
     name = client.get_registered_model(name).name
-    search = partial(client.search_model_versions, quoted(name) and f"name = {quoted(name)}")
+    wanted = " and ".join(filter(None, [quoted(name) and f"name = {quoted(name)}", also]))
+    search = partial(client.search_model_versions, wanted or None)
     found = {int(one.version): one for one in paged(search) if one.name == name}
     return [found[number] for number in sorted(found)]
 
@@ -30,12 +31,17 @@ def quoted(text: str) -> str | None:
     return f"{marks[0]}{text}{marks[0]}" if marks else None
 
 
-def models_in(experiment: str, client: MlflowClient) -> list[str]:
-    """The URI of every model in an experiment, given by name or id, outside deleted runs."""
+def experiment_named(experiment: str, client: MlflowClient) -> Any:
+    """By its name, or else its id."""
     named = client.get_experiment_by_name(experiment)
     if not named and not experiment.isdecimal():
         raise ShapAlignError(f"There is no experiment {experiment!r}. Give its name or id.")
-    ids = [(named or client.get_experiment(experiment)).experiment_id]
+    return named or client.get_experiment(experiment)
+
+
+def models_in(experiment: str, client: MlflowClient) -> list[str]:
+    """The URI of every model in an experiment, outside deleted runs."""
+    ids = [experiment_named(experiment, client).experiment_id]
     runs = list(paged(partial(client.search_runs, ids, run_view_type=ViewType.ALL)))
     deleted = {run.info.run_id for run in runs if run.info.lifecycle_stage != "active"}
     logged = [
@@ -62,11 +68,11 @@ def _mlflow_2_models(run: Any) -> list[dict[str, Any]]:
         return [{"artifact_path": "model"}]
 
 
-def paged(search: Callable[..., Any]) -> Iterator[Any]:
+def paged(search: Callable[..., Any], page_size: int = PAGE_SIZE) -> Iterator[Any]:
     """All that one of MLflow's searches finds."""
     token = None
     while True:
-        page = search(max_results=PAGE_SIZE, page_token=token)
+        page = search(max_results=page_size, page_token=token)
         yield from page
         if not (token := page.token):
             return

@@ -5,16 +5,14 @@ from typing import Any
 
 import pandas as pd
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
 from mlflow_shapalign.comparison.compare import compare
-from mlflow_shapalign.errors import ShapAlignError, describe
+from mlflow_shapalign.errors import ShapAlignError
 from mlflow_shapalign.results.analysis import Analysis, Score
 from mlflow_shapalign.results.names import Outcome
 from mlflow_shapalign.tracking.compat.transport import wrap_store_errors
 from mlflow_shapalign.tracking.lookup.search import versions_named
-from mlflow_shapalign.tracking.lookup.uris import of_version
-from mlflow_shapalign.tracking.storage import artifacts, store, tags
+from mlflow_shapalign.tracking.storage import many, tags
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,10 @@ def history(name: str, score_tolerance: float | None = None) -> list[Entry]:
     before: Analysis | None = None
     with wrap_store_errors(f"read the versions of {name!r}"):
         aliases = client.get_registered_model(name).aliases
-        for version in versions_named(name, client):
+        versions = versions_named(name, client)
+        found = many.read_each(many.of_versions(versions, client), Analysis, client)
+        for version, (status, analysis) in zip(versions, found, strict=True):
             number = str(version.version)
-            status, analysis = _analysis_of(version, client)
             entry = Entry(
                 number,
                 sorted(alias for alias, at in aliases.items() if str(at) == number),
@@ -66,18 +65,6 @@ def by_version(entries: list[Entry]) -> dict[str, Any]:
         f"{name}s": pd.Series([getattr(entry, name) for entry in analysed], versions, object)
         for name in ("verdict", "score", "outcome")
     }
-
-
-def _analysis_of(version: Any, client: MlflowClient) -> tuple[dict[str, str], Analysis | None]:
-    try:
-        status = store.status_of(of_version(version, client), client)
-        folder = tags.revision_in(status)
-        return status, artifacts.fetch(client, folder) if folder else None
-    except (ShapAlignError, MlflowException) as error:
-        # Go on past a deleted model or a damaged file, but not past a lost server.
-        if isinstance(error, MlflowException) and error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return {tags.STATUS: "unreadable", tags.REASON: describe(error)}, None
 
 
 def _described(

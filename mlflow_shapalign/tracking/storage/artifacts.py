@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from mlflow import MlflowClient
 from pydantic import BaseModel, StrictInt, ValidationError
@@ -15,11 +15,13 @@ from mlflow_shapalign.errors import LimitError, ShapAlignError, describe
 from mlflow_shapalign.results.analysis import SCHEMA_VERSION, Analysis
 from mlflow_shapalign.results.comparison import Comparison
 from mlflow_shapalign.results.identity import Identity
-from mlflow_shapalign.tracking.compat.internals import download_file, run_artifacts
+from mlflow_shapalign.tracking.compat.internals import artifacts_at, download_file, run_artifacts
 from mlflow_shapalign.tracking.compat.stores import lets_editors_delete
 from mlflow_shapalign.tracking.lookup.paths import ANALYSIS_FILE, RunFolder
 
 logger = logging.getLogger("mlflow.shapalign")
+
+Form = TypeVar("Form", bound=BaseModel)
 
 MAX_ANALYSIS_BYTES = 64 * 2**20
 MAX_ANALYSIS_VALUES = 5_000_000  # a value of two bytes in the file can take hundreds in memory
@@ -122,16 +124,36 @@ def update_identity(
 
 def fetch(client: MlflowClient, folder: RunFolder) -> Analysis:
     """Download and read the analysis in this folder."""
-    sizes = _sizes(client, folder)
-    if ANALYSIS_FILE not in sizes:
-        raise ShapAlignError(f"{folder.uri} does not exist. Analyse the model again.")
-    _check_size(sizes[ANALYSIS_FILE], folder.uri)
+    _check_exists(client, folder)
     with _scratch() as stage:
         return read(_download(client, folder, stage / ANALYSIS_FILE), folder.uri)
 
 
+def fetch_from(client: MlflowClient, run: Any, folder: RunFolder, form: type[Form]) -> Form:
+    """`fetch` in a single request, for a run that is known. `form` may leave out fields."""
+    with _scratch() as stage:
+        try:
+            path = f"{folder.path}/{ANALYSIS_FILE}"
+            download_file(artifacts_at(client, run.info.artifact_uri), path, str(stage / "file"))
+        except Exception:  # each kind of store has its own error for a missing file
+            _check_exists(client, folder)
+            raise
+        return _parsed(stage / "file", folder.uri, form)
+
+
+def _check_exists(client: MlflowClient, folder: RunFolder) -> None:
+    sizes = _sizes(client, folder)
+    if ANALYSIS_FILE not in sizes:
+        raise ShapAlignError(f"{folder.uri} does not exist. Analyse the model again.")
+    _check_size(sizes[ANALYSIS_FILE], folder.uri)
+
+
 def read(path: Path, name: str) -> Analysis:
     """Read an `analysis.json`. It is plain data, so reading runs no code."""
+    return _parsed(path, name, Analysis)
+
+
+def _parsed(path: Path, name: str, form: type[Form]) -> Form:
     _check_size(path.stat().st_size, name)
     stored = _few_enough_values(path.read_bytes(), name)
     try:
@@ -141,7 +163,7 @@ def read(path: Path, name: str) -> Analysis:
                 f"{name} has format version {version}, newer than version {SCHEMA_VERSION}, "
                 "which this mlflow-shapalign reads. Upgrade mlflow-shapalign."
             )
-        return Analysis.model_validate_json(stored)
+        return form.model_validate_json(stored)
     except ValidationError as error:
         first = error.errors()[0]
         fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))

@@ -44,8 +44,7 @@ def log_metrics(
     # MLflow cannot delete a metric, so NaN stands where only an earlier analysis had a point.
     for key in (f"{folder.path}/overlap_{method}" for method in METHODS[1:]):
         points = dict.fromkeys(_logged_steps(client, run, key), math.nan) | points
-    # MLflow gives a metric without a model to the user's active model, which may be another.
-    curves = _as_metrics(points, model_id if mlflow.get_active_model_id() else None)
+    curves = _as_curves(points, model_id)
     values, step = summary(analysis), _FURTHER_MODEL_STEP
     if describes_run:
         earlier = _logged_steps(client, run, f"{ROOT}/seconds_total")
@@ -59,6 +58,17 @@ def log_summary(client: MlflowClient, analysis: Analysis, folder: RunFolder, mod
     """Log the summary for a further model that shares this analysis."""
     points = {(key, _FURTHER_MODEL_STEP): value for key, value in summary(analysis).items()}
     client.log_batch(folder.run_id, metrics=_as_metrics(points, model_id), synchronous=True)
+
+
+def log_curves(
+    client: MlflowClient, run_id: str, points: Mapping[tuple[str, int], float], model_id: str | None
+) -> None:
+    client.log_batch(run_id, metrics=_as_curves(points, model_id), synchronous=True)
+
+
+def _as_curves(points: Mapping[tuple[str, int], float], model_id: str | None) -> list[Metric]:
+    # MLflow gives a metric without a model to the user's active model, which may be another.
+    return _as_metrics(points, model_id if mlflow.get_active_model_id() else None)
 
 
 def _summary(analysis: Analysis) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""A batch of rows against the stored analysis of the model that predicts them."""

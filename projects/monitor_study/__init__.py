@@ -1,0 +1,1 @@
+"""How well `monitor` tells broken batches from healthy ones."""
