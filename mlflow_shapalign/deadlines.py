@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 from mlflow_shapalign import clock
 
@@ -70,14 +71,16 @@ def optional(lost: str, deadline: float) -> Iterator[None]:
         note_cut(lost)
 
 
-def seconds_of(call: Callable[..., object], *arguments: object) -> float:
-    """Time a call. One that is slow but affordable runs twice, as a first call may load code."""
-    timings: list[float] = []
-    while not timings or (len(timings) < 2 and 0.02 < timings[0] < seconds_left() / 20):
+def seconds_of(call: Callable[[], object], enough: float) -> float:
+    """Time a call. Over `enough` seconds it runs again if it can, as a first call may load code."""
+
+    def timed() -> float:
         started = clock.now()
-        call(*arguments)
-        timings.append(max(clock.now() - started, 1e-6))
-    return min(timings)
+        call()
+        return max(clock.now() - started, 1e-6)
+
+    first = timed()
+    return min(first, timed()) if enough < first < seconds_left() / 20 else first
 
 
 def affordable(trial: Callable[[int], object], first: int, most: int, seconds: float) -> float:
@@ -89,7 +92,7 @@ def affordable(trial: Callable[[int], object], first: int, most: int, seconds: f
         return most
     size, before = first, math.inf
     while size < most:
-        taken = seconds_of(trial, size)
+        taken = seconds_of(partial(trial, size), enough=seconds * size / most)
         fits = size * seconds / taken  # or more, if a part of the time is the same at any size
         if fits >= most:
             break

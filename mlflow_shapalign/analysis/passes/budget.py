@@ -26,10 +26,11 @@ def deadline(problem: Problem, share: float = 1.0) -> float:
 def keep_time_for_statistics(problem: Problem) -> None:
     """Time the bootstrap of a few features, and keep back what all of them will need."""
     features, resampling = len(problem.compiled.used_features), problem.resampling
-    if problem.settings.time_limit:
+    if limit := problem.settings.time_limit:
         positions, columns = np.arange(resampling.buckets), min(features + 1, _TIMED_FEATURES)
         values = np.random.default_rng(0).random((len(positions), columns))
         mean = RunningMean(resampling, columns)
         mean.add_rows(positions, values, np.ones(len(positions)))
-        seconds = min(deadlines.seconds_of(Estimate, mean, 0.0) for _ in range(2))
-        problem.stopwatch.reserve = _BOOTSTRAPS * seconds * features / columns
+        times = _BOOTSTRAPS * (features + 1) / columns
+        seconds = deadlines.seconds_of(lambda: Estimate(mean, 0.0), enough=limit / 20 / times)
+        problem.stopwatch.reserve = times * seconds

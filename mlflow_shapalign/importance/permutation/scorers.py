@@ -161,7 +161,7 @@ def score_drops(
         return found
 
     # A round scores each player once. A repeat takes one, and its jackknife one for each fold.
-    per_round = max(1, len(moving)) * deadlines.seconds_of(score, plain)
+    per_round = max(1, len(moving)) * deadlines.seconds_of(partial(score, plain), enough=0)
     if (rounds := (deadline - clock.now()) / per_round) < 1 + folds:
         if rounds < 1 + _FEWEST_FOLDS:
             raise deadlines.OutOfTime
