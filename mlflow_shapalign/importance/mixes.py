@@ -7,7 +7,8 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
-from mlflow_shapalign.importance.compiled import CompiledTrees, RowBlock
+from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.kernels.compiling import Array
 from mlflow_shapalign.kernels.mixed_rows import COLUMN, Mixes, mixed_outputs
 from mlflow_shapalign.models.combined import MemberOutputs
@@ -39,8 +40,7 @@ class TreeMixer:
         columns["lookup"] = columns["given"] = -1
         columns["lookup"][[lookup.column for lookup in trees.lookups]] = range(len(trees.lookups))
         columns["given"][trees.given_columns] = range(len(trees.given_columns))
-        encoded = pool.encoded(trees).take(read, axis=1)
-        return cls(member, columns[read], pool.table, encoded, player, choice)
+        return cls(member, columns[read], pool.table, pool.read_by(member), player, choice)
 
     def __call__(self, mixes: Mixes, earlier: MemberOutputs) -> Floats:
         """(mixes, cases, outputs). `earlier` has the same for the members before this one."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Floats, Indices
@@ -27,9 +29,12 @@ class Lookup:
     def __call__(self, columns: Floats) -> Floats:
         """The column's values, from (columns, rows)."""
         keys = self.multipliers @ columns[self.inputs].astype("i8").view("u8")
-        place = np.searchsorted(self.keys, keys)
-        is_known = np.append(self.keys, np.uint64(0))[place] == keys
-        return np.where(is_known, np.append(self.values, self.default)[place], self.default)
+        place = self._index.get_indexer(keys)  # -1 for any other key
+        return np.append(self.values, self.default)[place]
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.keys)
 
 
 @dataclass(frozen=True)

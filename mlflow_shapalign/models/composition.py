@@ -15,13 +15,18 @@ def function_of(parts: Sequence[Model], function: Top, like: Model) -> Model:
     The parts take the same rows. `like` gives the other fields, such as `scale` and `classes`.
     """
     members = tuple(member for part in parts for member in part.members)
-    return replace(like, members=members, top=_OfParts(tuple(parts), function))
+    return replace(like, members=members, top=_OfParts(tuple(parts), function), added=())
 
 
 def sum_of(parts: Sequence[Model], weights: Sequence[float], like: Model) -> Model:
     """`function_of` for a weighted sum. It has exact values if each part has."""
     if any(part.top for part in parts):
-        return function_of(parts, partial(weighted_sum, tuple(weights)), like)
+        added = tuple(
+            own and weight * own
+            for part, weight in zip(parts, weights, strict=True)
+            for own in part.added_weights
+        )
+        return replace(function_of(parts, partial(weighted_sum, tuple(weights)), like), added=added)
     members = tuple(
         replace(member, weight=weight * member.weight)
         for part, weight in zip(parts, weights, strict=True)

@@ -126,6 +126,8 @@ class Model:
     # the second class; any other has one output per class.
     classes: tuple[tuple[Any, ...], ...] = ()
     top: Top | None = None  # from the members' outputs to the explained one; None: their sum
+    # Of each member under a `top`: its weight if the top only adds it to the rest, else None.
+    added: tuple[float | None, ...] = ()
     # From the explained output to what metrics score, in the same shape: probabilities for a
     # classifier, else predictions. It acts on the last axis.
     respond: Callable[[Floats], Floats] = IDENTITY
@@ -138,6 +140,13 @@ class Model:
     targets_by_name: bool = False  # the outputs were matched to y's columns by name
     noise: float = 0.0  # the standard deviation of a random model's output between calls
     loss: TrainingLoss = field(default_factory=TrainingLoss)
+
+    @property
+    def added_weights(self) -> tuple[float | None, ...]:
+        """`added`, also for a sum."""
+        if self.top:
+            return self.added or (None,) * len(self.members)
+        return tuple(member.weight for member in self.members)
 
     def weighted_sum(self, terms: Iterable[Floats]) -> Floats:
         """Add up one array per member, each times the member's weight."""

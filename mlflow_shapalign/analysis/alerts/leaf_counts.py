@@ -9,7 +9,8 @@ from scipy.special import chdtr
 
 from mlflow_shapalign.data import Indices, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
-from mlflow_shapalign.importance.compiled import CompiledTrees, RowBlock
+from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.models.ensemble import LEAF
 

@@ -1,6 +1,8 @@
 """Shapley values of a whole model: its members' exact values, and a sampled rest."""
 
+from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +53,8 @@ class Explainer:
         if not self._takes_sample:
             compiled, players, self._shares = with_lookups_as_players(compiled, players)
         explainers = tree_explainers(compiled, players, background, deal=deal)
-        self._exact = [
-            (member.weight, explainer)
-            for member, explainer in zip(compiled.model.members, explainers, strict=True)
-            if explainer and member.has_exact_part
-        ]
+        members = zip(compiled.model.members, compiled.model.added_weights, explainers, strict=True)
+        self._exact = [(weight, one) for m, weight, one in members if one and m.has_exact_part]
         self._cells = len(players) * len(compiled.model.outputs)
 
     @property
@@ -82,9 +81,10 @@ class Explainer:
     def explain(self, rows: RowBlock, positions: Indices, sample: Sample | None) -> Attribution:
         """Explain the rows at these positions. `sample` is None where nothing needs sampling."""
         exact, sample = self._exact_values(rows), sample if self._takes_sample else None
-        found = (
-            self._joined(exact, sample.first, sample.base) if sample else self._weighted_sum(exact)
-        )
+        if sample:
+            found = self._joined(exact, sample.first, sample.base)
+        else:
+            found = _weighted_sum([weight for weight, _ in self._exact], exact)
         if sample and len(some := sample.repeated):
             of_some = [Attribution(values[some], base[some]) for values, base in exact]
             self.add_to_error(
@@ -109,22 +109,25 @@ class Explainer:
             return found
         return [Attribution(self._shares(values), base) for values, base in found]
 
-    def _weighted_sum(self, exact: list[Attribution]) -> Attribution:
-        weights = [weight for weight, _ in self._exact]
-        return Attribution(*(weighted_sum(weights, arrays) for arrays in zip(*exact, strict=True)))
-
     def _joined(self, exact: list[Attribution], draw: Draw, mean: Floats | None) -> Attribution:
-        values, base = draw.rest[:, 0], draw.base[:, 0]
-        if exact and self._compiled.model.top:
-            of_all, bases = (np.concatenate(parts, axis=-1) for parts in zip(*exact, strict=True))
-            values, base = (
-                values + of_all @ draw.slopes,
-                base + (bases[:, None] @ draw.slopes)[:, 0],
-            )
-        elif exact:
-            values, base = map(np.add, (values, base), self._weighted_sum(exact))
+        weights, terms, fitted = [1.0], [Attribution(draw.rest[:, 0], draw.base[:, 0])], []
+        for (weight, _), member in zip(self._exact, exact, strict=True):
+            if weight is None:
+                fitted.append(member)
+            else:
+                weights.append(weight)
+                terms.append(member)
+        if fitted:
+            values, base = (np.concatenate(parts, axis=-1) for parts in zip(*fitted, strict=True))
+            weights.append(1.0)
+            terms.append(Attribution(values @ draw.slopes, (base[:, None] @ draw.slopes)[:, 0]))
+        values, base = _weighted_sum(weights, terms)
         if mean is None:
             return Attribution(values, base)
         # The walks started from only some of the background. The players share the difference.
         values = values + draw.shares * (base - mean)[:, None]
         return Attribution(values, np.broadcast_to(mean, base.shape))
+
+
+def _weighted_sum(weights: Sequence[Any], terms: Sequence[Attribution]) -> Attribution:
+    return Attribution(*(weighted_sum(weights, arrays) for arrays in zip(*terms, strict=True)))

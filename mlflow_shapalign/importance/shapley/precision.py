@@ -18,7 +18,7 @@ class Precision(NamedTuple):
 
 
 # The aim leaves room below 5% for the trial's own noise.
-FOR_EACH_ROW = Precision(0.035, 32, 4096)
+FOR_EACH_ROW = Precision(0.04, 32, 4096)
 # Noise raises mean |SHAP| by about half of the squared error, so this adds about 1%.
 FOR_MEANS = Precision(0.15, 4, 24)
 

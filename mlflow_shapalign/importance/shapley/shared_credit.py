@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from mlflow_shapalign.data import Floats
-from mlflow_shapalign.importance.compiled import CompiledModel, CompiledTrees
+from mlflow_shapalign.importance.compiled import CompiledModel
+from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.importance.players import Players
 
 

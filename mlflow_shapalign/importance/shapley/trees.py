@@ -8,7 +8,8 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Table, blocks
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
-from mlflow_shapalign.importance.compiled import CompiledModel, CompiledTrees, RowBlock
+from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
+from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley.attribution import Attribution
 from mlflow_shapalign.importance.shapley.linear import LinearExplainer

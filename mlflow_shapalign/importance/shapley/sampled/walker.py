@@ -1,8 +1,8 @@
 """From walks to estimates.
 
-A row's values are its members' exact values times their *slopes*, plus a sampled *rest*. In a sum
-the slopes are the weights. Under a `top` they are fitted to the row's own walks by least squares,
-which leaves little to sample: the members' exact values act as control variates.
+A row's values are its members' exact values times their *slopes*, plus a sampled *rest*. The slope
+of a member that is added to the output is its weight. Any other is fitted to the row's own walks by
+least squares, which leaves little to sample: the exact values act as control variates.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _RIDGE = 1e-3  # keeps the slopes of nearly equal members from cancelling each o
 class Draw(NamedTuple):
     """The estimates from one set of walks."""
 
-    slopes: Floats  # (rows, outputs of the members with exact values, outputs); empty for a sum
+    slopes: Floats  # (rows, outputs of the members whose slopes are fitted, outputs)
     rest: Floats  # (rows, games, players, outputs)
     base: Floats  # (rows, games, outputs) the mean of the rest where the walks start
     shares: Floats  # (rows, players, outputs) of the output's squared steps; they add up to 1
@@ -37,7 +37,10 @@ class Draw(NamedTuple):
 
 @dataclass(frozen=True)
 class Walker:
-    """Walks for the rows of one pool. Its *columns* are the outputs, then the known members'."""
+    """Walks for the rows of one pool.
+
+    Its *columns* are the model's outputs, then those of the members whose slopes are fitted.
+    """
 
     model: Model
     paths: list[MemberPaths]
@@ -58,7 +61,6 @@ class Walker:
         )
         credit, start, products, squares = reduce(lambda a, b: [*map(np.add, a, b)], tallies)
         slopes = _least_squares(products[:, :, outputs:], products[:, :, :outputs])
-
         rest = credit[..., :outputs] - credit[..., outputs:] @ slopes[:, None]
         base = start[..., :outputs] - start[..., outputs:] @ slopes
         squares += squares.sum(axis=1, keepdims=True) == 0
@@ -93,17 +95,16 @@ class Walker:
         ]
 
     def _columns(self, walks: Mixes) -> Floats:
-        """(walks, steps + 1, columns). Of a sum, only the part without exact values is walked."""
-        outputs = MemberOutputs()
-        if not self.model.top:
-            members = zip(self.model.members, self.paths, strict=True)
-            return np.sum([m.weight * p.rest(walks, outputs) for m, p in members if p.rest], axis=0)
-        known = []
-        for path in self.paths:
-            parts = [part(walks, outputs) for part in path if part]
-            known += parts[:1] if path.known else []
-            outputs.append(sum(parts[1:], parts[0]))
-        return np.concatenate([self.model.combine(outputs), *known], axis=2)
+        """(walks, steps + 1, columns). The known part of a member that is added needs no walk."""
+        outputs, fitted = MemberOutputs(), []
+        for (known, rest), weight in zip(self.paths, self.model.added_weights, strict=True):
+            parts = [rest(walks, outputs)] if rest else []
+            if known and weight is None:
+                fitted.append(known(walks, outputs))
+                parts.append(fitted[-1])
+            shape = len(walks.first), walks.cases, len(self.model.outputs)
+            outputs.append(reduce(np.add, parts) if parts else np.zeros(shape))
+        return np.concatenate([self.model.combine(outputs), *fitted], axis=2)
 
 
 def _least_squares(squares: Floats, products: Floats) -> Floats:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.importance.compiled import CompiledTrees, RowBlock
+from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.importance.mixes import TreeMixer
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley.sampled.black_box import predicted_walks

@@ -121,4 +121,4 @@ def mapped(model: Model, matrix: Floats, shift: Floats | float = 0.0) -> Model:
 
 def as_whole(model: Model, like: Model) -> Model:
     """`like`, computed as this model is."""
-    return replace(like, members=model.members, top=model.top)
+    return replace(like, members=model.members, top=model.top, added=model.added)
