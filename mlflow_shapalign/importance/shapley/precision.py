@@ -18,7 +18,7 @@ class Precision(NamedTuple):
 
 
 # The aim leaves room below 5% for the trial's own noise.
-FOR_EACH_ROW = Precision(0.04, 32, 4096)
+FOR_EACH_ROW = Precision(0.035, 32, 4096)
 # Noise raises mean |SHAP| by about half of the squared error, so this adds about 1%.
 FOR_MEANS = Precision(0.15, 4, 24)
 
@@ -32,7 +32,9 @@ def with_enough_walks(sampler: Sampler, explainer: Explainer, precision: Precisi
     rows, positions = problem.rows.take(np.resize(order, REPEATED_ROWS)), np.arange(REPEATED_ROWS)
     sample = replace(sampler, pairs=fewest).sample(rows, positions)
     explainer.explain(RowBlock(rows), positions, sample)
-    needed = fewest * (explainer.sampling_error / precision.error) ** 2
+    # The error of a few rows varies more around its mean, so they get up to four times the walks.
+    margin = np.sqrt(max(1, REPEATED_ROWS / len(problem.rows)))
+    needed = margin * fewest * (explainer.sampling_error / precision.error) ** 2
     pairs = int(np.clip(needed, fewest, precision.most_pairs))
     # Walking from every background row equally often leaves only the noise of the orders.
     return replace(sampler, pairs=pairs if 2 * pairs < size else size * -(-pairs // size))
