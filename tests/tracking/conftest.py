@@ -24,7 +24,7 @@ def cached_reports(written_reports, monkeypatch):
     """The real report writer, run once for results that differ only in timings and identity."""
     write_bundle = bundle.write_bundle
 
-    def cached(result, folder, identity):
+    def cached(result, folder, identity=None):
         content = result.model_dump_json(exclude={"scope": {"seconds"}})
         written = written_reports / sha256(content.encode()).hexdigest()
         if not written.exists():

@@ -6,7 +6,7 @@ import pytest
 import mlflow_shapalign as shapalign
 from tests.cli.cases import as_json
 from tests.cli.cases import shapalign as command
-from tests.tracking.cases import QUICK, X, files_of, log, relying_on
+from tests.tracking.cases import QUICK, X, files_of, log
 
 NOISE = np.random.default_rng(1).normal(size=len(X))
 y = (3 * X.a + 2 * X.b + 2 * NOISE).rename("label")
@@ -16,8 +16,8 @@ TRAIN = X.sample(2000, replace=True, random_state=0) + np.random.default_rng(2).
 
 
 def trained(seed=0, rows=TRAIN, labels=3 * TRAIN.a + 2 * TRAIN.b):
-    options = {"subsample": 0.9, "subsample_freq": 1, "random_state": seed, "verbose": -1}
-    return lightgbm.LGBMRegressor(n_estimators=40, num_leaves=6, **options).fit(rows, labels)
+    options = {"colsample_bynode": 0.75, "random_state": seed, "verbose": -1}
+    return lightgbm.LGBMRegressor(n_estimators=80, num_leaves=6, **options).fit(rows, labels)
 
 
 def run(name, model, rows=X, labels=y, nested=False, **params):
@@ -30,7 +30,7 @@ def run(name, model, rows=X, labels=y, nested=False, **params):
 
 def test_an_experiments_best_its_ties_and_what_is_passed_over(store, tmp_path):
     seeds = [run(f"seed {seed}", trained(seed), kind="seed") for seed in range(3)]
-    weak = run("<b>weak</b>", relying_on("c"))
+    weak = run("<b>weak</b>", trained(labels=3 * TRAIN.c))
     leaking = X.assign(leak=y)
     leak = run("leak", trained(rows=leaking, labels=y), leaking)
     elsewhere = run("elsewhere", trained(), X[:150], y[:150] - 2 * NOISE[:150])
