@@ -116,8 +116,9 @@ def _obstacle(analysis: Analysis, subject: str) -> Reason | None:
     if scope.stopped == "time_limit":
         text = (
             f"{subject} was cut short by the time limit, after {counted(rows, 'row')}. Analyse it "
-            "again with a longer time_limit, or with a max_rows that it can finish."
-        )
+            "again with a longer time_limit, or with a max_rows that it can finish. "
+            f"{scope.cut_text}"
+        ).rstrip()
         return Reason(rule="cut_short", text=text, figures={"rows": rows})
     if rows < FEWEST_ROWS:
         more = "hold-out" if scope.rows_available < FEWEST_ROWS else "max_rows or sample_sizes"

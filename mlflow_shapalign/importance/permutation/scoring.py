@@ -65,7 +65,8 @@ def score_shuffles(
     if metric.row_loss:
         importances = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
     else:
-        positions = positions[: max(2, _MOST_SCORER_CELLS // shuffler.cells_per_row)]
+        most_cells = _MOST_SCORER_CELLS // (1 if problem.compiled.exact else 2)
+        positions = positions[: max(2, most_cells // shuffler.cells_per_row)]
         importances = _by_scorer(shuffler, metric, positions, deadline)
     importances = list(map(RunningMean.widened, importances, used, map(len, player_sets)))
     for importance in importances:

@@ -121,7 +121,7 @@ class _MemoryWatch:
     def __enter__(self) -> Self:
         self._process, self._done = psutil.Process(), threading.Event()
         self._before, self.added = self._process.memory_info().rss, 0
-        self._thread = threading.Thread(target=self._watch, name="shapalign-memory")
+        self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
         return self
 

@@ -9,6 +9,7 @@ import ctypes
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
@@ -36,7 +37,7 @@ def on_own_thread(function: Callable[..., Result], *arguments: Any) -> Result:
         return call()
     token = _is_inside.set(True)
     try:
-        with as_the_model(), _lightgbm_threads_kept():
+        with as_the_model(), _warning_filters_kept(), _lightgbm_threads_kept():
             # A new thread would wait for good if it needed the module that this one is importing.
             if not is_importing(sys._getframe()):
                 try:
@@ -77,6 +78,19 @@ def _on_new_thread(call: Callable[[], Result]) -> Result:
 def _openmp_libraries(modules: int) -> list[Any]:
     """The search is slow, so it is repeated only when the number of modules has changed."""
     return ThreadpoolController().select(user_api="openmp").lib_controllers
+
+
+@contextmanager
+def _warning_filters_kept() -> Iterator[None]:
+    """Undo the filters that a model adds, unless they could be another thread's."""
+    filters: Any = warnings.filters
+    before, own = list(filters), threading.current_thread()
+    is_alone = all(thread.daemon or thread is own for thread in threading.enumerate())
+    try:
+        yield
+    finally:
+        if is_alone:
+            filters[:] = before
 
 
 @contextmanager

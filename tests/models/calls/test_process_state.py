@@ -204,6 +204,14 @@ def test_only_the_models_own_warnings_are_silenced():
     assert {str(warning.message) for warning in caught} == {"the user's"}
 
 
+def test_a_models_own_warning_filters_are_undone(monkeypatch):
+    # Other tests may have left threads.
+    monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread()])
+    shapalign.analyze(lambda rows: warnings.filterwarnings("ignore", "mine") or rows.x0, X, Y)
+    with pytest.raises(UserWarning):
+        warnings.warn("mine", stacklevel=1)
+
+
 @needs_fork
 @pytest.mark.filterwarnings("ignore:.*is multi-threaded:DeprecationWarning")
 def test_the_multiprocessing_backend_takes_closures():
