@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -170,7 +171,7 @@ class _Explainers:
         players = within if self._owen else problem.features
         self._sampler = Sampler.if_needed(problem, players, background, also_owen=bool(self._owen))
         if self._sampler:
-            trial = Explainer(problem, problem.features, background)
+            trial = partial(Explainer, problem, problem.features, background)
             self._sampler = with_enough_walks(self._sampler, trial, FOR_MEANS)
 
     def largest_block(self) -> int:

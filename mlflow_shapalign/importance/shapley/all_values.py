@@ -1,6 +1,7 @@
 """The Shapley values of every row, with as many walks as an estimate needs."""
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +39,10 @@ def explain_all(problem: Problem, players: Players, background: Table | None) ->
     values, base = _allocate_values(rows, len(players), outputs), np.empty((len(rows), outputs))
     walked = background or _path_dependent_background(problem)
     sampler = Sampler.if_needed(problem, players, walked) if walked else None
+    new_explainer = partial(Explainer, problem, players, background)
     if sampler:
-        sampler = with_enough_walks(sampler, Explainer(problem, players, background), FOR_EACH_ROW)
-    explainer = Explainer(problem, players, background)
+        sampler = with_enough_walks(sampler, new_explainer, FOR_EACH_ROW)
+    explainer = new_explainer()
     largest = explainer.largest_block()
     first = largest if problem.compiled.exact else _FIRST_BLACK_BOX_ROWS
     with BatchScheduler("Explaining", len(rows), first, largest, NO_DEADLINE) as scheduler:

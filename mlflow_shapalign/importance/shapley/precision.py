@@ -1,5 +1,6 @@
 """How many walks a row needs, measured on a few rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,20 +22,31 @@ class Precision(NamedTuple):
 FOR_EACH_ROW = Precision(0.035, 32, 4096)
 # Noise raises mean |SHAP| by about half of the squared error, so this adds about 1%.
 FOR_MEANS = Precision(0.15, 4, 24)
+_ROWS_FOR_A_SECOND_TRIAL = 4 * REPEATED_ROWS
 
 
-def with_enough_walks(sampler: Sampler, explainer: Explainer, precision: Precision) -> Sampler:
-    """Measure the error of the fewest walks, with a new explainer. It falls with their root."""
-    problem, size, fewest = sampler.problem, len(sampler.background), precision.fewest_pairs
+def with_enough_walks(
+    sampler: Sampler, new_explainer: Callable[[], Explainer], precision: Precision
+) -> Sampler:
+    """Measure the error of the fewest walks. It falls with the root of their number."""
+    problem, size = sampler.problem, len(sampler.background)
     if not problem.compiled.exact:  # a black box's walks cost too much to add more
         return sampler
     order = random_order(len(problem.rows), problem.settings.random_state)
     rows, positions = problem.rows.take(np.resize(order, REPEATED_ROWS)), np.arange(REPEATED_ROWS)
-    sample = replace(sampler, pairs=fewest).sample(rows, positions)
-    explainer.explain(RowBlock(rows), positions, sample)
     # The error of a few rows varies more around its mean, so they get up to four times the walks.
     margin = np.sqrt(max(1, REPEATED_ROWS / len(problem.rows)))
-    needed = margin * fewest * (explainer.sampling_error / precision.error) ** 2
-    pairs = int(np.clip(needed, fewest, precision.most_pairs))
+
+    def needed(tried: int) -> int:
+        explainer, sample = new_explainer(), replace(sampler, pairs=tried).sample(rows, positions)
+        explainer.explain(RowBlock(rows), positions, sample)
+        pairs = margin * tried * (explainer.sampling_error / precision.error) ** 2
+        return int(np.clip(pairs, precision.fewest_pairs, precision.most_pairs))
+
+    pairs = needed(precision.fewest_pairs)
+    if 2 * pairs < size:
+        return replace(sampler, pairs=pairs)
     # Walking from every background row equally often leaves only the noise of the orders.
-    return replace(sampler, pairs=pairs if 2 * pairs < size else size * -(-pairs // size))
+    if pairs > size > precision.fewest_pairs and len(problem.rows) >= _ROWS_FOR_A_SECOND_TRIAL:
+        pairs = needed(size)
+    return replace(sampler, pairs=size * -(-pairs // size))
