@@ -53,7 +53,7 @@ class Sampler:
     also_owen: bool
     pairs: int  # of walks, per row
     order: Indices  # of the background, such that evenly spaced rows are a stratified sample
-    base: Floats | None
+    base: Floats | None  # as in `Sample`
 
     @classmethod
     def if_needed(
@@ -91,12 +91,8 @@ class Sampler:
         tasks = [partial(walker.draw, row[span], seeds[span]) for span in spans]
         draws = run_all(tasks, settings.n_jobs, thread_safe=not compiled.calls_model)
         slopes, rest, base, shares = map(np.concatenate, zip(*draws, strict=True))
-        found = (
-            slopes,
-            self._of_all_players(rest, moving),
-            base,
-            self._of_all_players(shares, moving),
-        )
+        rest, shares = (self._of_all_players(values, moving) for values in (rest, shares))
+        found = slopes, rest, base, shares
         first, second = (Draw(*(part[on] for part in found)) for on in (~is_repeat, is_repeat))
         return Sample(first, repeated, second, self.base)
 

@@ -70,6 +70,8 @@ def _stacked(part: Model, layer: Top, names: list[str], sample: Table) -> Model:
         raise NotTrees("it stacks a model that is no tree model on the predictions of others")
     place = np.array([names.index(name) if name in names else -1 for name in sample.names])
     columns = np.flatnonzero(place[trees.source] >= 0)
+    if any(np.isin(lookup.inputs, columns).any() for lookup in trees.lookups):
+        raise NotTrees("a stacked CatBoost combines categories with other models' predictions")
     zero = trees.encode(sample)[0, columns]
     stacked = Stacked(columns, layer, place[trees.source[columns]], zero)
     trees = replace(trees, stacked=stacked, tolerance=_TOLERANCE)
