@@ -23,7 +23,7 @@ _CHECKED_ROWS = 4
 _MOST_ENUMERATED = 9  # features
 _REFERENCE_RUNS, _COPIES = 4, 8  # with more features, the reference is the mean of 32 estimates
 _COALITIONS = 200  # per row, in the measured run of a sampling explainer
-_LEAST_ERROR = 0.01  # that shap must reach, also where our values are exact
+_ERROR_AGAINST_EXACT = 0.05  # that shap may have where our values have none
 
 
 def on_real_data() -> Iterator[dict[str, Any]]:
@@ -46,7 +46,7 @@ def measured(case: Case) -> dict[str, Any]:
         return np.abs(values[:_CHECKED_ROWS] - reference).sum() / np.abs(reference).sum()
 
     our_error = error(ours.result.values)
-    peers = dict(game.peers(error, max(our_error, _LEAST_ERROR)))
+    peers = dict(game.peers(error, _ERROR_AGAINST_EXACT if ours.result.exact else our_error))
     best = min(peers, key=peers.__getitem__)
     return {
         "table": case.table,

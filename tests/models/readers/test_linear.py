@@ -106,6 +106,7 @@ def test_sparse_float32_rows_and_sparse_coefficients():
     assert_exact(model, rows, model.decision_function, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*`booster=gblinear` is deprecated")
 @pytest.mark.parametrize("labels", [[0, 1], [0, 1, 2]])
 def test_gblinear_skips_missing_values(labels):
     rows = X.mask(X > 1, -999).mask(X < -1)

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
+from sklearn import calibration
 from sklearn import ensemble as en
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV as Calibrated
@@ -61,7 +61,7 @@ BAGS = {"n_estimators": 3, "bootstrap_features": True, "random_state": 0}
 ADABOOST = en.AdaBoostClassifier(n_estimators=8, random_state=0)
 STACK = en.StackingClassifier(CLASSIFIERS, LogisticRegression(), cv=2)
 NETWORK = {"learning_rate_init": 0.03, "tol": 0.03, "random_state": 0}
-METHODS = ["sigmoid", "isotonic", *["temperature"] * (sklearn.__version__ >= "1.8")]
+METHODS = ["sigmoid", "isotonic", *["temperature"] * hasattr(calibration, "_TemperatureScaling")]
 
 SUMS = {
     "vote": (en.VotingRegressor(REGRESSORS, weights=[3, 9, 1, 2]), Y),
@@ -94,7 +94,7 @@ FUNCTIONS = {
     "isotonic in float32": (Calibrated(XGBClassifier(**SMALL), method="isotonic"), LABELS[:, 0]),
     "calibrated AdaBoost": (Calibrated(ADABOOST, cv=2), THREE),
     "calibrated stack": (Calibrated(STACK, cv=2), TWO),
-    "calibrated bags": (Calibrated(en.BaggingClassifier(LinearSVC(), **BAGS), cv=2), TWO),
+    "calibrated bags": (Calibrated(en.BaggingClassifier(LOGISTIC, **BAGS), cv=2), TWO),
     "calibrated against the rest": (Calibrated(OneVsRest(LOGISTIC), cv=2), THREE),
     "soft vote 2": (en.VotingClassifier(CLASSIFIERS, voting="soft", weights=[3, 1, 2]), TWO),
     "soft vote 3": (en.VotingClassifier(CLASSIFIERS, voting="soft"), THREE),
@@ -184,6 +184,14 @@ def test_members_read_categories_and_columns_in_their_own_ways():
         model = en.VotingRegressor(order).fit(rows, y)
         assert_exact(model, rows, model.predict, given=lambda table: table.assign(id=0))
         assert_read(model, rows[rows.columns[::-1]])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "inner", [XGBClassifier(n_jobs=1), en.RandomForestClassifier(30, random_state=0)]
+)
+def test_probabilities_at_or_near_0_and_1_survive_their_rounding(inner, method):
+    assert_read(Calibrated(inner, method=method, cv=2).fit(X, (X["a"] + X["e"] > 0) * 1), X)
 
 
 def test_a_frozen_classifier_is_calibrated():
