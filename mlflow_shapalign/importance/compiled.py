@@ -12,6 +12,7 @@ from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.kernels.packed_trees import kernel_array
 from mlflow_shapalign.models.calls.metered import Metered
 from mlflow_shapalign.models.combined import MemberOutputs
+from mlflow_shapalign.models.composition import as_one_black_box
 from mlflow_shapalign.models.model import Linear, Member, Model, Trees
 
 _PROBE_ROWS = 64
@@ -94,14 +95,12 @@ class CompiledModel:
             if gap <= compiled.tolerance * np.abs(expected).max():
                 return compiled
             reason = f"its {parts}, as read, miss its own predictions by up to {gap:.3g}"
-        whole = Member(Metered(model.output), why_black_box=reason)
-        black_box = replace(model, members=(whole,), top=None, own_output=None)
+        black_box = as_one_black_box(model, Metered(model.output), reason)
         return cls(black_box, len(rows.names), (None,))
 
     def with_own_classes(self) -> Self:
         """A black box whose outputs are followed by the class that its own `predict` names."""
-        whole = Member(_WithOwnClasses(self.model))
-        model = replace(self.model, members=(whole,), top=None, own_output=None)
+        model = as_one_black_box(self.model, _WithOwnClasses(self.model))
         return replace(self, model=model, compiled_trees=(None,))
 
     @property

@@ -6,7 +6,7 @@ from functools import partial
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.models.links import IDENTITY
-from mlflow_shapalign.models.model import Member, Model, Top, weighted_sum
+from mlflow_shapalign.models.model import Member, Model, Predict, Top, weighted_sum
 
 
 def function_of(parts: Sequence[Model], function: Top, like: Model) -> Model:
@@ -52,9 +52,9 @@ def on_response_scale(model: Model) -> Model:
     return replace(followed_by(model, model.respond), respond=IDENTITY, scale=scale)
 
 
-def as_one_black_box(model: Model, why: str) -> Model:
+def as_one_black_box(model: Model, predict: Predict, why: str = "") -> Model:
     """The same model, predicted as a whole and not member by member."""
-    whole = Member(model.output, why_black_box=why)
+    whole = Member(predict, why_black_box=why)
     return replace(model, members=(whole,), top=None, own_output=None)
 
 

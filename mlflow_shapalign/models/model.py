@@ -133,7 +133,7 @@ class Model:
     respond: Callable[[Floats], Floats] = IDENTITY
     has_probabilities: bool = True  # False: a classifier's response is a decision score
     threshold: float = 0.5  # a binary response above it means the second class
-    # A black box's own `predict`, as (rows, targets) class indices. It overrides `threshold`.
+    # The model's own `predict`, as (rows, targets) class indices. It overrides `threshold`.
     own_classes: Predict | None = None
     own_output: Predict | None = None  # the library's own way to get the combined output
     one_target: bool = False  # all outputs predict the same target, as quantiles do

@@ -59,6 +59,8 @@ def over_outputs(loss: losses.Loss, response: Floats, y: Floats) -> Floats:
 
 
 def responses(model: Model, outputs: Floats) -> Floats:
+    if (own := len(model.outputs)) < outputs.shape[-1]:  # the predicted classes follow, as they are
+        return np.concatenate([responses(model, outputs[..., :own]), outputs[..., own:]], axis=-1)
     # The kernels add leaves in their own order. Rounding restores a forest's exact ties and zeros.
     return model.respond(outputs if model.task == "regression" else outputs.round(12))
 

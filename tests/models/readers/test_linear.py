@@ -92,6 +92,15 @@ def test_classifiers_are_exact_on_their_margin_and_scored_on_their_probabilities
         np.testing.assert_allclose(read.model.respond(read.model.output(read.rows)), expected)
 
 
+def test_accuracy_is_that_of_predict_where_clipped_probabilities_tie():
+    labels = classes_of(y, [3, 5, 7])
+    model = lm.SGDClassifier("modified_huber", random_state=0).fit(X, labels)
+    assert (model.classes_[model.predict_proba(X).argmax(axis=1)] != model.predict(X)).any()
+    found = analyze(model, X, labels, metric="accuracy", n_repeats=2)
+    assert found.scope.exact
+    assert found.score.value == pytest.approx(model.score(X, labels))
+
+
 def test_libsvm_is_linear_only_with_a_linear_kernel_and_two_classes():
     two, three = classes_of(y, [0, 1]), classes_of(y, [0, 1, 2])
     model = svm.SVC(kernel="linear").fit(X, two)

@@ -33,13 +33,10 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     if hasattr(fitted, "densify"):  # sparse float32 coefficients refuse rows in float64
         fitted = copy.copy(fitted).densify()
     is_log = "sklearn._GeneralizedLinearRegressor" in lineage(fitted) and _has_log_link(fitted)
-    margin = OnFiniteNumbers(
-        estimator.Method.of(fitted, "decision_function" if classes else "predict")
-    )
-    if is_log:
-        margin = OnFiniteNumbers(estimator.Method.of(fitted, "_linear_predictor"))
-    member = Member(margin, linear=_linear(fitted, margin, len(context.rows.names)))
-    outputs = margin(context.examples(2)).shape[1]
+    method = "decision_function" if classes else "_linear_predictor" if is_log else "predict"
+    margin = OnFiniteNumbers(estimator.Method.of(fitted, method))
+    linear = _linear(fitted, margin, len(context.rows.names))
+    member, outputs = Member(margin, linear=linear), len(linear.offset)
     if is_log:
         return objectives.margin_model(fitted, member, objectives.LOG_SCALE, outputs)
     if not classes:
@@ -49,15 +46,17 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     objective = _objective(fitted, margin, context.examples(_TRIED_ROWS))
     if objective is None:
         return estimator.read(fitted, context, "its probabilities follow no known link")
-    return objectives.margin_model(fitted, member, objective, outputs, classes[0])
+    model = objectives.margin_model(fitted, member, objective, outputs, classes[0])
+    if objective.respond is _modified_huber and outputs > 1:  # its clipped probabilities often tie
+        return replace(model, own_classes=estimator.read(fitted, context).own_classes)
+    return model
 
 
 def _is_linear_svm(fitted: Any, classes: list[Any] | None) -> bool:
     """With more classes, libsvm holds a vote. Its probabilities come from an iteration."""
     one_margin = not classes or (len(classes[0]) == 2 and not hasattr(fitted, "predict_proba"))
-    return (
-        fitted.kernel == "linear" and one_margin and "sklearn.OutlierMixin" not in lineage(fitted)
-    )
+    finds_outliers = "sklearn.OutlierMixin" in lineage(fitted)
+    return fitted.kernel == "linear" and one_margin and not finds_outliers
 
 
 def _has_log_link(glm: Any) -> bool:
@@ -66,6 +65,8 @@ def _has_log_link(glm: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class OnFiniteNumbers:
+    """A prediction method that gets the same numbers as a `Linear` does."""
+
     method: estimator.Method
 
     def __call__(self, rows: Table) -> Floats:

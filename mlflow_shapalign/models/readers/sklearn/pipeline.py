@@ -61,7 +61,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     source, why_untraced = _sources(transform, inner, sample, context)
     model = with_preprocessing(inner, transform, source, why_untraced)
     if model.top and not any(member.form for member in model.members):
-        model = as_one_black_box(model, model.members[0].why_black_box)
+        model = as_one_black_box(model, model.output, model.members[0].why_black_box)
     return replace(model, kind=f"{type(fitted).__name__} of {inner.kind}")
 
 
