@@ -1,11 +1,14 @@
 """`mlflow server --app-name basic-auth`, used by someone who may edit but not manage."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from uuid import uuid4
 
 import mlflow
 import pytest
 from mlflow.server.auth.client import AuthServiceClient
+from werkzeug.security import generate_password_hash
 
 import mlflow_shapalign as shapalign
 from tests.tracking.cases import leader, status
@@ -20,7 +23,6 @@ database_uri = sqlite:///logins.db
 admin_username = admin
 admin_password = {PASSWORD}
 authorization_function = mlflow.server.auth:authenticate_request_basic_auth
-auth_cache_ttl_seconds = 600
 """
 
 
@@ -48,6 +50,10 @@ def guarded(migrated_database, tmp_path, monkeypatch):
 def add_editor(url, experiment_id, model_name):
     logins = AuthServiceClient(url)
     logins.create_user("editor", PASSWORD)
+    # The server checks the password on each request, and its own hash is slow by design.
+    with closing(sqlite3.connect("logins.db")) as database, database:
+        cheap = generate_password_hash(PASSWORD, "pbkdf2:sha256:1")
+        database.execute("UPDATE users SET password_hash = ?", [cheap])
     if hasattr(logins, "grant_user_permission"):
         logins.grant_user_permission("editor", "experiment", experiment_id, "EDIT")
         logins.grant_user_permission("editor", "registered_model", model_name, "EDIT")
