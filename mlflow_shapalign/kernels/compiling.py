@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import config, njit
+from numba import config, njit, types
 from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
@@ -43,12 +43,21 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a helper into the kernels that call it."""
-    return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _helper(function, forceinline=True)
 
 
 def called(function: Callable[..., Any]) -> Any:
     """Compile a large helper on its own, so that it does not slow the kernel's other branches."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _helper(function)
+
+
+def _helper(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = njit(no_cpython_wrapper=True, **options, **_OPTIONS)(function)
+    if not config.DISABLE_JIT:
+        # numba would compile it again for each constant that it gets, such as a count's first 0.
+        compile_for = dispatcher.compile
+        dispatcher.compile = lambda arguments: compile_for(tuple(map(types.unliteral, arguments)))
+    return dispatcher
 
 
 def kernel_array(array: Any, dtype: str) -> Array:

@@ -249,10 +249,10 @@ def _fill_key_values(scratch: _Scratch, width: int, keys: int, left: float, righ
 def _add_to_listed_rows(
     values: Array, scratch: _Scratch, terms: int, width: int, rows: Array
 ) -> None:
-    for term in range(terms):
-        of_cell = values[scratch.term_cell[term]]
-        for key in range(len(rows)):
-            of_cell[rows[key]] += scratch.key_values[np.uint64(key * width + term)]
+    for key in range(len(rows)):
+        row, of_key = rows[key], scratch.key_values[key * width :]
+        for term in range(terms):
+            values[np.uint64(scratch.term_cell[term]), row] += of_key[term]
 
 
 @inlined

@@ -130,6 +130,8 @@ def credit_pairs(
             passing = disjoint(a_masks, (slot // LANES, 64 * word), 1 << slot % LANES)
             pairing.failing[slot, word] = 0 if slot == fixed else ~passing
     for b in range(counts[0]):
+        if is_unpaired(pairing.partners[b], words, credit[b * width : (b + 1) * width]):
+            continue
         size, partners = size_of(pairing, b, chunks), pairing.partners[b]
         weight, weight_of_fewer = pairing.weights[size], pairing.weights[size - (size > 0)]
         in_b = filled(0.0)  # the same for every slot in B
@@ -146,6 +148,16 @@ def credit_pairs(
                 )
                 start = b * width + pairs_among(slot) + chunk * LANES
                 store(credit, (start,), in_a + only(-is_in_b, in_b))
+
+
+@inlined
+def is_unpaired(partners: Array, words: int, credit: Array) -> bool:
+    """A quick test for a B without partners, as is common deep in a tree. It zeroes B's credit."""
+    if words > 1 or partners[0]:
+        return False
+    for start in range(0, len(credit), LANES):
+        store(credit, (start,), 0.0)
+    return True
 
 
 @inlined

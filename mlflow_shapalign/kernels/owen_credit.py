@@ -18,7 +18,7 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, called, inlined, kernel_array
-from mlflow_shapalign.kernels.leaf_credit import Pairing, gain_and_loss, size_of
+from mlflow_shapalign.kernels.leaf_credit import Pairing, gain_and_loss, is_unpaired, size_of
 from mlflow_shapalign.kernels.simd import (
     LANES,
     aligned,
@@ -63,7 +63,7 @@ def path_groups(pairing: Pairing, of_player: Indices | None, weights: Floats) ->
     )
 
 
-@inlined
+@called
 def find_groups(groups: PathGroups, slot_player: Array, slots: int) -> bool:
     """Fill `mates` and `first_slots`. Returns whether a group has several players on the path."""
     of_slot, chunks, firsts = groups.of_slot, (slots + LANES - 1) // LANES, 0
@@ -89,7 +89,7 @@ def credit_owen(
 ) -> None:
     """Like `credit_players`. It rewrites `pairing` to count groups."""
     a_masks, b_masks = pairing.background.masks, pairing.explained.masks
-    words = (counts[1] + 63) >> 6
+    words, width = (counts[1] + 63) >> 6, chunks * LANES
     for chunk in range(chunks):
         for a in range(counts[1]):
             members, surplus = _widen(groups, a_masks, groups.a_groups, (chunk, a), chunks)
@@ -98,9 +98,7 @@ def credit_owen(
             pairing.sizes[a] -= surplus
     for b in range(counts[0]):
         partners, size = pairing.partners[b], size_of(pairing, b, chunks)
-        if words == 1 and not partners[0]:  # common deep in a tree
-            for chunk in range(chunks):
-                store(credit, ((b * chunks + chunk) * LANES,), 0.0)
+        if is_unpaired(partners, words, credit[b * width : (b + 1) * width]):
             continue
         for chunk in range(chunks):
             members, surplus = _widen(groups, b_masks, groups.b_groups, (chunk, b), chunks)
@@ -116,7 +114,7 @@ def credit_owen(
             gain, loss = gain_and_loss(pairing, chunk, weight, 0, partners, groups.unmixed, words)
             values = gain - load(groups.b_shares, (chunk, 0)) * loss
             values = values + _of_mixed_groups(pairing, groups, (chunk, b), size, chunks, words)
-            store(credit, ((b * chunks + chunk) * LANES,), values)
+            store(credit, (b * width + chunk * LANES,), values)
 
 
 @inlined
