@@ -87,6 +87,7 @@ def mixed_outputs(
         active=np.empty(levels, "i8"),
         change=np.empty((outputs, MIXES, _CASES + 1), "i8"),
     )
+    # The smallest unit in which no sum of leaves overflows.
     largest = max(packed.value.max(initial=0), -packed.value.min(initial=0), 1e-280)
     unit = 2.0 ** np.ceil(np.log2(largest * len(packed.bounds)) - 61)
     sums = np.empty((count, mixes.cases, outputs), "i8")

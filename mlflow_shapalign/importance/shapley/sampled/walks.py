@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.importance.mixes import TreeMixer
@@ -93,7 +93,7 @@ def _difference(first: Path, second: Path, walks: Mixes, earlier: MemberOutputs)
     return first(walks, earlier) - second(walks, earlier)
 
 
-def _black_box(member: Member, players: Players, pool: Any, walks: Mixes, _: object) -> Floats:
+def _black_box(member: Member, players: Players, pool: Table, walks: Mixes, _: object) -> Floats:
     return predicted_walks(member.predict, players, pool, walks)
 
 
