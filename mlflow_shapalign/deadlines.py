@@ -23,6 +23,10 @@ class OutOfTime(BaseException):
     """The deadline has passed. It is no `Exception`, so that no handler of errors swallows it."""
 
 
+class Extra(str):
+    """A cut that `recording_extras` noted."""
+
+
 @contextmanager
 def until(deadline: float) -> Iterator[None]:
     """Replace the deadline, which is a time of `clock.now`."""
@@ -55,6 +59,16 @@ def note_cut(what: str) -> None:
     """Record a loss to the time limit, in words that follow "The time limit left"."""
     if (noted := _cuts.get()) is not None and what not in noted:
         noted.append(what)
+
+
+@contextmanager
+def recording_extras() -> Iterator[None]:
+    """Steps on which neither the ranks nor the gate rest. Their cuts are noted apart."""
+    with recording_cuts():
+        yield
+        noted = cuts()
+    for what in noted:
+        note_cut(Extra(what))
 
 
 def cuts() -> list[str]:

@@ -17,6 +17,7 @@ from mlflow_shapalign.analysis.ranking.verdict import Judgement, judge
 from mlflow_shapalign.analysis.score import score_model
 from mlflow_shapalign.analysis.segments.segments import Segments
 from mlflow_shapalign.data import Dataset
+from mlflow_shapalign.deadlines import recording_extras
 from mlflow_shapalign.importance.prepare import Problem, prepare
 from mlflow_shapalign.importance.stopwatch import timed
 from mlflow_shapalign.models.calls.random_state import random_state_kept
@@ -87,7 +88,8 @@ def _analysis_of(problem: Problem) -> Analysis:
     keep_time_for_statistics(problem)
     pfi = permutation_pass(problem, grouping)
     score = score_model(problem, pfi)
-    droppable = find_droppable(problem, grouping, pfi, score)
+    with recording_extras():
+        droppable = find_droppable(problem, grouping, pfi, score)
     segments = Segments(problem, grouping, pfi)
     background = background_in_time(problem, grouping)
     importance = MeanImportance(problem, grouping, pfi, len(background))
@@ -105,8 +107,9 @@ def _analysis_of(problem: Problem) -> Analysis:
         is_stable=lambda rows: rows >= segments.rows_wanted and judgement_after(rows).is_stable,
     )
     first_values = importance.first_rows.values(INTERVENTIONAL)
-    pairs = pair_pass(problem, background, shap.rows_explained, first_values)
-    conditional = conditional_pass(problem, grouping, pfi)
+    with recording_extras():
+        pairs = pair_pass(problem, background, shap.rows_explained, first_values)
+        conditional = conditional_pass(problem, grouping, pfi)
     judgement = judgement_after(shap.rows_explained)
     return build_result(
         problem, grouping, pfi, conditional, droppable, score, shap, pairs, judgement, importance,

@@ -141,6 +141,7 @@ def _scope(
     pairs: PairPass,
 ) -> Scope:
     model, scored = problem.model, pfi.result
+    lost_only_extras = all(isinstance(cut, deadlines.Extra) for cut in deadlines.cuts())
     return Scope(
         model=model.kind,
         task=model.task,
@@ -164,8 +165,8 @@ def _scope(
         and shap.rows_explained >= FEWEST_ROWS,
         background_rows=shap.background_rows,
         background_source="hold-out" if problem.background is None else "given",
-        stopped="time_limit" if deadlines.cuts() else shap.stopped,
-        cut_short=deadlines.cuts(),
+        stopped=shap.stopped if lost_only_extras else "time_limit",
+        cut_short=list(map(str, deadlines.cuts())),
         column_digests=column_digests(problem.rows),
         label_digest=label_digest(problem),
         constant_features=grouping.sample.constant,

@@ -23,6 +23,8 @@ def checks(
         _enough_rows(advice, agreement.top_k, scope),
         _exact_values(scope),
     ]
+    if scope.cut_short and scope.stopped != "time_limit":
+        found.append(_failed("Some parts were cut", f"{scope.cut_text} Raise time_limit."))
     # Beside an alert, passed checks are dropped, so that they do not seem to vouch for the model.
     return [check for check in found if not (alerts and check.passed)]
 

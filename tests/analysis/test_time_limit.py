@@ -8,7 +8,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import mlflow_shapalign as shapalign
-from mlflow_shapalign import clock
+from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.importance.shapley import trees
 from tests.cases import booster, independent_features
 
@@ -132,3 +132,16 @@ def test_slow_kernels_get_a_smaller_background(time, data, monkeypatch):
     analysis = shapalign.analyze(booster(*data, n_estimators=20), *data)
     time.assert_in_time()
     assert_says_so(analysis, "a smaller background")
+
+
+def test_losing_only_an_extra_is_reported_but_does_not_stop_the_gate(time, data, monkeypatch):
+    def slow_search(*arguments):
+        time.spend(LIMIT)
+        deadlines.check()
+
+    monkeypatch.setattr("mlflow_shapalign.analysis.passes.pairs._pair_sizes", slow_search)
+    model = DecisionTreeRegressor(max_depth=4).fit(*independent_features(1, rows=1000, columns=6))
+    analysis = shapalign.analyze(model, *data)
+    assert analysis.scope.cut_short == ["no interactions"]
+    assert "The time limit left no interactions" in shapalign.render(analysis).html
+    assert shapalign.compare(analysis, analysis).outcome == "unchanged"
