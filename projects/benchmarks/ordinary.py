@@ -20,6 +20,7 @@ from projects.benchmarks.timing import timed
 
 ROWS, BACKGROUND_ROWS = 500, 100
 _CHECKED_ROWS = 4
+_TREE_ROWS = 50  # TreeExplainer is timed on these, and scaled to all rows
 _MOST_ENUMERATED = 9  # features
 _REFERENCE_RUNS, _COPIES = 4, 8  # with more features, the reference is the mean of 32 estimates
 _COALITIONS = 200  # per row, in the measured run of a sampling explainer
@@ -105,16 +106,18 @@ class _Game:
         last = self._model[-1] if isinstance(self._model, Pipeline) else None
         for name, attribute in (("Tree", "estimators_"), ("Linear", "coef_")):
             if hasattr(last, attribute):
-                found = timed(partial(self._of_last_step, name), 1)
-                yield f"{name} (error {error(found.result):.1%})", found.seconds
+                rows = self._rows[: _TREE_ROWS if name == "Tree" else None]
+                found = timed(partial(self._of_last_step, name, rows), 1)
+                seconds = found.seconds * len(self._rows) / len(rows)
+                yield f"{name} (error {error(found.result):.1%})", seconds
 
-    def _of_last_step(self, name: str) -> Any:
+    def _of_last_step(self, name: str, rows: pd.DataFrame) -> Any:
         """Its values per encoded column, added up per feature."""
         steps, last = self._model[0], self._model[-1]
         masker = _masker(steps.transform(self._background))
         explainer = getattr(shap, f"{name}Explainer")(last, masker)
         options = {"check_additivity": False} if name == "Tree" else {}
-        values = explainer.shap_values(steps.transform(self._rows), **options)
+        values = explainer.shap_values(steps.transform(rows), **options)
         names = pd.Series(steps.get_feature_names_out()).str.partition("__")[2]
         source = [max((c for c in self._rows if n.startswith(c)), key=len) for n in names]
         belongs = np.equal.outer(np.array(source, object), self._rows.columns.to_numpy(object))
