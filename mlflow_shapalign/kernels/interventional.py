@@ -249,6 +249,7 @@ def _fill_key_values(scratch: _Scratch, width: int, keys: int, left: float, righ
 def _add_to_listed_rows(
     values: Array, scratch: _Scratch, terms: int, width: int, rows: Array
 ) -> None:
+    """Like `_add_to_rows`, where each key is one of these rows."""
     for key in range(len(rows)):
         row, of_key = rows[key], scratch.key_values[key * width :]
         for term in range(terms):

@@ -25,7 +25,7 @@ def _add_leaves(trees: TreeArrays, rows: Array, stack: Array, outputs: Array) ->
     """`stack` holds the nodes that are yet to be visited, each with the rows that reach it."""
     for tree in range(len(trees.first_output)):
         for start in range(0, rows.shape[1], _TILE):
-            vectors = range(0, min(_TILE, rows.shape[1] - start), LANES)
+            vectors = range(0, min(_TILE, rows.shape[1] - start), LANES)  # their first rows
             every_row = ~(-2 << (len(vectors) * LANES - 1))
             stack[0, 0], stack[0, 1], waiting = trees.bounds[tree], every_row, 1
             while waiting:
@@ -34,9 +34,8 @@ def _add_leaves(trees: TreeArrays, rows: Array, stack: Array, outputs: Array) ->
                 while node >= 0:
                     split, left = trees.splits[node], 0
                     for row in vectors:
-                        lanes = lanes_going_left(
-                            split, trees.words, rows, split.column, start + row
-                        )
+                        first = start + row
+                        lanes = lanes_going_left(split, trees.words, rows, split.column, first)
                         left |= (lanes & ALL_LANES) << row
                     if reaching & left == 0:
                         node = split.right

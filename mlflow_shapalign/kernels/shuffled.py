@@ -197,7 +197,10 @@ def _follow_detours(trees: TreeArrays, batch: _Batch, waiting: int) -> int:
 
 @inlined
 def _turn_in_symmetric_trees(trees: TreeArrays, batch: _Batch, first: int, size: int) -> np.int64:
-    """Does the work of both functions above. Returns how many cursors are in `at_leaf`."""
+    """Find the row's own leaves and its detours' without a walk.
+
+    Returns how many cursors are in `at_leaf`.
+    """
     at_leaf, count = batch.at_leaf, np.int64(0)
     for tree in range(size):
         # In preorder, a tree starts with one split of each level. It has 2**levels - 1 in all.
