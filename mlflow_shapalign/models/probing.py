@@ -65,11 +65,8 @@ def _traced(trees: Trees, rows: Table) -> Trees | None:
     assert trees.computed
     if rows.keeps_index:
         return None
-    columns, every, rng = (
-        trees.computed.columns,
-        np.arange(len(rows.names)),
-        np.random.default_rng(0),
-    )
+    columns, every = trees.computed.columns, np.arange(len(rows.names))
+    rng = np.random.default_rng(0)
     probe = _varied(rows, every, rng)
     probe = probe.sample(rows_to_check(trees.encode, probe), rng)
     before, shuffled = trees.encode(probe)[:, columns], rng.permutation(len(probe))
@@ -91,10 +88,8 @@ def _traced(trees: Trees, rows: Table) -> Trees | None:
         return first | second
 
     found = sources_among(every)
-    features, moved = (
-        np.array(list(found), int),
-        np.reshape(list(found.values()), (-1, len(columns))),
-    )
+    features = np.array(list(found), int)
+    moved = np.reshape(list(found.values()), (-1, len(columns)))
     # The other features must move nothing, also in a batch of another size.
     others = np.setdiff1d(every, features)
     if not moved.any(axis=0).all() or moves(others, len(probe) * 3 // 4 + 1).any():

@@ -21,7 +21,7 @@ class Precision(NamedTuple):
 # The aim leaves room below 5% for the trial's own noise.
 FOR_EACH_ROW = Precision(0.035, 32, 4096)
 # Noise raises mean |SHAP| by about half of the squared error, so this adds about 1%.
-FOR_MEANS = Precision(0.15, 4, 32)
+FOR_MEANS = Precision(0.15, 8, 32)
 _ROWS_FOR_A_SECOND_TRIAL = 4 * REPEATED_ROWS
 
 
