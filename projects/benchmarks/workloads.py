@@ -56,6 +56,13 @@ def _fit(
     return Workload(model.fit(X[:train], y[:train]), X[:train], X[train:], y[train:])
 
 
+class _OwnPredict(MLPRegressor):
+    """A model with its own `predict` is not read, and so stays a black box."""
+
+    def predict(self, X: Any) -> Any:
+        return super().predict(X)
+
+
 _QUIET: dict[str, Any] = {"n_jobs": 1, "verbose": -1}
 _BUILDERS: dict[str, Callable[[], Workload]] = {
     "A": lambda: _fit(LGBMClassifier(n_estimators=300, **_QUIET), 20_000, 50, 2000, classes=2),
@@ -86,7 +93,7 @@ _BUILDERS: dict[str, Callable[[], Workload]] = {
         make_pipeline(StandardScaler(), LGBMRegressor(**_QUIET)), 10_000, 20, 1000
     ),
     "black-box": lambda: _fit(
-        MLPRegressor(hidden_layer_sizes=32, max_iter=30, random_state=0), 5000, 20, 200
+        _OwnPredict(hidden_layer_sizes=32, max_iter=30, random_state=0), 5000, 20, 200
     ),
 }
 NAMES = list(_BUILDERS)
