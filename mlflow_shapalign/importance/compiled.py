@@ -108,14 +108,14 @@ class CompiledModel:
         return list(zip(self.model.members, self.compiled_trees, strict=True))
 
     @property
-    def exact(self) -> bool:
+    def is_read(self) -> bool:
         """Whether every member was read, so that none is a black box."""
         return all(member.form for member in self.model.members)
 
     @property
     def needs_sampling(self) -> bool:
         """Whether its interventional values are estimates."""
-        return not self.exact or bool(self.model.top) or self.combines_features
+        return not self.is_read or bool(self.model.top) or self.combines_features
 
     @property
     def combines_features(self) -> bool:
@@ -124,7 +124,7 @@ class CompiledModel:
     @property
     def calls_model(self) -> bool:
         """Whether mixed rows go to the model's own code, which may not be thread-safe."""
-        return not self.exact or any(m.trees.computed for m in self.compiled_trees if m)
+        return not self.is_read or any(m.trees.computed for m in self.compiled_trees if m)
 
     @property
     def notes(self) -> list[str]:
@@ -145,7 +145,7 @@ class CompiledModel:
     @property
     def used_features(self) -> Indices:
         """The features that can change the output: those used, or all of a black box's."""
-        if not self.exact:
+        if not self.is_read:
             return np.arange(self.features)
         sources = [m.used_features for m in self.compiled_trees if m]
         sources += [one.source[one.used_columns] for one in self._linear]

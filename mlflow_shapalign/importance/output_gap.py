@@ -36,14 +36,14 @@ def output_gap(compiled: CompiledModel, rows: Table, found: Floats, reached: Flo
     own = model.output(rows)
     gaps = np.abs(found - own)
     size = max(np.abs(own).max(), np.abs(reached).max())
-    rounding = size * (10 * compiled.tolerance if compiled.exact else _BLACK_BOX_ROUNDING)
+    rounding = size * (10 * compiled.tolerance if compiled.is_read else _BLACK_BOX_ROUNDING)
     if gaps.max() <= rounding:
         return OutputGap(float(gaps.max()))
     spread = np.ptp(np.vstack([own, reached.reshape(-1, own.shape[1])]), axis=0).max()
     if gaps.max() > _MOST_GAP * spread and not _is_random(model, rows):
         cause = (
             "Its trees were not read rightly. Pass its predict method to treat it as a black box."
-            if compiled.exact
+            if compiled.is_read
             else "It does not work row by row: a prediction depends on the other rows in the call, "
             "on their number, or on earlier calls. Compute such features beforehand, as columns."
         )

@@ -116,7 +116,7 @@ def background_in_time(problem: Problem, grouping: Grouping) -> Table:
     seconds = (deadline(problem) - clock.now() + SLACK) / (1 + 2 * grouping.has_groups)
     fits = 0.0
     with suppress(deadlines.OutOfTime):
-        if problem.compiled.exact:
+        if problem.compiled.is_read:
             fits = deadlines.affordable(explain, FIRST_ROWS, full, seconds / _FEWEST_BLOCKS)
         else:
             # A row costs in proportion to the background. If time is short, both shrink alike.
@@ -133,13 +133,12 @@ def _deal(problem: Problem) -> int | None:
 
 
 def _first_block(problem: Problem) -> int:
-    return min(FIRST_ROWS, len(problem.rows)) if problem.compiled.exact else 1
+    return min(FIRST_ROWS, len(problem.rows)) if problem.compiled.is_read else 1
 
 
 def _last_moment(problem: Problem) -> float:
     """When to give up on the first block. The kernels always finish it, with a small background."""
-    is_read = all(member.form for member in problem.model.members)
-    return deadlines.NO_DEADLINE if is_read else problem.stopwatch.last_moment
+    return deadlines.NO_DEADLINE if problem.compiled.is_read else problem.stopwatch.last_moment
 
 
 def _checkpoints(problem: Problem) -> list[int]:

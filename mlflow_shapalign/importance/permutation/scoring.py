@@ -65,7 +65,7 @@ def score_shuffles(
     if metric.row_loss:
         importances = _by_row_loss(shuffler, metric.row_loss, positions, deadline)
     else:
-        most_cells = _MOST_SCORER_CELLS // (1 if problem.compiled.exact else 2)
+        most_cells = _MOST_SCORER_CELLS // (1 if problem.compiled.is_read else 2)
         positions = positions[: max(2, most_cells // shuffler.cells_per_row)]
         importances = _by_scorer(shuffler, metric, positions, deadline)
     importances = list(map(RunningMean.widened, importances, used, map(len, player_sets)))
@@ -147,7 +147,7 @@ class _Shuffler:
     ) -> Iterator[_ShuffledBlock]:
         problem = self.problem
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
-        first = FIRST_ROWS if compiled.exact else 2
+        first = FIRST_ROWS if compiled.is_read else 2
         largest = 4 * BLOCK_CELLS // self.cells_per_row
         window_rows = _window_rows(problem, matched=self.matcher is not None)
         windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)
@@ -178,14 +178,14 @@ class _Shuffler:
         size = (
             4 * BLOCK_CELLS * len(model.outputs) // (self.cells_per_row * compiled.member_columns)
         )
-        if compiled.exact:
+        if compiled.is_read:
             size = min(size, _TASK_ROWS)
         parts = [own[span] for span in blocks(len(own), size)]
         tasks: list[Callable[[], Outputs]] = []
         for players in self.player_sets:
             for part in parts:
                 task = outputs_task(compiled, players, pool, part, donors[part])
-                if not tasks and not compiled.exact:  # trees were checked on mixed rows already
+                if not tasks and not compiled.is_read:  # trees were checked on mixed rows already
                     task = partial(_checked, task, self.problem.compiled, pool.table.take(part))
                 if offsets is not None:
                     task = partial(_add_offsets, task, model, offsets[rows[part]])

@@ -44,7 +44,7 @@ def explain_all(problem: Problem, players: Players, background: Table | None) ->
         sampler = with_enough_walks(sampler, new_explainer, FOR_EACH_ROW)
     explainer = new_explainer()
     largest = explainer.largest_block()
-    first = largest if problem.compiled.exact else _FIRST_BLACK_BOX_ROWS
+    first = largest if problem.compiled.is_read else _FIRST_BLACK_BOX_ROWS
     with BatchScheduler("Explaining", len(rows), first, largest, NO_DEADLINE) as scheduler:
         for span in scheduler.up_to(len(rows)):
             block, positions = RowBlock(rows.take(span)), np.arange(span.start, span.stop)

@@ -36,7 +36,7 @@ def is_dealt_out(problem: Problem) -> bool:
 def _wanted(problem: Problem) -> int:
     settings = problem.settings
     size = min(settings.background_size, len(_pool(problem)))
-    if not problem.compiled.exact and "background_size" not in settings.model_fields_set:
+    if not problem.compiled.is_read and "background_size" not in settings.model_fields_set:
         size = min(size, _MOST_BLACK_BOX_ROWS)
     return size
 

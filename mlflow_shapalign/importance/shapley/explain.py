@@ -138,7 +138,7 @@ def check_perturbation(problem: Problem, reference: Table | None) -> None:
     compiled = problem.compiled
     if reference is None and not has_path_dependent(compiled):
         cause = f"is a black box here ({'; '.join(compiled.notes)})"
-        if compiled.exact:
+        if compiled.is_read:
             cause = "has linear terms" if compiled.splits else "is linear"
         raise SettingsError(
             f"Path-dependent values need trees, and {problem.model.kind} {cause}. "

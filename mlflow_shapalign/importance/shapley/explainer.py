@@ -90,7 +90,7 @@ class Explainer:
             self.add_to_error(
                 found.values[some], self._joined(of_some, sample.second, sample.base).values
             )
-        if positions[0] == 0 or not self._compiled.exact:
+        if positions[0] == 0 or not self._compiled.is_read:
             total = found.base + found.values.sum(axis=1)
             # Each value is a move of the output, so they show its range even for a single row.
             reached = found.base[:_FIRST_ROWS, None] + found.values[:_FIRST_ROWS]

@@ -18,7 +18,7 @@ _INTERVENTIONAL_ROWS, _PATH_DEPENDENT_ROWS = 2048, 512
 def why_no_interactions(compiled: CompiledModel) -> str | None:
     """Why the model has no exact interaction values, as a clause. None if it has them."""
     model = compiled.model
-    if not compiled.exact:
+    if not compiled.is_read:
         return f"is a black box here ({'; '.join(compiled.notes)})"
     if model.top:
         return "passes its trees' margins through a link, which adds interactions of its own"

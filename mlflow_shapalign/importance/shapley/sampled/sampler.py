@@ -63,7 +63,7 @@ class Sampler:
         if not compiled.needs_sampling:
             return None
         pairs = _PAIRS
-        if not compiled.exact:  # a black box walks from every background row
+        if not compiled.is_read:  # a black box walks from every background row
             fewest = min(_FEWEST_BLACK_BOX_PAIRS, max(1, _MOST_REPEATED_STEPS // len(players)))
             was_cut = size < background_size(problem)  # to save time, which repeats would undo
             pairs = size if was_cut else size * -(-fewest // size)
@@ -73,14 +73,14 @@ class Sampler:
         outputs = np.vstack([compiled.output(RowBlock(background.take(span))) for span in spans])
         order = np.lexsort([outputs.max(axis=1), outputs.argmax(axis=1)])
         # A sum of trees gets its base value from the exact part.
-        has_base = (problem.model.top or not compiled.exact) and not players.any_fixed
+        has_base = (problem.model.top or not compiled.is_read) and not players.any_fixed
         base = outputs.mean(axis=0) if has_base else None
         return cls(problem, players, background, also_owen, pairs, order, base)
 
     def sample(self, rows: Table, positions: Indices) -> Sample:
         """The rows' positions seed their walks, whatever the block."""
         compiled, settings = self.problem.compiled, self.problem.settings
-        first_few = positions < (REPEATED_ROWS if compiled.exact else 0)
+        first_few = positions < (REPEATED_ROWS if compiled.is_read else 0)
         repeated = np.flatnonzero(first_few | (np.sqrt(positions + 1) % 1 == 0))
         row = np.append(np.arange(len(rows)), repeated)
         is_repeat = np.arange(len(row)) >= len(rows)
