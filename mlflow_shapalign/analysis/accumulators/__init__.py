@@ -1,7 +1,7 @@
 """Statistics of the SHAP values, each updated one block of rows at a time.
 
 A new statistic is a class in a file of its own here, an entry in `STATISTICS`, and a field of
-`Analysis`.
+`Analysis`. It is built from `(problem, grouping)`; `output_importance.py` is a short example.
 """
 
 from collections.abc import Callable

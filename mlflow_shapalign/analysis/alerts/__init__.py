@@ -2,6 +2,9 @@
 
 `no_skill` and `label_scale` need only predictions. They run before PFI is judged, since either one
 makes it useless as a benchmark. The others are in `_DETECTORS`.
+
+A new alert is a function in a file of its own here, an entry in `_DETECTORS`, and one in
+`ALERT_LABELS` in `results/names.py`.
 """
 
 from mlflow_shapalign import deadlines
