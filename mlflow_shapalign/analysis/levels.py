@@ -7,7 +7,7 @@ single row's value can be read from them.
 import math
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -61,20 +61,20 @@ def category_label(category: object) -> str:
     return str(category).removesuffix(".0")
 
 
-def from_numbers(values: Floats, like: pd.Series) -> pd.Series:
-    """The inverse of `to_numbers`, in the type of `like` as far as the values allow."""
-    kind, numbers = like.dtype.kind, pd.Series(values)
-    if kind == "M":
+def from_numbers(values: Floats, dtype: Any) -> pd.Series:
+    """The inverse of `to_numbers`. Integers and truth values with gaps may have to be floats."""
+    numbers = pd.Series(values)
+    if dtype.kind == "M":
         dates = pd.to_datetime(numbers, unit="D").dt.round("s")
-        return dates.dt.tz_localize(like.dt.tz, nonexistent="NaT", ambiguous="NaT")
-    if kind == "m":
+        zone = getattr(dtype, "tz", None)
+        return dates.dt.tz_localize(zone, nonexistent="NaT", ambiguous="NaT").astype(dtype)
+    if dtype.kind == "m":
         return pd.to_timedelta(numbers, unit="s")
-    is_whole = numbers.notna().all() and numbers.round().nunique() == numbers.nunique()
-    return (
-        numbers.round().astype(bool if kind == "b" else int)
-        if kind in "biu" and is_whole
-        else numbers
-    )
+    if dtype.kind == "f":
+        return numbers.astype(dtype)
+    if dtype.kind in "biu" and not (numbers.hasnans and isinstance(dtype, np.dtype)):
+        return numbers.round().astype(dtype)
+    return numbers
 
 
 def to_numbers(column: pd.Series) -> Floats:

@@ -97,6 +97,10 @@ def batch_obstacles(stored: Analysis, rows: int) -> list[Reason]:
     """The same for a batch of this many rows. It needs only the stored effects and score."""
     is_enough = stored.schema_version > 1 and stored.scope.rows_explained >= FEWEST_ROWS
     found = [None if is_enough else _obstacle(stored, "The model's stored analysis")]
+    described = stored.effects.groupby(["feature", "output"])["rows"].sum().to_numpy()
+    if is_enough and described.max(initial=0) < FEWEST_ROWS / 2:
+        text = "The model has too many features and outputs for its stored analysis to describe."
+        found.append(Reason(rule="too_few_rows", text=text))
     if rows < FEWEST_ROWS:
         text = (
             f"The batch has {counted(rows, 'row')}, and needs {FEWEST_ROWS}. Join it to the next."

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from mlflow_shapalign.comparison.comparable import same_hold_out
 from mlflow_shapalign.comparison.score_change import ScoreChange
+from mlflow_shapalign.results.analysis import shares_of
 from mlflow_shapalign.results.names import INTERVENTIONAL
 from mlflow_shapalign.results.overview import Digest, Overview
 
@@ -48,7 +49,7 @@ def overview_of(subject: str, entries: Sequence[Entry], left_out: dict[str, str]
         table.index,
         dtype=float,
     )
-    shares, ranks = shares_of(importance), _ranks(importance)
+    shares, ranks = importance.apply(shares_of, axis=1), _ranks(importance)
     leading = shares.fillna(0).pow(2).sum().nlargest(_MAPPED_FEATURES).index
     return Overview(
         subject=subject,
@@ -58,11 +59,6 @@ def overview_of(subject: str, entries: Sequence[Entry], left_out: dict[str, str]
         odd_ones=_odd_ones(shares.fillna(0)),
         left_out=left_out,
     )
-
-
-def shares_of(importance: pd.DataFrame) -> pd.DataFrame:
-    """Each model's (row's) importances as shares of their sum."""
-    return importance.div(importance.sum(axis=1).replace(0, 1), axis=0)
 
 
 def _by_hold_out(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -111,6 +107,7 @@ def _row(entry: Entry) -> dict[str, object]:
         "metric": score.metric if score else "",
         **dict(zip(("score", "low", "high"), np.array(figures, float), strict=True)),
         "trusted": _is_trusted(entry),
+        "alerts_checked": entry.digest.scope.alerts_checked,
         "alerts": ",".join(dict.fromkeys(alert.kind for alert in entry.digest.alerts)),
     }
 

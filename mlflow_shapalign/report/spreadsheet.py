@@ -11,9 +11,11 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write the table, with its index if that has a name."""
-    table = table.reset_index(drop=table.index.name is None)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(_as_text)
+    # A feature may have the index's name, so columns go by position.
+    table = table.reset_index(drop=table.index.name is None, allow_duplicates=True)
+    for at, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biuf":
+            table.isetitem(at, table.iloc[:, at].map(_as_text))
     # Quotes keep a name whole where the separator is ";". Excel needs the BOM to read UTF-8.
     table.rename(columns=_as_text).to_csv(
         path, index=False, quoting=csv.QUOTE_NONNUMERIC, encoding="utf-8-sig"

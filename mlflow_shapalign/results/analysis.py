@@ -16,6 +16,7 @@ from mlflow_shapalign.results.effects import (
 from mlflow_shapalign.results.migrations import migrate
 from mlflow_shapalign.results.names import (
     GROUP_METHODS,
+    INTERVENTIONAL,
     METHODS,
     PERTURBATIONS,
     STOP_LABELS,
@@ -41,6 +42,10 @@ def _ranked(*methods: str) -> list[str]:
 
 _BEESWARM = table_with("output", "name", "value", "count", "level")
 INTERACTION_COLUMNS = ("a", "b", "strength", "low", "high")
+
+
+def shares_of(importance: pd.Series) -> pd.Series:
+    return importance / (importance.sum() or 1)
 
 
 class Recommendation(Result):
@@ -284,6 +289,11 @@ class Analysis(Result):
         ):
             raise ValueError("the replicates are missing, or are of other features")
         return self
+
+    @property
+    def shares(self) -> pd.Series:
+        """Each feature's share of the interventional importance."""
+        return shares_of(self.importance[INTERVENTIONAL])
 
     @property
     def other_findings(self) -> list[str]:

@@ -33,8 +33,9 @@ class Batch(Result):
 
     @property
     def main_output(self) -> str:
-        """The output whose mean moved most."""
-        return str((self.outputs["batch"] - self.outputs["baseline"]).abs().idxmax())
+        """The output whose mean moved most, in standard errors."""
+        moved = (self.outputs["batch"] - self.outputs["baseline"]).abs()
+        return str((moved / self.outputs["error"]).fillna(0).idxmax())
 
     def leading_moves(self, most: int) -> pd.Series:
         """The main output's largest moves. All others join the rest, so that they still add up."""

@@ -78,7 +78,7 @@ class Comparison(Result):
     candidate_perturbation: Perturbation
     recommendation_changed: bool = False
     same_rows: bool = False  # the labels and all shared columns are equal, row by row
-    basis: Literal["stored", "recomputed"] = "stored"
+    basis: Literal["stored", "recomputed", "batch"] = "stored"
     baseline_name: str = "baseline"
     candidate_name: str = "candidate"
     batch: Batch | None = None  # from `monitor`, which leaves the shares and effects empty
@@ -102,15 +102,16 @@ class Comparison(Result):
         subject, other = ("batch", "stored analysis") if self.batch else ("candidate", "baseline")
         if self.accepted:
             return f"The {subject} differs from the {other} only in ways that were accepted."
-        score = [check.text for check in self.checked if check.rule == "score_fell"]
-        return " ".join([f"The {subject} passed every check against the {other}.", *score])
+        notes = [one.text for one in self.checked if one.rule in ("score_fell", "blind_spots")]
+        return " ".join([f"The {subject} passed every check against the {other}.", *notes])
 
     @property
     def basis_text(self) -> str:
         """What was compared, and what that says about the cause."""
-        if self.batch:
-            scored = "" if self.candidate_score else " Without labels, the score was not checked."
-            return f"From {self.batch.rows:,} rows and the model's stored analysis.{scored}"
+        if self.basis == "batch":
+            rows = f"{self.batch.rows:,} rows" if self.batch else "the batch"
+            scored = "" if self.candidate_score else " The score was not checked."
+            return f"From {rows} and the model's stored analysis.{scored}"
         if self.same_rows:
             found = ", so it is the model that changed" * (self.cause == "model")
             return f"From {self.basis} analyses of the same rows{found}."
@@ -125,7 +126,7 @@ class Comparison(Result):
             *([] if self.reasons else [self.summary]),
             self.basis_text,
         ]
-        sides = ("Hold-out", "Batch") if self.batch else ("Baseline", "Candidate")
+        sides = ("Hold-out", "Batch") if self.basis == "batch" else ("Baseline", "Candidate")
         for side, score in zip(sides, (self.baseline_score, self.candidate_score), strict=True):
             if score:
                 lines.append(f"{side}: {score}.")

@@ -15,12 +15,13 @@ _ROWS_IN_SUMMARY = 20
 
 
 class HoldOut(BaseModel):
-    """The fields of `Scope` that tell which rows were scored."""
+    """The fields of `Scope` that tell which rows were scored, and whether for leaks too."""
 
     rows_available: int
     column_digests: dict[str, str]
     label_digest: str | None = None
     constant_features: list[str]
+    alerts_checked: bool = False
 
 
 class _Importance(BaseModel):
@@ -49,7 +50,7 @@ class Overview(Result):
         pd.DataFrame,
         table_with(
             *("name", "run_id", "link", "hold_out", "metric", "score", "low", "high"),
-            *("tied_with_best", "trusted", "alerts"),
+            *("tied_with_best", "trusted", "alerts", "alerts_checked"),
         ),
         AS_JSON,
     ]
@@ -89,6 +90,8 @@ class Overview(Result):
             found.append(
                 f"Passed over for an alert that makes the score meaningless: {listed(doubted)}."
             )
+        if len(untested := scored["name"][~scored["alerts_checked"]]):
+            found.append(f"Too few rows or too little time to test for leaks: {listed(untested)}.")
         if unscored := len(table) - len(scored):
             found.append(f"{counted(unscored, 'model')} without a score cannot be ranked.")
         if self.left_out:

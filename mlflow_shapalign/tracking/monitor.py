@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("mlflow.shapalign")
 
-# These say what the stored figures mean, so a batch takes them over.
+# A batch is measured with the stored analysis's values of these.
 _INHERITED = ("metric", "fixed", "offset", "cluster", "output_columns")
 _LONGEST_NAME = 100
 

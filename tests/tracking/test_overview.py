@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mlflow_shapalign as shapalign
+from mlflow_shapalign.report.bundle import write_bundle
 from tests.cli.cases import as_json
 from tests.cli.cases import shapalign as command
 from tests.tracking.cases import QUICK, X, files_of, log
@@ -58,6 +59,10 @@ def test_an_experiments_best_its_ties_and_what_is_passed_over(store, tmp_path):
     assert "<b>weak</b>" not in html
     assert all(f"/runs/{run_id}" in html for run_id in table["run_id"])
     assert "Passed over" in html
+    write_bundle(
+        found.model_copy(update={"shares": found.shares.rename(columns={"a": "model_id"})}),
+        tmp_path,
+    )
 
     narrowed = shapalign.overview(
         experiment=experiment.experiment_id, filter_string="params.kind = 'seed'"

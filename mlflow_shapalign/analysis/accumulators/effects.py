@@ -15,8 +15,7 @@ from mlflow_shapalign.analysis.levels import Level, cut
 from mlflow_shapalign.analysis.passes.shap import ShapBlock
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
-from mlflow_shapalign.importance.permutation.metrics import responses
-from mlflow_shapalign.importance.permutation.predictions import with_offsets
+from mlflow_shapalign.importance.permutation.predictions import responses_of
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.effects import EFFECT_COLUMNS
 from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED, INTERVENTIONAL
@@ -53,12 +52,9 @@ class Effects:
             return {}
         problem, margins = self._problem, np.concatenate(self._margins)
         rows = problem.resampling.order[: len(margins)]
-        if problem.offsets is not None:
-            margins = with_offsets(problem.model, margins, problem.offsets[rows])
-        predicted = responses(problem.model, margins).T[:_MOST_OUTPUTS]
+        predicted = responses_of(problem, rows, margins).T[:_MOST_OUTPUTS]
         labels = labels_by_output(problem, rows)[:_MOST_OUTPUTS]
-        buckets = problem.resampling.bucket_of(np.arange(len(rows))) if problem.clusters else None
-        means = LevelMeans(problem.weights[rows], buckets)
+        means = LevelMeans.of_first(problem, len(rows))
         effects = self._effects(leaders, rows, means, predicted, labels)
         return {
             "effects": effects,

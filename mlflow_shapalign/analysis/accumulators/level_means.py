@@ -1,11 +1,12 @@
 """Weighted means of series over the rows of each level, with standard errors."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
+from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.results.names import FEWEST_ROWS_DESCRIBED
 
 
@@ -22,6 +23,13 @@ class Means(NamedTuple):
 class LevelMeans:
     weights: Floats
     clusters: Indices | None  # a code for each row; None for independent rows
+
+    @classmethod
+    def of_first(cls, problem: Problem, rows: int) -> Self:
+        """For the first rows in the problem's order."""
+        resampling = problem.resampling
+        buckets = resampling.bucket_of(np.arange(rows)) if problem.clusters else None
+        return cls(problem.weights[resampling.order[:rows]], buckets)
 
     def overall(self, series: Floats) -> Means:
         found = self.by_level(series, np.zeros(len(self.weights), int), 1)

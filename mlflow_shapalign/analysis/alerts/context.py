@@ -11,6 +11,7 @@ from mlflow_shapalign.analysis.alerts.label_signal import label_signal
 from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.results.analysis import shares_of
 from mlflow_shapalign.results.names import INTERVENTIONAL
 
 
@@ -24,8 +25,9 @@ class AlertContext:
     @cached_property
     def shares(self) -> pd.Series:
         """Each feature's share of the interventional importance, the largest first."""
-        importance = self.importance[INTERVENTIONAL]
-        return (importance / (importance.sum() or 1)).sort_values(ascending=False, kind="stable")
+        return shares_of(self.importance[INTERVENTIONAL]).sort_values(
+            ascending=False, kind="stable"
+        )
 
     @property
     def group_of_leader(self) -> list[str]:

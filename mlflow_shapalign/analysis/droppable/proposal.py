@@ -12,7 +12,7 @@ from mlflow_shapalign.importance.resampling import interval
 
 
 class Proposal(NamedTuple):
-    """Each list has an entry for the first feature, for the first two, and so on."""
+    """`optimism` and `summed_pfi` are for the first feature, for the first two, and so on."""
 
     features: list[str]  # the safest first
     optimism: Floats  # how much too low a cost is, as these same rows chose the features

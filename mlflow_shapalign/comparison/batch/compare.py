@@ -19,7 +19,7 @@ from mlflow_shapalign.comparison.batch.stored_levels import StoredLevels
 from mlflow_shapalign.comparison.comparable import FEWEST_ROWS, batch_obstacles
 from mlflow_shapalign.comparison.evidence import residual_variance
 from mlflow_shapalign.comparison.judging import accepted_features, rule_on
-from mlflow_shapalign.data import Dataset
+from mlflow_shapalign.data import Dataset, Floats
 from mlflow_shapalign.errors import DataError, UnsupportedModelError, listed
 from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.prepare import Problem, prepare
@@ -28,7 +28,6 @@ from mlflow_shapalign.models.calls.random_state import random_state_kept
 from mlflow_shapalign.results.analysis import Analysis
 from mlflow_shapalign.results.batch import INPUT_SHARES, REST, Batch
 from mlflow_shapalign.results.comparison import Comparison, Reason
-from mlflow_shapalign.results.names import INTERVENTIONAL
 from mlflow_shapalign.settings import Settings
 
 _SURELY_OUT_OF_RANGE = 1e-3  # the chance below which the outer values are put back too
@@ -41,6 +40,7 @@ def compare_batch(
     """Compare rows with those on which the model was analysed."""
     accepted = accepted_features(settings.accept, stored.importance.index, RULES)
     fields: dict[str, Any] = {
+        "basis": "batch",
         "candidate_name": name,
         "baseline_score": stored.score,
         "candidate_perturbation": stored.recommendation.perturbation,
@@ -99,33 +99,36 @@ def _measure(problem: Problem, stored: Analysis, name: str) -> tuple[Batch, pd.D
     found = output_moves(problem, rows, restored)
     before = stored.predictions.set_index("output")
     rows, frame = rows[: len(found.predictions)], frame[: len(found.predictions)]
-    predicted, labels = (
-        found.predictions.T[: len(before)],
-        labels_by_output(problem, rows)[: len(before)],
-    )
-    buckets = problem.resampling.bucket_of(np.arange(len(rows))) if problem.clusters else None
-    means = LevelMeans(problem.weights[rows], buckets)
+    outputs = slice(len(before))  # of very many, only the first are stored
+    predicted, labels = found.predictions.T[outputs], labels_by_output(problem, rows)[outputs]
+    means, units = LevelMeans.of_first(problem, len(rows)), _units(stored)
 
-    importance, unit = stored.importance[INTERVENTIONAL], residual_variance(before)
+    squares = found.squared_changes[:, outputs]
     sample = FeatureSample.of(problem.rows, rows, list(levels), problem.settings.time_limit)
-    table = table.join(misfits(stored, levels, frame, labels - predicted, means)).assign(
-        impact=pd.Series(np.sqrt(found.squared_changes), names),
-        cost=pd.Series(found.squared_changes / unit, names),
-        importance=importance / (importance.sum() or 1),
+    table = table.join(misfits(stored, levels, frame, labels - predicted, means, units)).assign(
+        impact=pd.Series(np.sqrt(squares.sum(axis=1)), names),
+        cost=pd.Series(squares @ (1 / units), names),
+        importance=stored.shares,
         ties_lost=ties_lost(stored, sample),
-        misfit=lambda table: table["misfit"] / unit,
     )
     table = table.sort_values("cost", ascending=False, kind="stable")
 
     now = prediction_table(tuple(before.index), means, predicted, labels).set_index("output")
-    outputs = pd.DataFrame({"baseline": before["mean"], "batch": now["mean"]})
-    outputs["error"] = np.hypot(before["mean_se"], now["mean_se"])
-    moves = pd.DataFrame(found.moves[:, : len(before)], names, before.index.tolist()).loc[
-        table.index
-    ]
-    moves.loc[REST] = outputs["batch"] - outputs["baseline"] - moves.sum()
+    shift = pd.DataFrame({"baseline": before["mean"], "batch": now["mean"]})
+    shift["error"] = np.hypot(before["mean_se"], now["mean_se"])
+    moves = pd.DataFrame(found.moves[:, outputs], names, list(before.index)).loc[table.index]
+    rest = (now["mean"] - before["mean"] - moves.sum()).to_frame(REST).T
+    moves = pd.concat([moves, rest]).rename_axis(index="feature", columns=None)
     inputs = table[["impact", "importance", *INPUT_SHARES, "constant"]]
-    return Batch(name=name, rows=len(rows), outputs=outputs, moves=moves, inputs=inputs), table
+    return Batch(name=name, rows=len(rows), outputs=shift, moves=moves, inputs=inputs), table
+
+
+def _units(stored: Analysis) -> Floats:
+    """What each output's squared changes count against. Targets may be in different units."""
+    table = stored.predictions
+    if stored.scope.task == "multiclass":
+        return np.full(len(table), residual_variance(table))
+    return np.array([residual_variance(table[at : at + 1]) for at in range(len(table))])
 
 
 def _design_effect(problem: Problem, stored: Analysis, rows: int) -> float:

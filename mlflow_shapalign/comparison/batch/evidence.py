@@ -12,6 +12,7 @@ from mlflow_shapalign.results.batch import Batch
 _FALSE_ALARM = 0.005  # of each test, over all features together
 # A feature's shift matters once its square is this share of the stored mean squared residual.
 _NOTABLE_COST = 0.01
+RELIED_ON = 0.03  # share of the importance
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class BatchEvidence:
 
     @cached_property
     def shifts_that_matter(self) -> pd.DataFrame:
-        return self.candidates[self.candidates["cost"] >= _NOTABLE_COST]
+        table = self.candidates
+        # Pooled categories cannot be restored, so their cost is unknown.
+        is_unknown = table["importance"] * table["pooled"] >= RELIED_ON
+        return table[(table["cost"] >= _NOTABLE_COST) | is_unknown]
 
     def beyond_noise(self, table: pd.DataFrame, figure: str) -> pd.Series:
         return table[figure] < _FALSE_ALARM / np.sqrt(len(self.features))

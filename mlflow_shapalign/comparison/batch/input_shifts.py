@@ -29,11 +29,16 @@ def _shift(column: pd.Series, stored: StoredLevels, design_effect: float) -> dic
     both = np.array([now, stored.shares])
     noise = (1 / sizes).sum()
     chance = partial(_chance, now - stored.shares, np.average(both, 0, sizes), stored.is_numeric)
+    varied = stored.shares[OTHER] > 0 or stored.shares.max() < 1
+    is_constant = bool(varied and not column.hasnans and column.nunique() == 1)
     found: dict[str, object] = {
         "shifted": np.abs(now - stored.shares).sum() / 2,
         "shifted_chance": chance(noise),
         "shifted_chance_by_cluster": chance(noise * design_effect),
-        "constant": bool(column.nunique() == 1 and stored.shares[:OTHER].max(initial=0) < 1),
+        "constant": is_constant,
+        # Rare categories share a level, so a column that is stuck at one need not shift.
+        "constant_chance": 0.0 if is_constant and now[OTHER] else chance(noise),
+        "pooled": stored.shares[OTHER],
         "direction": _direction(stored, now),
     }
     shares = both[:, MISSING], both[:, OTHER], np.array(stored.beyond_range(column))

@@ -16,8 +16,7 @@ from mlflow_shapalign.analysis.passes.budget import deadline
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.importance.batching import BLOCK_CELLS, FIRST_ROWS, BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
-from mlflow_shapalign.importance.permutation.metrics import responses
-from mlflow_shapalign.importance.permutation.predictions import with_offsets
+from mlflow_shapalign.importance.permutation.predictions import responses_of
 from mlflow_shapalign.importance.permutation.shuffles import outputs_task
 from mlflow_shapalign.importance.prepare import Problem
 
@@ -27,7 +26,9 @@ class OutputMoves(NamedTuple):
 
     predictions: Floats  # (rows, outputs)
     moves: Floats  # (features, outputs) of the mean prediction
-    squared_changes: Floats  # (features,) of a prediction, if that feature alone is restored
+    squared_changes: (
+        Floats  # (features, outputs) of a prediction, if that feature alone is restored
+    )
 
 
 def output_moves(problem: Problem, rows: Indices, restored: dict[str, pd.Series]) -> OutputMoves:
@@ -35,28 +36,22 @@ def output_moves(problem: Problem, rows: Indices, restored: dict[str, pd.Series]
     own = problem.rows.take(rows)
     twins, players = _with_columns(own, restored), problem.features
     largest = BLOCK_CELLS // max(problem.compiled.width, len(players) * len(problem.model.outputs))
-    predictions, squares = [], np.zeros(len(players))
-    moves = np.zeros((len(players), len(problem.model.outputs)))
+    predictions = []
+    moves, squares = np.zeros((2, len(players), len(problem.model.outputs)))
     with BatchScheduler("Checking", len(rows), FIRST_ROWS, largest, deadline(problem)) as blocks:
         for span in blocks.up_to(len(rows)):
             pool = RowBlock(own.take(span).followed_by(twins.take(span)))
             each = np.arange(len(pool))
             twin = np.roll(each, len(pool) // 2)[:, None, None]
             found = outputs_task(problem.compiled, players, pool, each, twin)()
-            plain, changed = (_responses(problem, np.tile(rows[span], 2), part) for part in found)
+            plain, changed = (responses_of(problem, np.tile(rows[span], 2), part) for part in found)
             undone, done = np.split(changed[:, 0] - plain[:, None], 2)
             weights = problem.weights[rows[span]]
             predictions.append(plain[: len(weights)])
             moves += np.tensordot(weights, done - undone, 1) / 2
-            squares += weights @ np.square(undone).sum(axis=2)
+            squares += np.tensordot(weights, np.square(undone), 1)
     total = problem.weights[rows[: blocks.done]].sum()
     return OutputMoves(np.concatenate(predictions), moves / total, squares / total)
-
-
-def _responses(problem: Problem, rows: Indices, outputs: Floats) -> Floats:
-    if problem.offsets is not None:
-        outputs = with_offsets(problem.model, outputs, problem.offsets[rows])
-    return responses(problem.model, outputs)
 
 
 def _with_columns(table: Table, columns: dict[str, pd.Series]) -> Table:

@@ -42,10 +42,11 @@ def misfits(
     frame: pd.DataFrame,
     residuals: Floats,
     means: LevelMeans,
+    units: Floats,
 ) -> pd.DataFrame:
     """How much more the mean residual varies over each feature's levels, and the chance of that.
 
-    `residuals` is (outputs, rows).
+    `residuals` is (outputs, rows), and each output's squares count in its own `units`.
     """
     found = {}
     named = stored.effects[stored.effects["kind"].isin(["bin", "category"])]
@@ -74,7 +75,7 @@ def misfits(
         # The residuals of classes add up to zero, so they are not independent.
         chi_squared = (weights * change**2).sum(axis=1).max()
         chance = len(residuals) * chdtrc(known.sum(axis=1).max() - 1, chi_squared)
-        found[name] = (shares * (new**2 - old**2)).sum(), chance
+        found[name] = (shares * (new**2 - old**2)).sum(axis=1) @ (1 / units), chance
     return pd.DataFrame.from_dict(found, "index", float, ["misfit", "misfit_chance"])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from mlflow_shapalign.comparison.batch.evidence import BatchEvidence
+from mlflow_shapalign.comparison.batch.evidence import RELIED_ON, BatchEvidence
 from mlflow_shapalign.comparison.batch.input_shifts import DEFECTS
 from mlflow_shapalign.comparison.rules.output import from_to, quantity
 from mlflow_shapalign.comparison.rules.result import NOT_APPLICABLE, RuleResult, leading, likewise
@@ -15,7 +15,6 @@ from mlflow_shapalign.errors import listed
 # The least shares of the rows that count, however large the batch.
 _LEAST = {"missing": 0.02, "unseen": 0.02, "out_of_range": 0.3, "shifted": 0.1}
 _BY_CLUSTERS = 0.02  # the chance of a drift, if each cluster counted as one row
-_RELIED_ON = 0.03  # share of the importance
 _TIES_LOST = 0.3  # fall in association
 _MISFIT = 0.05  # of the stored mean squared residual
 _OUTPUT_SHIFT, _OUTPUT_ERRORS = 0.2, 4.0  # standard deviations of the predictions; standard errors
@@ -78,7 +77,7 @@ def input_mismatched(evidence: BatchEvidence) -> RuleResult:
     table = evidence.candidates
     # A shift changes associations too, and has its own rules.
     steady = ~evidence.beyond_noise(table, "shifted_chance")
-    lost = table["ties_lost"][steady & (table["importance"] >= _RELIED_ON)]
+    lost = table["ties_lost"][steady & (table["importance"] >= RELIED_ON)]
     if not (found := leading(lost[lost >= _TIES_LOST])):
         return RuleResult(
             False, "The features that matter still go with their correlated partners."
@@ -119,31 +118,37 @@ def fit_worsened(evidence: BatchEvidence) -> RuleResult:
 
 
 def output_shifted(evidence: BatchEvidence) -> RuleResult:
-    batch, output = evidence.batch, evidence.batch.main_output
-    means, moves = batch.outputs.loc[output], batch.moves[output]
-    shift = abs(moves[~moves.index.isin(evidence.accepted)].sum())
-    spread = evidence.stored.predictions.set_index("output")["spread"][output]
-    fired = shift > max(_OUTPUT_SHIFT * spread, _OUTPUT_ERRORS * means["error"])
-    name = quantity(evidence.stored.scope, output)
+    batch, spread = evidence.batch, evidence.stored.predictions.set_index("output")["spread"]
+    shift = batch.moves[~batch.moves.index.isin(evidence.accepted)].sum().abs()
+    moved = (shift > _OUTPUT_SHIFT * spread) & (shift > _OUTPUT_ERRORS * batch.outputs["error"])
+    output = str((shift / spread)[moved].idxmax()) if moved.any() else batch.main_output
+    means, name = batch.outputs.loc[output], quantity(evidence.stored.scope, output)
     text = f"The mean {name} {from_to(means['baseline'], means['batch'])}."
     figures = {"baseline": means["baseline"], "candidate": means["batch"]}
-    return RuleResult(bool(fired), text, figures=figures)
+    return RuleResult(bool(moved.any()), text, figures=figures)
 
 
-def all_checked(evidence: BatchEvidence) -> RuleResult:
-    unchecked = 1 - evidence.features["importance"].sum()
-    if unchecked <= _UNCHECKED or not evidence.stored.importance["interventional"].any():
-        return NOT_APPLICABLE
-    return RuleResult(
-        None,
-        f"The stored analysis describes only the leading features, so {unchecked:.0%} of the "
-        "importance was not checked.",
-    )
+def blind_spots(evidence: BatchEvidence) -> RuleResult:
+    """What the stored analysis does not describe."""
+    table, stored = evidence.features, evidence.stored
+    unchecked = 1 - table["importance"].sum()
+    if unchecked > _UNCHECKED and stored.importance["interventional"].any():
+        return RuleResult(
+            None,
+            f"The stored analysis describes only the leading features, so {unchecked:.0%} of the "
+            "importance was not checked.",
+        )
+    found = []
+    if fixed := stored.scope.settings["fixed"]:
+        found.append(f"the fixed features {listed(fixed)}")
+    if len(pooled := table.index[table["importance"] * table["pooled"] >= RELIED_ON]):
+        found.append(f"changes among the rare categories of {listed(pooled)}")
+    return RuleResult(False, f"Not checked: {'; '.join(found)}.") if found else NOT_APPLICABLE
 
 
 def _constant(evidence: BatchEvidence) -> tuple[str, ...]:
     table = evidence.shifts_that_matter
-    return tuple(table.index[table["constant"] & evidence.beyond_noise(table, "shifted_chance")])
+    return tuple(table.index[table["constant"] & evidence.beyond_noise(table, "constant_chance")])
 
 
 def _exceeding(evidence: BatchEvidence, share: str) -> tuple[str, ...]:
@@ -168,5 +173,5 @@ RULES: tuple[Callable[[BatchEvidence], RuleResult], ...] = (
     score_fell,
     fit_worsened,
     output_shifted,
-    all_checked,
+    blind_spots,
 )

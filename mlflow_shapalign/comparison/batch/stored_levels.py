@@ -37,7 +37,7 @@ class StoredLevels:
             # A level of under ten rows was not stored, so its rows are those left over.
             is_other = pooled[0] == 0 and not (levels["kind"] == "bin").any()
             counts[OTHER if is_other else MISSING] += total - counts.sum()
-            found[str(feature)] = cls(named, _without_luck(counts))
+            found[str(feature)] = cls(named, _without_selection_bias(counts))
         return found
 
     @cached_property
@@ -89,7 +89,11 @@ class StoredLevels:
         wanted[ranked] = np.sort(wanted[ranked])
         own = values.clip(self.medians[0], self.medians[-1]) if clip else values
         typical = np.append(self.medians, [np.nan, np.nan])[wanted]
-        return from_numbers(np.where(wanted == codes, own, typical), typed(column))
+        dtype = typed(column).dtype if typed(column).dtype.kind in "mM" else column.dtype
+        # A column of fractions that has gone to 0 arrives as integers.
+        if dtype.kind in "biu" and len(np.unique(self.medians.round())) < len(self.medians):
+            dtype = np.dtype(float)
+        return from_numbers(np.where(wanted == codes, own, typical), dtype)
 
     def _with_stored_shares(self, codes: Indices, rng: np.random.Generator) -> Indices:
         """Move random rows from the levels that have too many to those that have too few."""
@@ -115,15 +119,15 @@ class StoredLevels:
         return pd.Series(np.where(moved, values[wanted], column.to_numpy(object))).infer_objects()
 
 
-def _without_luck(counts: Floats) -> Floats:
-    """Categories that only just made the list were lucky, so new rows have fewer of them."""
+def _without_selection_bias(counts: Floats) -> Floats:
+    """Counts just above the cut-off overstate their categories. Move the excess to the others."""
     listed = counts[:OTHER]
     if not (counts[OTHER] and len(listed)):
         return counts
     # About the mean excess of a Poisson count, given that it passed the cut.
-    luck = 0.8 * np.sqrt(listed) * np.exp(-((listed - listed.min()) ** 2) / (2 * listed))
-    luck *= min(1, counts[OTHER] / (2 * luck.sum()))
-    return counts + np.append(-luck, [luck.sum(), 0])
+    excess = 0.8 * np.sqrt(listed) * np.exp(-((listed - listed.min()) ** 2) / (2 * listed))
+    excess *= min(1, counts[OTHER] / (2 * excess.sum()))
+    return counts + np.append(-excess, [excess.sum(), 0])
 
 
 def numbers_in(column: pd.Series) -> Floats:

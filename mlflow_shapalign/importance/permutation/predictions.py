@@ -9,6 +9,7 @@ from mlflow_shapalign import deadlines
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.importance.batching import BLOCK_CELLS, FIRST_ROWS, BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
+from mlflow_shapalign.importance.permutation.metrics import responses
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.models.links import IDENTITY
 from mlflow_shapalign.models.model import Model
@@ -44,6 +45,13 @@ def predict_labelled(problem: Problem, deadline: float, most: int | None) -> Pre
     if problem.offsets is not None:
         outputs = with_offsets(problem.model, outputs, problem.offsets[rows])
     return Predictions(positions, rows, outputs, problem.labels.values[rows], problem.weights[rows])
+
+
+def responses_of(problem: Problem, rows: Indices, outputs: Floats) -> Floats:
+    """The predictions or probabilities of these rows of X, with their offsets."""
+    if problem.offsets is not None:
+        outputs = with_offsets(problem.model, outputs, problem.offsets[rows])
+    return responses(problem.model, outputs)
 
 
 def with_offsets(model: Model, outputs: Floats, offsets: Floats) -> Floats:

@@ -70,14 +70,14 @@ def by_version(entries: list[Entry]) -> dict[str, Any]:
 def _described(
     entry: Entry, analysis: Analysis, before: Analysis | None, score_tolerance: float | None
 ) -> Entry:
-    advice, importance = analysis.recommendation, analysis.importance["interventional"].fillna(0)
+    advice = analysis.recommendation
     entry = replace(
         entry,
         perturbation=advice.perturbation,
         verdict=advice.verdict,
         sample_size=advice.sample_size,
         score=analysis.score and analysis.score.model_copy(update={"replicates": []}),
-        shares=(importance / (importance.sum() or 1)).sort_values(ascending=False).to_dict(),
+        shares=analysis.shares.fillna(0).sort_values(ascending=False).to_dict(),
     )
     if before is None:
         return entry

@@ -189,3 +189,53 @@ def test_a_restored_column_has_the_stored_shares_and_keeps_its_order(check, seed
     if levels.is_numeric:
         both = pd.DataFrame({"own": column, "level": levels.codes(restored)})[restored.notna()]
         assert both.dropna().sort_values(["own", "level"])["level"].is_monotonic_increasing
+
+
+def analysed(predict, rows, **settings):
+    """A function, its analysis on the first half of the rows, and the other half."""
+    half = len(rows) // 2
+    stored = shapalign.analyze(predict, rows[:half], predict(rows[:half]), **settings)
+    return predict, stored, rows[half:]
+
+
+def test_a_column_of_many_rare_categories_can_die_too():
+    rng = np.random.default_rng(0)
+    rows = X[["heat"]].assign(code=rng.integers(200, size=len(X)).astype(str))
+    *known, rows = analysed(lambda r: r.heat + r.code.astype(float).fillna(0) % 7, rows)
+    assert (
+        "Not checked: changes among the rare categories of 'code'" in checked(*known, rows).summary
+    )
+    assert rules(checked(*known, rows.assign(code="17")))[0] == "input_constant"
+    assert rules(checked(*known, rows.assign(code=None)))[0] == "input_missing"
+
+
+def test_a_small_target_counts_beside_a_large_one():
+    *known, rows = analysed(
+        lambda r: np.column_stack([1000 * r.price, r.heat]), X[["price", "heat"]]
+    )
+    found = checked(*known, rows.assign(heat=rows.heat + 1))
+    assert found.suspects == ["heat"]
+    assert found.batch.leading_moves(1).index[0] == "heat"
+
+
+def test_fixed_features_are_said_to_be_unchecked():
+    *known, rows = analysed(lambda r: r.price + r.heat, X[["price", "heat"]], fixed=["heat"])
+    assert "Not checked: the fixed features 'heat'" in checked(*known, rows, fixed=["heat"]).summary
+
+
+def test_narrow_types_stay_and_a_flag_with_gaps_is_not_constant():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"(the rest)": X.heat.astype("f4"), "count": rng.poisson(9, len(X)).astype("i4")}
+    )
+    rows["flag"] = np.where(rng.random(len(X)) < 0.3, 1.0, np.nan)
+
+    def predict(given):
+        assert given.dtypes.equals(rows.dtypes)
+        return given.sum(axis=1)
+
+    *known, batch = analysed(predict, rows)
+    found = checked(*known, batch.assign(**{"(the rest)": batch["(the rest)"] + 2})).batch
+    assert not found.inputs["constant"].any()
+    assert found.moves.iloc[0, 0] == pytest.approx(2, abs=0.3)
+    assert found.moves.sum().item() == pytest.approx(found.outputs.eval("batch - baseline").item())
