@@ -24,7 +24,7 @@ class OutOfTime(BaseException):
 
 
 class Extra(str):
-    """A cut that `recording_extras` noted."""
+    """A loss that affects neither the ranks nor the gate."""
 
 
 @contextmanager

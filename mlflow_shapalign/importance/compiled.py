@@ -123,8 +123,9 @@ class CompiledModel:
 
     @property
     def calls_model(self) -> bool:
-        """Whether mixed rows go to the model's own code, which may not be thread-safe."""
-        return not self.is_read or any(m.trees.computed for m in self.compiled_trees if m)
+        """Whether mixed rows go to the model's own code, which may be slow or not thread-safe."""
+        computed = any(m.trees.computed for m in self.compiled_trees if m)
+        return not self.is_read or computed or self.model.top_calls_model
 
     @property
     def notes(self) -> list[str]:

@@ -74,8 +74,13 @@ class Players:
         """Sum (rows, features that play, outputs) within each player."""
         player = self.of_feature[self.of_feature < len(self)]
         summing = sparse.csr_array((np.ones(len(player)), (player, np.arange(len(player)))))
-        sums = summing @ values.swapaxes(0, 1).reshape(len(player), -1)
-        return sums.reshape(len(self), len(values), -1).swapaxes(0, 1)
+        return mix_players(summing, values)
+
+
+def mix_players(matrix: sparse.csr_array, values: Floats) -> Floats:
+    """Multiply (new players, players) by (rows, players, outputs), along the players."""
+    mixed = matrix @ values.swapaxes(0, 1).reshape(values.shape[1], -1)
+    return mixed.reshape(-1, len(values), values.shape[2]).swapaxes(0, 1)
 
 
 def check_named_columns(given: Table, used: Table, settings: Settings) -> None:

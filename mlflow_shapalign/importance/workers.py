@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from itertools import chain
 from typing import TypeVar
 
 from joblib import Parallel, delayed, wrap_non_picklable_objects
@@ -43,6 +44,14 @@ def run_all(
         return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C does not wait
+
+
+def run_groups(
+    groups: Sequence[Sequence[Callable[[], Result]]], n_jobs: int | None
+) -> list[list[Result]]:
+    """Run the tasks of all groups together, and give each group's results."""
+    results = iter(run_all(list(chain.from_iterable(groups)), n_jobs))
+    return [[next(results) for _ in group] for group in groups]
 
 
 def _run_in_time(task: Callable[[], Result]) -> Result:

@@ -20,7 +20,7 @@ class LookupTables(NamedTuple):
     bounds: Array  # (lookups + 1,) where each one's `inputs` and `multipliers` start
     inputs: Array
     multipliers: Array
-    first_slot: Array  # (lookups,)
+    first_slot: Array  # (lookups + 1,)
     shift: Array  # (lookups,) the low bits to drop
     default: Array  # (lookups,)
     keys: Array  # (slots,)

@@ -50,17 +50,14 @@ def shuffled_outputs(
     pool: Floats,
     own: Indices,
     donors: Indices,
-    donor_of_column: Indices | None = None,
+    donor_of_column: Indices,
 ) -> tuple[Floats, Floats]:
     """The outputs (rows, outputs) and the shuffled outputs (rows, repeats, players, outputs).
 
-    `own` (rows,) and `donors` (rows, repeats) index the rows of `pool`, which has `packed.columns`.
-    Where players have their own donors, `donors` is (rows, repeats, choices), and
-    `donor_of_column` says which of the choices each column is taken from.
+    `own` (rows,) and `donors` (rows, repeats, choices) index the rows of `pool`, which has
+    `packed.columns`. `donor_of_column` says which of the choices each column is taken from.
     """
     pool, outputs = kernel_array(pool, "f8"), len(packed.offset)
-    if donor_of_column is None:
-        donors, donor_of_column = donors[..., None], np.zeros(pool.shape[1], int)
     choice = kernel_array(donor_of_column, "i8")
     plain, parts = np.empty((len(own), outputs)), []
     for first in range(0, donors.shape[1], _OWN_LANE):

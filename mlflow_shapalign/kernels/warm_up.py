@@ -33,7 +33,7 @@ def warm_up_calls() -> Iterator[Callable[[], object]]:
     packed, row = PackedTrees.of(stump), np.zeros((1, 1))
     path_slots, lanes = packed.path_slots(zero), lane_major(row)
     yield lambda: tree_outputs(packed, lanes)
-    yield lambda: shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None])
+    yield lambda: shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None, None], zero)
     yield lambda: path_dependent(packed, path_slots, 1, lanes)
     yield lambda: interventional(packed, path_slots, 1, lanes, [(lanes, 1)])
     yield lambda: looked_up(packed, path_slots, 1, lanes)

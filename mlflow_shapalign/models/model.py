@@ -126,6 +126,7 @@ class Model:
     # the second class; any other has one output per class.
     classes: tuple[tuple[Any, ...], ...] = ()
     top: Top | None = None  # from the members' outputs to the explained one; None: their sum
+    top_calls_model: bool = False  # the top runs the model's own code, such as a final estimator
     # Of each member under a `top`: its weight if the top only adds it to the rest, else None.
     added: tuple[float | None, ...] = ()
     # From the explained output to what metrics score, in the same shape: probabilities for a

@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingRegressor
+from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -119,6 +122,36 @@ def test_a_slow_step_before_trees_keeps_to_the_limit(time, data):
     time.assert_in_time()
     assert analysis.scope.exact
     assert_says_so(analysis, "fewer rows for the score and PFI")
+
+
+@pytest.mark.parametrize("per_row", [6e-3, 0.03])
+@pytest.mark.parametrize("slow_part", ["final estimator", "target", "ratio"])
+def test_a_read_model_whose_own_code_is_slow_gives_less(time, slow_part, per_row):
+    def slowly(function):
+        def slow(rows):
+            time.spend(per_row * len(rows))
+            return function(rows)
+
+        return slow
+
+    tree = DecisionTreeRegressor(max_depth=8, random_state=0)
+    model = {
+        "final estimator": StackingRegressor(
+            [("tree", tree), ("ridge", Ridge())],
+            make_pipeline(FunctionTransformer(slowly(np.arcsinh)), Ridge()),
+            cv=2,
+        ),
+        "target": TransformedTargetRegressor(tree, func=np.arcsinh, inverse_func=slowly(np.sinh)),
+        "ratio": make_pipeline(
+            FunctionTransformer(slowly(lambda X: X.assign(r=X.x0 / X.x1))), tree
+        ),
+    }[slow_part]
+    X, y = independent_features(0, rows=500, columns=20)
+    model.fit(X, y)
+    time.seconds = time.longest_call = 0
+    analysis = shapalign.analyze(model, X, y, n_jobs=1)
+    time.assert_in_time()
+    assert_says_so(analysis, "fewer rows for SHAP")
 
 
 def test_slow_kernels_get_a_smaller_background(time, data, monkeypatch):

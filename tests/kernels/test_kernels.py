@@ -157,8 +157,9 @@ def test_outputs_equal_predictions(seed):
 def test_shuffled_outputs_equal_predictions_on_shuffled_rows(seed):
     trees, packed, path_slots, _, pool = case(seed)
     own, donors = np.arange(20), np.random.default_rng(seed).integers(len(pool), size=(20, 17))
+    choice = np.zeros_like(packed.columns)
     plain, shuffled = shuffled_outputs(
-        packed, path_slots, PLAYERS, pool[:, packed.columns], own, donors
+        packed, path_slots, PLAYERS, pool[:, packed.columns], own, donors[..., None], choice
     )
     np.testing.assert_allclose(plain, predictor(trees)(pool[own]), atol=1e-12)
     for repeat, player in np.ndindex(17, PLAYERS):

@@ -58,9 +58,10 @@ def test_looked_up_values_equal_computed_ones(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_shuffled_outputs_equal_walked_ones(seed):
     packed, path_slots, pool = case(seed)
-    donors = np.random.default_rng(seed).integers(len(pool), size=(len(pool), 17))
+    donors = np.random.default_rng(seed).integers(len(pool), size=(len(pool), 17, 1))
+    choice = np.zeros_like(packed.columns)
     found, expected = (
-        shuffled_outputs(trees, path_slots, PLAYERS, pool, np.arange(len(pool)), donors)
+        shuffled_outputs(trees, path_slots, PLAYERS, pool, np.arange(len(pool)), donors, choice)
         for trees in (packed, replace(packed, symmetric=False))
     )
     for one, other in zip(found, expected, strict=True):

@@ -11,6 +11,7 @@ from mlflow_shapalign.importance.running_mean import RunningMean
 PREDICTION_SHARE = 0.1  # for the unshuffled predictions
 PERMUTATION_SHARE = 0.35
 DROPPABLE_SHARE = 0.15
+WALK_TRIAL_SHARE = 0.1  # for measuring how many walks a row needs
 SHAP_SHARE = 0.92  # where interactions follow; otherwise SHAP gets the rest
 CONDITIONAL_SHARE = 0.8
 # The statistics after the passes take about as long as this many bootstraps of the features.

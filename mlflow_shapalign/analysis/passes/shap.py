@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.analysis.groups.grouping import Grouping
-from mlflow_shapalign.analysis.passes.budget import SHAP_SHARE, deadline
+from mlflow_shapalign.analysis.passes.budget import SHAP_SHARE, WALK_TRIAL_SHARE, deadline
 from mlflow_shapalign.analysis.ranking.sample_size import sizes_up_to
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.importance.batching import FIRST_ROWS, SLACK, BatchScheduler
@@ -72,7 +72,7 @@ def shap_pass(
     """Explain each row once, until `is_stable(rows explained)` or a limit says to stop."""
     explainers = _Explainers(problem, grouping, background)
     compiled = problem.compiled
-    first, checkpoints = _first_block(problem), _checkpoints(problem)
+    first, checkpoints = _first_block(problem, explainers.is_slow), _checkpoints(problem)
 
     def explain_until_stop(scheduler: BatchScheduler) -> StopReason:
         for checkpoint in checkpoints:
@@ -101,7 +101,8 @@ def shap_pass(
 
 def background_in_time(problem: Problem, grouping: Grouping) -> Table:
     """The background. It is cut if, as measured, the whole would leave no time for the rows."""
-    full, positions = background_size(problem), np.arange(_first_block(problem))
+    full, may_be_slow = background_size(problem), problem.compiled.calls_model
+    positions = np.arange(_first_block(problem, may_be_slow))
     rows = RowBlock(problem.rows.take(problem.resampling.order[positions]))
 
     def explain(size: int) -> None:
@@ -117,7 +118,8 @@ def background_in_time(problem: Problem, grouping: Grouping) -> Table:
     fits = 0.0
     with suppress(deadlines.OutOfTime):
         if problem.compiled.is_read:
-            fits = deadlines.affordable(explain, FIRST_ROWS, full, seconds / _FEWEST_BLOCKS)
+            smallest = 1 if may_be_slow else FIRST_ROWS
+            fits = deadlines.affordable(explain, smallest, full, seconds / _FEWEST_BLOCKS)
         else:
             # A row costs in proportion to the background. If time is short, both shrink alike.
             wanted = min(full, len(problem.rows), problem.settings.row_limit or full)
@@ -132,13 +134,25 @@ def _deal(problem: Problem) -> int | None:
     return problem.settings.random_state if is_dealt_out(problem) else None
 
 
-def _first_block(problem: Problem) -> int:
-    return min(FIRST_ROWS, len(problem.rows)) if problem.compiled.is_read else 1
+def _first_block(problem: Problem, is_slow: bool) -> int:
+    return 1 if is_slow else min(FIRST_ROWS, len(problem.rows))
 
 
 def _last_moment(problem: Problem) -> float:
-    """When to give up on the first block. The kernels always finish it, with a small background."""
-    return deadlines.NO_DEADLINE if problem.compiled.is_read else problem.stopwatch.last_moment
+    """When to give up on the first block. Never, unless it runs the model's own code."""
+    return problem.stopwatch.last_moment if problem.compiled.calls_model else deadlines.NO_DEADLINE
+
+
+def _with_walks_in_time(sampler: Sampler) -> Sampler:
+    """Enough walks, or the fewest if the model's own code is too slow to measure the need."""
+    problem = sampler.problem
+    trial = partial(Explainer, problem, problem.features, sampler.background)
+    until = deadlines.NO_DEADLINE
+    if problem.compiled.calls_model:
+        until = deadline(problem, WALK_TRIAL_SHARE)
+    with deadlines.optional("fewer permutations for SHAP", until):
+        return with_enough_walks(sampler, trial, FOR_MEANS)
+    return replace(sampler, pairs=min(sampler.pairs, FOR_MEANS.fewest_pairs), is_slow=True)
 
 
 def _checkpoints(problem: Problem) -> list[int]:
@@ -170,8 +184,8 @@ class _Explainers:
         players = within if self._owen else problem.features
         self._sampler = Sampler.if_needed(problem, players, background, also_owen=bool(self._owen))
         if self._sampler:
-            trial = partial(Explainer, problem, problem.features, background)
-            self._sampler = with_enough_walks(self._sampler, trial, FOR_MEANS)
+            self._sampler = _with_walks_in_time(self._sampler)
+        self.is_slow = bool(self._sampler and self._sampler.is_slow)
 
     def largest_block(self) -> int:
         return min(explainer.largest_block() for explainer in self._of_features.values())

@@ -47,7 +47,7 @@ class Design:
                 indicators = _indicators(cell, levels)
             else:
                 indicators = [] if known.all() else [known]
-                if np.ptp(cell[known]) > 0:
+                if cell[known].max() > cell[known].min():
                     numbers[len(columns)] = cell
                     columns.append((feature, *_number_columns(cell)))
             for on in indicators:

@@ -24,7 +24,7 @@ class NeighbourSearch:
         self._candidates = np.flatnonzero(pd.Series(cluster).groupby(cluster).cumcount() < each)
         self._wanted = min(repeats, _MOST_NEIGHBOURS, len(self._candidates) - 1)
         self._looked_at = min(self._wanted + each, len(self._candidates))
-        self._of_repeat = np.arange(repeats) % self._wanted
+        self._repeats = np.arange(repeats)
         # Without it, all rows in the same place would share the same few neighbours.
         self._jitter = _TIE_BREAKER * np.random.default_rng(random_state).random((len(cluster), 1))
 
@@ -35,12 +35,16 @@ class NeighbourSearch:
         places, count = places + self._jitter, self._looked_at
         candidates = places[self._candidates]
         if places.shape[1] > 1:
-            near = self._candidates[KDTree(candidates).query(places, count)[1]]
-        else:  # sorting is many times quicker
-            order = np.argsort(candidates[:, 0])
-            middle = np.searchsorted(candidates[order, 0], places[:, 0])
-            first = (middle - count // 2).clip(0, len(order) - count)
-            near = self._candidates[order][first[:, None] + np.arange(count)]
+            distance, found = KDTree(candidates).query(places, count)
+            near = self._candidates[found]
+        else:  # sorting is many times quicker: the nearest are within `count` places on either side
+            order, width = np.argsort(candidates[:, 0]), min(2 * count, len(candidates))
+            line = candidates[order, 0]
+            first = (np.searchsorted(line, places[:, 0]) - count).clip(0, len(line) - width)
+            window = first[:, None] + np.arange(width)
+            distance, near = np.abs(line[window] - places), self._candidates[order][window]
         is_own = self._cluster[near] == self._cluster[:, None]
-        spare = near[np.arange(len(near)), self._wanted + is_own[:, self._wanted :].argmin(axis=1)]
-        return np.where(is_own, spare[:, None], near)[:, self._of_repeat]
+        distance[is_own] = np.inf
+        usable = (~is_own).sum(axis=1, keepdims=True).clip(1, self._wanted)
+        row = np.arange(len(near))[:, None]
+        return near[row, distance.argsort(axis=1)[row, self._repeats % usable]]

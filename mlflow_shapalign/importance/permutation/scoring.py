@@ -147,7 +147,7 @@ class _Shuffler:
     ) -> Iterator[_ShuffledBlock]:
         problem = self.problem
         compiled, settings, resampling = problem.compiled, problem.settings, problem.resampling
-        first = FIRST_ROWS if compiled.is_read else 2
+        first = 2 if compiled.calls_model else FIRST_ROWS
         largest = 4 * BLOCK_CELLS // self.cells_per_row
         window_rows = _window_rows(problem, matched=self.matcher is not None)
         windows = resampling.shuffle_windows(len(positions), window_rows, settings.n_repeats)

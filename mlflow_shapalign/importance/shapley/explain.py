@@ -138,7 +138,11 @@ def check_perturbation(problem: Problem, reference: Table | None) -> None:
     compiled = problem.compiled
     if reference is None and not has_path_dependent(compiled):
         cause = f"is a black box here ({'; '.join(compiled.notes)})"
-        if compiled.is_read:
+        if compiled.is_read and any(member.is_hidden for member in problem.model.members):
+            cause = "has a neural network" if compiled.splits else "is a neural network"
+        elif compiled.is_read and problem.model.top and not compiled.splits:
+            cause = "is a function of linear models"
+        elif compiled.is_read:
             cause = "has linear terms" if compiled.splits else "is linear"
         raise SettingsError(
             f"Path-dependent values need trees, and {problem.model.kind} {cause}. "

@@ -1,7 +1,6 @@
 """Shapley values of a whole model: its members' exact values, and a sampled rest."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,17 @@ from mlflow_shapalign.importance.output_gap import OutputGap, output_gap
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
 from mlflow_shapalign.importance.shapley.attribution import Attribution
+from mlflow_shapalign.importance.shapley.linear import LinearExplainer
 from mlflow_shapalign.importance.shapley.sampled.sampler import Sample
 from mlflow_shapalign.importance.shapley.sampled.walker import Draw
 from mlflow_shapalign.importance.shapley.shared_credit import with_lookups_as_players
-from mlflow_shapalign.importance.shapley.trees import tree_explainers
-from mlflow_shapalign.importance.workers import run_all
+from mlflow_shapalign.importance.shapley.trees import TreeExplainer, tree_explainers
+from mlflow_shapalign.importance.workers import run_groups
 from mlflow_shapalign.models.model import weighted_sum
 
 _BLOCK_ROWS = 4096
 _FIRST_ROWS = 32
+_ROUNDING = 1e-13  # relative, of a mean
 
 
 def has_path_dependent(compiled: CompiledModel) -> bool:
@@ -37,6 +38,24 @@ def samples_path_dependent(compiled: CompiledModel) -> bool:
     return computed or bool(compiled.model.top)
 
 
+def rows_that_fit(
+    compiled: CompiledModel,
+    members: Sequence[TreeExplainer | LinearExplainer],
+    cells_per_row: int,
+    most_rows: int,
+    most_cells: int,
+) -> int:
+    """The most rows of a block, given that each part of each member holds its own values."""
+    parts = max(1, sum(max(1, len(member.parts)) for member in members))
+    limits = [
+        most_rows,
+        2 * BLOCK_CELLS // compiled.width,
+        most_cells // (cells_per_row * parts),
+        *(member.largest_block for member in members),
+    ]
+    return max(1, min(limits))
+
+
 class Explainer:
     """Shapley values for one set of players. Without a background they are path-dependent."""
 
@@ -45,7 +64,7 @@ class Explainer:
     ) -> None:
         """`deal` is a seed to deal out the background among a forest's trees."""
         compiled = self._compiled = problem.compiled
-        self._settings, self._players, self._shares = problem.settings, players, None
+        self._settings, self._shares = problem.settings, None
         # How far base value plus SHAP values are from the model's own output.
         self.output_gap = OutputGap()
         self._noise = self._size = 0.0  # summed over the rows that were estimated twice
@@ -69,14 +88,8 @@ class Explainer:
 
     def largest_block(self) -> int:
         """The most rows that `explain` should get at once."""
-        parts = max(1, sum(max(1, len(explainer.parts)) for _, explainer in self._exact))
-        limits = [
-            _BLOCK_ROWS,
-            2 * BLOCK_CELLS // self._compiled.width,
-            16 * BLOCK_CELLS // (self._cells * parts),
-            *(explainer.largest_block for _, explainer in self._exact),
-        ]
-        return max(1, min(limits))
+        members = [explainer for _, explainer in self._exact]
+        return rows_that_fit(self._compiled, members, self._cells, _BLOCK_ROWS, 16 * BLOCK_CELLS)
 
     def explain(self, rows: RowBlock, positions: Indices, sample: Sample | None) -> Attribution:
         """Explain the rows at these positions. `sample` is None where nothing needs sampling."""
@@ -100,10 +113,10 @@ class Explainer:
 
     def _exact_values(self, rows: RowBlock) -> list[Attribution]:
         tasks = [explainer.tasks(rows) for _, explainer in self._exact]
-        results = iter(run_all(list(chain.from_iterable(tasks)), self._settings.n_jobs))
+        results = run_groups(tasks, self._settings.n_jobs)
         found = [
-            explainer.add_up([next(results) for _ in own], rows)
-            for (_, explainer), own in zip(self._exact, tasks, strict=True)
+            explainer.add_up(own, rows)
+            for (_, explainer), own in zip(self._exact, results, strict=True)
         ]
         if self._shares is None:
             return found
@@ -125,7 +138,8 @@ class Explainer:
         if mean is None:
             return Attribution(values, base)
         # The walks started from only some of the background. The players share the difference.
-        values = values + draw.shares * (base - mean)[:, None]
+        is_rounding = np.abs(base - mean) <= _ROUNDING * np.abs(mean)  # so a constant gets zeros
+        values = values + draw.shares * np.where(is_rounding, 0, base - mean)[:, None]
         return Attribution(values, np.broadcast_to(mean, base.shape))
 
 

@@ -38,7 +38,7 @@ def interactions(
     fixed: Sequence[str] = (),
     n_jobs: int | None = None,
 ) -> "shap.Explanation":
-    """Exact SHAP interaction values of every row of X, for a model that is a sum of trees.
+    """Exact SHAP interaction values of every row of X, for a sum of trees and linear models.
 
     Each row gets a symmetric matrix, as in shap. A pair's interaction is halved between its two
     cells, and the diagonal holds the rest, so the matrix's rows add up to the values of `explain`.
@@ -46,7 +46,7 @@ def interactions(
     Parameters
     ----------
     model
-        A fitted tree model, alone or at the end of a Pipeline, or the URI of a logged one.
+        A fitted tree or linear model, alone or at the end of a Pipeline, or a logged one's URI.
     X
         The rows to explain: a pandas, Polars or Arrow table, an array or a sparse matrix.
     perturbation
@@ -71,7 +71,7 @@ def interactions(
     Raises
     ------
     UnsupportedModelError
-        If the model is not a sum of trees. Nothing is estimated.
+        If the model is not a sum of trees and linear models. Nothing is estimated.
     LimitError
         If the values would take more than 2 GiB.
 

@@ -1,4 +1,4 @@
-"""Exact interaction values of pairs of players, for a model that is a weighted sum of trees."""
+"""Exact interaction values of pairs of players, for a weighted sum of trees and linear models."""
 
 import numpy as np
 
@@ -7,8 +7,9 @@ from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import CompiledModel, RowBlock
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.prepare import Problem
+from mlflow_shapalign.importance.shapley.explainer import rows_that_fit
 from mlflow_shapalign.importance.shapley.trees import tree_explainers
-from mlflow_shapalign.importance.workers import run_all
+from mlflow_shapalign.importance.workers import run_groups
 from mlflow_shapalign.kernels.pair_cells import pair_cells
 
 # Interventional blocks are large, as each pays for the background again. The others save memory.
@@ -20,8 +21,10 @@ def why_no_interactions(compiled: CompiledModel) -> str | None:
     model = compiled.model
     if not compiled.is_read:
         return f"is a black box here ({'; '.join(compiled.notes)})"
+    if any(member.is_hidden for member in model.members):
+        return "has hidden layers, which add interactions of their own"
     if model.top:
-        return "passes its trees' margins through a link, which adds interactions of its own"
+        return "applies a function to its parts' outputs, which adds interactions of its own"
     if compiled.combines_features:
         return "splits on columns made from several features"
     return None
@@ -43,20 +46,13 @@ class PairExplainer:
     def largest_block(self) -> int:
         """The most rows that `explain` should get at once."""
         cells = (len(self.first) + 1) * len(self._problem.model.outputs)
-        parts = max(1, sum(len(explainer.parts) for explainer in self._of_trees))
-        limits = [
-            self._block_rows,
-            2 * BLOCK_CELLS // self._problem.compiled.width,
-            8 * BLOCK_CELLS // (cells * parts),
-            *(explainer.largest_block for explainer in self._of_trees),
-        ]
-        return max(1, min(limits))
+        compiled = self._problem.compiled
+        return rows_that_fit(compiled, self._of_trees, cells, self._block_rows, 8 * BLOCK_CELLS)
 
     def explain(self, rows: RowBlock) -> Floats:
         """(outputs, pairs, rows): each pair's whole interaction, twice what shap's matrix holds."""
         tasks = [trees.tasks(rows) for trees in self._of_trees]
-        results = iter(run_all([t for own in tasks for t in own], self._problem.settings.n_jobs))
+        results = run_groups(tasks, self._problem.settings.n_jobs)
         return self._problem.model.weighted_sum(
-            trees.summed([next(results) for _ in own], rows)
-            for trees, own in zip(self._of_trees, tasks, strict=True)
+            trees.summed(own, rows) for trees, own in zip(self._of_trees, results, strict=True)
         )

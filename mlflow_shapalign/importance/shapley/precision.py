@@ -30,7 +30,7 @@ def with_enough_walks(
 ) -> Sampler:
     """Measure the error of the fewest walks. It falls with the root of their number."""
     problem, size = sampler.problem, len(sampler.background)
-    if not problem.compiled.is_read:  # a black box's walks cost too much to add more
+    if sampler.is_slow:
         return sampler
     order = random_order(len(problem.rows), problem.settings.random_state)
     rows, positions = problem.rows.take(np.resize(order, REPEATED_ROWS)), np.arange(REPEATED_ROWS)

@@ -14,7 +14,7 @@ from scipy import sparse
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.importance.compiled import CompiledModel
 from mlflow_shapalign.importance.compiled_trees import CompiledTrees
-from mlflow_shapalign.importance.players import Players
+from mlflow_shapalign.importance.players import Players, mix_players
 
 
 def with_lookups_as_players(
@@ -40,9 +40,4 @@ def with_lookups_as_players(
     for sharing, player in number.items():
         shares[list(sharing), player] = 1 / len(sharing)
     every = Players(names, np.arange(len(number) + players.any_fixed))
-    return replace(compiled, compiled_trees=members), every, partial(_shared, shares.tocsr())
-
-
-def _shared(shares: sparse.csr_array, values: Floats) -> Floats:
-    by_player = shares @ values.swapaxes(0, 1).reshape(values.shape[1], -1)
-    return by_player.reshape(-1, len(values), values.shape[2]).swapaxes(0, 1)
+    return replace(compiled, compiled_trees=members), every, partial(mix_players, shares.tocsr())

@@ -24,7 +24,7 @@ _ENTRIES: dict[int, _Entry] = {}  # by the model's id, since not every model can
 def cached(fitted: Any, state: Callable[[], Iterable[Any]], read: Callable[[], Reading]) -> Reading:
     """`read()`, or its earlier result if the bytes or arrays of `state()` are still the same.
 
-    The result must hold no reference to the model, and must never be modified.
+    The result must hold no reference to the model, and may change only by memoising.
     """
     key, entries = id(fitted), _ENTRIES
     if (entry := entries.get(key)) is None:

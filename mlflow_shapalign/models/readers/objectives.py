@@ -77,3 +77,8 @@ def margin_model(
         has_probabilities=objective.has_probabilities,
         threshold=objective.threshold,
     )
+
+
+def has_log_link(loss: Any) -> bool:
+    """Whether one of scikit-learn's loss objects puts the margin on the log scale."""
+    return type(loss.link).__name__ == "LogLink"

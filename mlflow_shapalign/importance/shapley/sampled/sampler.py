@@ -54,6 +54,7 @@ class Sampler:
     pairs: int  # of walks, per row
     order: Indices  # of the background, such that evenly spaced rows are a stratified sample
     base: Floats | None  # as in `Sample`
+    is_slow: bool  # the model's own code makes walks costly, so none are spent on extras
 
     @classmethod
     def if_needed(
@@ -62,25 +63,27 @@ class Sampler:
         compiled, size = problem.compiled, len(background)
         if not compiled.needs_sampling:
             return None
-        pairs = _PAIRS
-        if not compiled.is_read:  # a black box walks from every background row
+        was_cut = size < background_size(problem)  # to save time, which more walks would undo
+        pairs = min(_PAIRS, size) if was_cut and compiled.calls_model else _PAIRS
+        if is_slow := not compiled.is_read:  # a black box walks from every background row
             fewest = min(_FEWEST_BLACK_BOX_PAIRS, max(1, _MOST_REPEATED_STEPS // len(players)))
-            was_cut = size < background_size(problem)  # to save time, which repeats would undo
             pairs = size if was_cut else size * -(-fewest // size)
         if background.keeps_index:  # its rows are predicted only under the explained row's label
-            return cls(problem, players, background, also_owen, pairs, np.arange(size), None)
+            return cls(
+                problem, players, background, also_owen, pairs, np.arange(size), None, is_slow
+            )
         spans = blocks(size, BLOCK_CELLS // compiled.width)
         outputs = np.vstack([compiled.output(RowBlock(background.take(span))) for span in spans])
         order = np.lexsort([outputs.max(axis=1), outputs.argmax(axis=1)])
         # A sum of trees gets its base value from the exact part.
         has_base = (problem.model.top or not compiled.is_read) and not players.any_fixed
         base = outputs.mean(axis=0) if has_base else None
-        return cls(problem, players, background, also_owen, pairs, order, base)
+        return cls(problem, players, background, also_owen, pairs, order, base, is_slow)
 
     def sample(self, rows: Table, positions: Indices) -> Sample:
         """The rows' positions seed their walks, whatever the block."""
         compiled, settings = self.problem.compiled, self.problem.settings
-        first_few = positions < (REPEATED_ROWS if compiled.is_read else 0)
+        first_few = positions < (0 if self.is_slow else REPEATED_ROWS)
         repeated = np.flatnonzero(first_few | (np.sqrt(positions + 1) % 1 == 0))
         row = np.append(np.arange(len(rows)), repeated)
         is_repeat = np.arange(len(row)) >= len(rows)

@@ -46,8 +46,8 @@ class Walker:
     paths: list[MemberPaths]
     players: Players
     background: Indices  # rows of the pool
-    free: int
-    grouped: int
+    free: int  # pairs of walks per row that take the players in any order, for Shapley values
+    grouped: int  # pairs per row that keep each group together, for Owen values
     most_pairs: int  # of one row at a time
 
     def draw(self, rows: Indices, seeds: Indices) -> Draw:

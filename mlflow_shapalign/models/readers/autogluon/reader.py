@@ -9,7 +9,7 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import DataError, UnsupportedModelError, storable
-from mlflow_shapalign.models.composition import followed_by, on_response_scale
+from mlflow_shapalign.models.composition import followed_by, on_response_scale, with_reason
 from mlflow_shapalign.models.inputs.columns import Column, Inputs, Kind
 from mlflow_shapalign.models.links import Temperature
 from mlflow_shapalign.models.model import Member, Model, Predict
@@ -49,7 +49,7 @@ def read(fitted: Any, context: ReaderContext) -> Model:
         raise
     except Exception as error:  # a later release may be built differently
         why = f"its members could not be read ({storable(error)})"
-    return replace(whole, members=(replace(whole.members[0], why_black_box=why),))
+    return with_reason(whole, why)
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,7 +51,7 @@ class _Own:
 
     @property
     def is_on_log_scale(self) -> bool:
-        return type(self.model._loss.link).__name__ == "LogLink"
+        return objectives.has_log_link(self.model._loss)
 
     def margin(self, rows: Table) -> Floats:
         if hasattr(self.model, "classes_"):

@@ -32,7 +32,8 @@ def read(fitted: Any, context: ReaderContext) -> Model:
     check_cells(context.rows)
     if hasattr(fitted, "densify"):  # sparse float32 coefficients refuse rows in float64
         fitted = copy.copy(fitted).densify()
-    is_log = "sklearn._GeneralizedLinearRegressor" in lineage(fitted) and _has_log_link(fitted)
+    is_glm = "sklearn._GeneralizedLinearRegressor" in lineage(fitted)
+    is_log = is_glm and objectives.has_log_link(fitted._base_loss)
     method = "decision_function" if classes else "_linear_predictor" if is_log else "predict"
     margin = OnFiniteNumbers(estimator.Method.of(fitted, method))
     linear = _linear(fitted, margin, len(context.rows.names))
@@ -57,10 +58,6 @@ def _is_linear_svm(fitted: Any, classes: list[Any] | None) -> bool:
     one_margin = not classes or (len(classes[0]) == 2 and not hasattr(fitted, "predict_proba"))
     finds_outliers = "sklearn.OutlierMixin" in lineage(fitted)
     return fitted.kernel == "linear" and one_margin and not finds_outliers
-
-
-def _has_log_link(glm: Any) -> bool:
-    return type(glm._base_loss.link).__name__ == "LogLink"
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
 from mlflow_shapalign.errors import UnsupportedModelError
-from mlflow_shapalign.models.composition import followed_by, on_response_scale
+from mlflow_shapalign.models.composition import followed_by, on_response_scale, with_reason
 from mlflow_shapalign.models.inputs.columns import Column, Inputs
 from mlflow_shapalign.models.model import Model
 from mlflow_shapalign.models.preprocessing import with_preprocessing
@@ -59,7 +59,7 @@ def through_parts(
             if any(member.form for member in model.members):
                 return model
             why = model.members[0].why_black_box
-        return replace(whole, members=(replace(whole.members[0], why_black_box=why),))
+        return with_reason(whole, why)
 
     return read
 
@@ -78,7 +78,7 @@ def read_part(
         raise NotTrees("it combines the classes that its models predict")
     if model.members[0].why_black_box == estimator.NOT_TREES:
         why = f"its {model.kind} is not a tree model or a linear one"
-        model = replace(model, members=(replace(model.members[0], why_black_box=why),))
+        model = with_reason(model, why)
     return model if wants_scores else on_response_scale(model)
 
 
@@ -121,4 +121,10 @@ def mapped(model: Model, matrix: Floats, shift: Floats | float = 0.0) -> Model:
 
 def as_whole(model: Model, like: Model) -> Model:
     """`like`, computed as this model is."""
-    return replace(like, members=model.members, top=model.top, added=model.added)
+    return replace(
+        like,
+        members=model.members,
+        top=model.top,
+        top_calls_model=model.top_calls_model,
+        added=model.added,
+    )

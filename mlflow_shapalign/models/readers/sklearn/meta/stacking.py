@@ -44,7 +44,8 @@ def read(fitted: Any, context: ReaderContext, like: Model) -> Model:
     elif fitted.passthrough:
         raise NotTrees("its final estimator is not linear, and also reads the features")
     else:
-        model = function_of(firsts, partial(_final_output, Metered(final.output), stacked), like)
+        top = partial(_final_output, Metered(final.output), stacked)
+        model = function_of(firsts, top, like, calls_model=True)
     if not context.wants_scores:
         model = followed_by(model, final.respond)
     return replace(parts.as_whole(model, like), threshold=final.threshold)

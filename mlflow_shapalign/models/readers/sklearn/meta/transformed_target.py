@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mlflow_shapalign.data import Floats
+from mlflow_shapalign.data import Floats, Table
+from mlflow_shapalign.models.calls.metered import Metered
 from mlflow_shapalign.models.composition import followed_by
 from mlflow_shapalign.models.inputs.columns import Inputs
-from mlflow_shapalign.models.model import Model
+from mlflow_shapalign.models.model import Model, Predict
 from mlflow_shapalign.models.readers.context import InputsOf, ReaderContext
 from mlflow_shapalign.models.readers.sklearn.meta import parts
 from mlflow_shapalign.models.readers.sklearn.step_inputs import (
@@ -31,9 +32,24 @@ def read(fitted: Any, context: ReaderContext, like: Model) -> Model:
     if builtin_name(transformer) in AFFINE_SCALERS or is_passthrough(transformer):
         shift = inverse(np.zeros(outputs))
         model = parts.mapped(inner, inverse(np.eye(outputs)) - shift, shift)
-    else:
+    elif _is_ufunc(transformer):
         model = followed_by(inner, inverse)
+    else:
+        metered = Metered(lambda rows: inverse(rows.data))
+        model = followed_by(inner, partial(_as_rows, metered), calls_model=True)
     return replace(parts.as_whole(model, like), kind=f"{like.kind} of {inner.kind}")
+
+
+def _is_ufunc(transformer: Any) -> bool:
+    """Whether the inverse is a function such as `np.exp`, which is quick and thread-safe."""
+    is_function = builtin_name(transformer) == "FunctionTransformer"
+    # `np.frompyfunc` wraps Python code, and takes only objects.
+    return is_function and "d->d" in getattr(transformer.inverse_func, "types", ())
+
+
+def _as_rows(predict: Predict, outputs: Floats) -> Floats:
+    rows = Table.of(outputs.reshape(-1, outputs.shape[-1]))
+    return predict(rows).reshape(*outputs.shape[:-1], -1)
 
 
 def _inverse(transformer: Any, outputs: Floats) -> Floats:
