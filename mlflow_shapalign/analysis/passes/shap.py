@@ -108,7 +108,9 @@ def background_in_time(problem: Problem, grouping: Grouping) -> Table:
     def explain(size: int) -> None:
         background, later = sample_background(problem, size), positions + 1  # 0 also runs checks
         sampler = Sampler.if_needed(problem, problem.features, background)
-        sample = sampler.sample(rows.table, later) if sampler else None
+        sample = None
+        if sampler:
+            sample = replace(sampler, is_slow=may_be_slow).sample(rows.table, later)
         Explainer(problem, problem.features, background, _deal(problem)).explain(
             rows, later, sample
         )
@@ -118,8 +120,9 @@ def background_in_time(problem: Problem, grouping: Grouping) -> Table:
     fits = 0.0
     with suppress(deadlines.OutOfTime):
         if problem.compiled.is_read:
-            smallest = 1 if may_be_slow else FIRST_ROWS
-            fits = deadlines.affordable(explain, smallest, full, seconds / _FEWEST_BLOCKS)
+            # A slow model's trial has one row, and `FIRST_ROWS` of them should fit.
+            smallest, times = (1, FIRST_ROWS) if may_be_slow else (FIRST_ROWS, _FEWEST_BLOCKS)
+            fits = deadlines.affordable(explain, smallest, full, seconds / times)
         else:
             # A row costs in proportion to the background. If time is short, both shrink alike.
             wanted = min(full, len(problem.rows), problem.settings.row_limit or full)

@@ -24,6 +24,7 @@ class NeighbourSearch:
         self._candidates = np.flatnonzero(pd.Series(cluster).groupby(cluster).cumcount() < each)
         self._wanted = min(repeats, _MOST_NEIGHBOURS, len(self._candidates) - 1)
         self._looked_at = min(self._wanted + each, len(self._candidates))
+        self._is_unclustered = sizes.max() == 1
         self._repeats = np.arange(repeats)
         # Without it, all rows in the same place would share the same few neighbours.
         self._jitter = _TIE_BREAKER * np.random.default_rng(random_state).random((len(cluster), 1))
@@ -33,6 +34,8 @@ class NeighbourSearch:
         if places.shape[1] > _MOST_DIMENSIONS:
             places = places @ np.linalg.eigh(places.T @ places)[1][:, -_MOST_DIMENSIONS:]
         places, count = places + self._jitter, self._looked_at
+        if places.shape[1] == 1 and self._is_unclustered:
+            return self._on_both_sides(places[:, 0])
         candidates = places[self._candidates]
         if places.shape[1] > 1:
             distance, found = KDTree(candidates).query(places, count)
@@ -48,3 +51,14 @@ class NeighbourSearch:
         usable = (~is_own).sum(axis=1, keepdims=True).clip(1, self._wanted)
         row = np.arange(len(near))[:, None]
         return near[row, distance.argsort(axis=1)[row, self._repeats % usable]]
+
+    def _on_both_sides(self, line: Floats) -> Indices:
+        """The rows next to each in sorted order, which is quicker than comparing distances."""
+        order, wanted = np.argsort(line), self._wanted
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order))
+        # Every other row is the mirror image, so that an odd number favours neither side.
+        is_odd, step = rank[:, None] % 2, self._repeats % wanted
+        first = (rank[:, None] - (wanted + is_odd) // 2).clip(0, len(order) - 1 - wanted)
+        place = first + np.array([step, wanted - 1 - step])[is_odd[:, 0]]
+        return order[place + (place >= rank[:, None])]
