@@ -19,6 +19,7 @@ from scipy.stats import gmean
 
 from projects.benchmarks import cells, conditional, interactions, ordinary, owen, whole, workloads
 from projects.benchmarks.autogluon_cost import against_stock_on_autogluon
+from projects.benchmarks.many_runs import overview_of_many
 
 _PARTS = {
     "interactions": interactions.against_peers,
@@ -27,6 +28,7 @@ _PARTS = {
     "stock": whole.against_stock,
     "autogluon": against_stock_on_autogluon,
     "ordinary": ordinary.on_real_data,
+    "overview": overview_of_many,
     "threads": whole.two_threads,
     "scale": whole.at_scale,
     "fresh-container": whole.fresh_container,
