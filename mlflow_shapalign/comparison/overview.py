@@ -49,7 +49,11 @@ def overview_of(subject: str, entries: Sequence[Entry], left_out: dict[str, str]
         table.index,
         dtype=float,
     )
-    shares, ranks = importance.apply(shares_of, axis=1), _ranks(importance)
+    shares = importance.apply(shares_of, axis=1)
+    # Beside a leak, the other features' ranks mean nothing.
+    ranks = _ranks(
+        importance[table["trusted"] | (not table["trusted"].any())].dropna(axis=1, how="all")
+    )
     leading = shares.fillna(0).pow(2).sum().nlargest(_MAPPED_FEATURES).index
     return Overview(
         subject=subject,

@@ -110,7 +110,8 @@ def scores(overview: Overview) -> list[list[dict[str, Any]]]:
         sign = sign_of(str(rows["metric"].iloc[0]))
         low, high = (sign * rows[end] for end in ("low", "high")[::sign])
         rows = rows.assign(score=sign * rows["score"], low=low, high=high)
-        drawn = rows[["score", "low", "high"]].stack().dropna()
+        on_scale = rows[rows["trusted"] | (not rows["trusted"].any())]
+        drawn = on_scale[["score", "low", "high"]].stack().dropna()
         limits = (drawn.min(), drawn.max()) if len(drawn) else (0.0, 1.0)
         parts.append(intervals(rows, "score", limits, rows["score"].iloc[0]))
     return parts

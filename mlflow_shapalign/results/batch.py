@@ -12,6 +12,7 @@ INPUT_SHARES = ["shifted", "missing", "unseen", "out_of_range"]
 # The rules that point to a broken input, and not to a change in the world.
 FAULT_RULES = ("input_missing", "input_unseen", "input_mismatched")
 _FEATURES_IN_SUMMARY = 6
+_NEGLIGIBLE = 0.03  # of the largest move
 
 
 class Batch(Result):
@@ -41,7 +42,7 @@ class Batch(Result):
         """The main output's largest moves. All others join the rest, so that they still add up."""
         moves = self.moves[self.main_output]
         by_size = moves.iloc[:-1].sort_values(key=abs, ascending=False, kind="stable")
-        shown = by_size[by_size != 0].head(most)
+        shown = by_size[by_size.abs() > _NEGLIGIBLE * moves.abs().max()].head(most)
         return pd.concat([shown, pd.Series({REST: moves.sum() - shown.sum()})])
 
     def __str__(self) -> str:

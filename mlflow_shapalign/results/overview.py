@@ -55,7 +55,7 @@ class Overview(Result):
         AS_JSON,
     ]
     # A row per feature: its best (`low`), `median` and worst (`high`) rank by interventional SHAP,
-    # over the `models` that have it.
+    # over the trusted `models` that have it, or over all if none is trusted.
     ranks: Annotated[pd.DataFrame, table_with("low", "median", "high", "models"), AS_JSON]
     # Models by leading features: the share of interventional importance, or NaN if it is no input.
     shares: Annotated[pd.DataFrame, table_with(), AS_JSON]

@@ -52,7 +52,7 @@ def test_an_experiments_best_its_ties_and_what_is_passed_over(store, tmp_path):
     assert set(found.odd_ones) == {weak.model_id, leak.model_id}
     assert "'c'" in found.odd_ones[weak.model_id]
     assert list(found.left_out) == ["not analysed"]
-    assert found.ranks.index[0] == "a"
+    assert (found.ranks.index[0], "leak" in found.ranks.index) == ("a", False)
     assert shapalign.Overview.model_validate_json(found.model_dump_json()) == found
 
     html = shapalign.render(found).html

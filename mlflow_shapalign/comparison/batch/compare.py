@@ -139,12 +139,12 @@ def _design_effect(problem: Problem, stored: Analysis, rows: int) -> float:
 
 
 def _suspects(reasons: list[Reason], features: pd.DataFrame) -> list[str]:
-    """The inputs that shifted, by what that does to the predictions. Then any others named."""
+    """The inputs that shifted, by what that does to the predictions. Else any others named."""
     fired = [reason for reason in reasons if reason.rule != "not_checked"]
     about_inputs = {rule.__name__ for rule in INPUT_RULES}
     shifted = {name for reason in fired if reason.rule in about_inputs for name in reason.features}
     others = (name for reason in fired for name in reason.features)
-    return list(dict.fromkeys([*features.index[features.index.isin(shifted)], *others]))
+    return list(features.index[features.index.isin(shifted)]) or list(dict.fromkeys(others))
 
 
 def _blamed_first(reasons: list[Reason], suspects: list[str]) -> list[Reason]:

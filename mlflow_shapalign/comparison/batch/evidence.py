@@ -32,11 +32,15 @@ class BatchEvidence:
         return self.features[~self.features.index.isin(self.accepted)]
 
     @cached_property
-    def shifts_that_matter(self) -> pd.DataFrame:
+    def costly(self) -> pd.DataFrame:
+        """The features whose shift changes the predictions."""
+        return self.candidates[self.candidates["cost"] >= _NOTABLE_COST]
+
+    @cached_property
+    def that_matter(self) -> pd.DataFrame:
+        """Also those that the model relies on: another fault can mask what theirs costs."""
         table = self.candidates
-        # Pooled categories cannot be restored, so their cost is unknown.
-        is_unknown = table["importance"] * table["pooled"] >= RELIED_ON
-        return table[(table["cost"] >= _NOTABLE_COST) | is_unknown]
+        return table[table.index.isin(self.costly.index) | (table["importance"] >= RELIED_ON)]
 
     def beyond_noise(self, table: pd.DataFrame, figure: str) -> pd.Series:
         return table[figure] < _FALSE_ALARM / np.sqrt(len(self.features))

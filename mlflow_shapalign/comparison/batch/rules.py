@@ -147,12 +147,12 @@ def blind_spots(evidence: BatchEvidence) -> RuleResult:
 
 
 def _constant(evidence: BatchEvidence) -> tuple[str, ...]:
-    table = evidence.shifts_that_matter
+    table = evidence.that_matter
     return tuple(table.index[table["constant"] & evidence.beyond_noise(table, "constant_chance")])
 
 
 def _exceeding(evidence: BatchEvidence, share: str) -> tuple[str, ...]:
-    table = evidence.shifts_that_matter
+    table = evidence.that_matter if share in DEFECTS else evidence.costly
     is_large: pd.Series = table[share] >= _LEAST[share]
     return tuple(table.index[is_large & evidence.beyond_noise(table, f"{share}_chance")])
 
