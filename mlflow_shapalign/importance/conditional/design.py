@@ -35,7 +35,7 @@ class Design:
         first = cells[0]
         differing = ((cells != first) & ~(np.isnan(cells) & np.isnan(first))).sum(axis=0)
         varied = np.argsort(-differing, kind="stable")[: min(_MOST_COLUMNS, (differing > 0).sum())]
-        most_levels = min(len(rows) // _ROWS_PER_LEVEL, _MOST_COLUMNS // max(1, categorical.sum()))
+        most_levels = min(len(rows) // _ROWS_PER_LEVEL, _MOST_COLUMNS // (categorical.sum() or 1))
         levels = int(np.clip(most_levels, 2, _MOST_LEVELS))
 
         columns: list[tuple[int, Floats, Floats, int]] = []

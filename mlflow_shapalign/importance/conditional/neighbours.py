@@ -20,7 +20,7 @@ class NeighbourSearch:
 
     def __init__(self, cluster: Indices, repeats: int, random_state: int) -> None:
         self._cluster, sizes = cluster, np.bincount(cluster)
-        each = min(-(-_FEWEST_CANDIDATES // len(sizes)), sizes.max())
+        each = min(-(-_FEWEST_CANDIDATES // len(sizes)), int(sizes.max()))
         self._candidates = np.flatnonzero(pd.Series(cluster).groupby(cluster).cumcount() < each)
         self._wanted = min(repeats, _MOST_NEIGHBOURS, len(self._candidates) - 1)
         self._looked_at = min(self._wanted + each, len(self._candidates))
