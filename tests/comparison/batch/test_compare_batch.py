@@ -159,7 +159,9 @@ def test_arrays_and_several_outputs(form):
 def test_dates_text_and_truth_values_reach_a_black_box_in_their_own_types():
     def rows(seed, days=0):
         rng = np.random.default_rng(seed)
-        day = pd.Series(np.datetime64("2026-01-01") + days + rng.integers(365, size=400))
+        day = pd.Series(
+            np.datetime64("2026-01-01") + (days + rng.integers(365, size=400)).astype("m8[D]")
+        )
         text = rng.choice(["a", "b", None], 400)
         return pd.DataFrame({"day": day, "text": text, "flag": rng.random(400) < 0.4})
 
