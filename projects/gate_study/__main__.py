@@ -1,7 +1,6 @@
 """`python -m projects.gate_study`."""
 
 from itertools import product
-from typing import get_args
 
 import click
 import pandas as pd
@@ -14,12 +13,7 @@ from projects.gate_study.models import LIBRARIES
 
 
 @click.command(context_settings={"show_default": True})
-@click.option(
-    "--role",
-    type=click.Choice(get_args(public_data.Role)),
-    default="held_out",
-    help="Which tables.",
-)
+@public_data.role_option
 @click.option("--rows", type=click.IntRange(400), default=public_data.MOST_ROWS, help="Per table.")
 @click.option("--splits", type=click.IntRange(1), default=1, help="Random splits of each table.")
 @click.option(

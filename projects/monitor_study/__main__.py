@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
 import click
 import mlflow
@@ -20,12 +20,7 @@ _HARM, _HARM_ERRORS = 1.05, 2  # the loss rises by 5%, and by two standard error
 
 
 @click.command(context_settings={"show_default": True})
-@click.option(
-    "--role",
-    type=click.Choice(get_args(public_data.Role)),
-    default="held_out",
-    help="Which tables.",
-)
+@public_data.role_option
 @record.seed_option
 def main(role: public_data.Role, seed: int) -> None:
     """How often does a healthy batch raise an alarm, and how often is a fault caught and named?"""
