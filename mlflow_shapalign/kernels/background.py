@@ -4,6 +4,7 @@ That process holds a lock on the cache folder, so many workers share one compile
 standard input is closed, which also happens if its parent is killed.
 """
 
+import gc
 import os
 import shutil
 import subprocess
@@ -98,6 +99,7 @@ def _compile_all(locks: list[str]) -> None:
 
 def _main(spare: str, *locks: str) -> None:
     cache.is_compiler, cache.spare_folder = True, spare or None
+    gc.disable()  # it would take an eighth of the time
     threading.Thread(target=_compile_all, args=[locks], daemon=True).start()
     sys.stdin.buffer.read()
     if spare:

@@ -16,7 +16,7 @@ from mlflow_shapalign.kernels.compiling import Array, called, inlined, kernel, k
 from mlflow_shapalign.kernels.lookups import MIXES, LookupTables, look_up_mixes
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
 from mlflow_shapalign.kernels.packing import PATH_SLOT
-from mlflow_shapalign.kernels.simd import LANES, aligned, divide, lowest_bit, unite
+from mlflow_shapalign.kernels.simd import LANES, aligned, divide, load, lowest_bit, only, store
 
 _CASES = 32  # per pass over the trees
 COLUMN = np.dtype(
@@ -216,7 +216,8 @@ def _add_left(
     """Add `cases[row]` to `left`, for the mixes whose value in `cells` from `at` on goes left."""
     for lane in range(0, MIXES, LANES):
         going = lanes_going_left(split, words, cells, at[0], at[1] + lane)
-        unite(left, (split.depth, lane), going, cases, (row, lane))
+        own = (split.depth, lane)
+        store(left, own, load(left, own) | only(going, load(cases, (row, lane))))
 
 
 @inlined

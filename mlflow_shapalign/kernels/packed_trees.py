@@ -125,6 +125,20 @@ class PackedTrees:
         )
 
 
+class Rule(NamedTuple):
+    """The fields of a `SPLIT` that decide. A loop can keep this copy in registers."""
+
+    threshold: float
+    first_word: int
+    words: int
+    missing_left: int
+
+
+@inlined
+def rule_of(split: Any) -> Rule:
+    return Rule(split.threshold, split.first_word, split.words, split.missing_left)
+
+
 @inlined
 def lanes_going_left(split: Any, words: Array, values: Array, column: int, start: int) -> int:
     """Apply the split rule of `Ensemble` to the sixteen values from `values[column, start]` on."""

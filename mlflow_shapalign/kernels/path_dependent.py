@@ -29,7 +29,7 @@ from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
 from mlflow_shapalign.kernels.pair_cells import PairCells
 from mlflow_shapalign.kernels.path_pairs import PathPairs, credit_path_pairs
-from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, filled, load, only, store
+from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, load, only, store, zeros
 
 # A tile is the vectors of rows that go through a tree together. At this size the products of the
 # lowest levels stay in the L1 cache.
@@ -243,7 +243,7 @@ def _fill_integrand(
     strides: tuple[int, int],
 ) -> None:
     for vector in range(vectors):
-        u, if_failing = load(path.u, (depth, vector * LANES)), filled(0.0)
+        u, if_failing = load(path.u, (depth, vector * LANES)), zeros()
         for point in range(len(t)):
             on_left, on_right = _children(path, depth, vector, point, strides)
             above = load(path.product, (depth, point, vector * LANES))

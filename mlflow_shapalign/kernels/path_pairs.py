@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from mlflow_shapalign.kernels.compiling import Array, inlined
 from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of
-from mlflow_shapalign.kernels.simd import LANES, filled, load, only, store
+from mlflow_shapalign.kernels.simd import LANES, load, only, store, zeros
 
 
 class PathPairs(NamedTuple):
@@ -47,7 +47,7 @@ def credit_path_pairs(
         for point in range(len(t)):
             g[point] = (1 - r) / (t[point] + (1 - t[point]) * r)
         for vector in range(vectors):
-            if_following, follows = filled(0.0), path.a[level + 1, vector]
+            if_following, follows = zeros(), path.a[level + 1, vector]
             for point in range(len(t)):
                 integrand = load(interactions.integrand, (vector, point, 0))
                 if_following = if_following + integrand * g[point]

@@ -17,7 +17,7 @@ from mlflow_shapalign.kernels.packed_trees import (
     lanes_going_left,
 )
 from mlflow_shapalign.kernels.path_dependent import path_dependent
-from mlflow_shapalign.kernels.simd import LANES, aligned, append_bits, bit_count
+from mlflow_shapalign.kernels.simd import LANES, aligned, bit_count, filled, load, only, store
 
 _MOST_TABLE_CELLS = 2**24
 
@@ -67,12 +67,11 @@ def _add_looked_up(
         root, size = trees.bounds[tree], trees.bounds[tree + 1] - trees.bounds[tree]
         levels = range(root, root + bit_count(size))
         for number in levels:
-            split = trees.splits[number]
+            split = trees.splits[number]  # the turns of earlier trees drop out at the top
             for start in range(0, len(turns), LANES):
                 left = lanes_going_left(split, trees.words, rows, split.column, start)
-                append_bits(turns, (start,), (start,), ~left)
-        for row in range(len(turns)):
-            turns[row] &= size  # clears the turns of earlier trees
+                before = load(turns, (start,))
+                store(turns, (start,), (before + before + only(~left, filled(before, 1))) & size)
         for number in levels:
             path_slot = trees.path_slots[number]
             if path_slot.earlier:

@@ -13,11 +13,10 @@ from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley.attribution import Attribution
 from mlflow_shapalign.importance.shapley.linear import LinearExplainer
-from mlflow_shapalign.kernels.interventional import interventional
+from mlflow_shapalign.kernels.interventional import MAX_ROWS, interventional
 from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, lane_major
 from mlflow_shapalign.kernels.pair_cells import PairCells
 from mlflow_shapalign.kernels.path_dependent import path_dependent
-from mlflow_shapalign.kernels.row_patterns import MAX_ROWS
 from mlflow_shapalign.kernels.simd import LANES
 from mlflow_shapalign.kernels.symmetric import look_up_pays, looked_up
 

@@ -1,7 +1,7 @@
 """Owen values at one leaf, summed over all pairs of patterns.
 
-A, B and w are as in `interventional`. Let a and b count the *groups* that have a player in A and
-in B, and call a group *mixed* if it has players in both.
+The package defines A, B and w. Let a and b count the *groups* that have a player in A and in B,
+and call a group *mixed* if it has players in both.
 
 - With no mixed group, each group gets its Shapley value, w(a, b) or -w(b, a), and its players in
   A or B share that equally.
@@ -18,19 +18,24 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, called, inlined, kernel_array
-from mlflow_shapalign.kernels.leaf_credit import Pairing, gain_and_loss, is_unpaired, size_of
+from mlflow_shapalign.kernels.interventional.leaf_credit import (
+    Pairing,
+    gain_and_loss,
+    is_unpaired,
+    size_of,
+)
 from mlflow_shapalign.kernels.simd import (
     LANES,
     aligned,
     at_most,
     bit_count,
+    converted,
     disjoint,
-    filled,
     load,
     lowest_bit,
     only,
-    shared_bits,
     store,
+    zeros,
 )
 
 
@@ -49,22 +54,40 @@ class PathGroups(NamedTuple):
 
 
 def path_groups(pairing: Pairing, of_player: Indices | None, weights: Floats) -> PathGroups:
-    chunks, words = len(pairing.explained.masks), pairing.partners.shape[1]
+    chunks, words = len(pairing.b_masks), pairing.partners.shape[1]
     return PathGroups(
         of_player=kernel_array(() if of_player is None else np.append(of_player, -1), "i8"),
         weights=weights,
         of_slot=np.zeros(chunks * LANES),
         mates=np.zeros((chunks, chunks * LANES), "u2"),
         first_slots=np.zeros(chunks, "u2"),
-        a_groups=np.zeros_like(pairing.background.masks),
-        b_groups=np.zeros_like(pairing.explained.masks),
+        a_groups=np.zeros_like(pairing.a_masks),
+        b_groups=np.zeros_like(pairing.b_masks),
         b_shares=aligned((chunks, LANES)),
         unmixed=np.zeros(words, "i8"),
     )
 
 
+class Slots(NamedTuple):
+    """Those on the path to a leaf."""
+
+    number: int
+    fixed: int  # the fixed player's, or -1
+    are_grouped: bool  # whether a group has several
+
+
+@inlined
+def slots_of(groups: PathGroups, slot_player: Array, path_slot: Any, fixed_player: int) -> Slots:
+    number, fixed = np.int64(path_slot.slots), -1
+    for slot in range(number):
+        fixed = slot if slot_player[slot] == fixed_player else fixed
+    return Slots(
+        number, fixed, len(groups.of_player) > 0 and _find_groups(groups, slot_player, number)
+    )
+
+
 @called
-def find_groups(groups: PathGroups, slot_player: Array, slots: int) -> bool:
+def _find_groups(groups: PathGroups, slot_player: Array, slots: int) -> bool:
     """Fill `mates` and `first_slots`. Returns whether a group has several players on the path."""
     of_slot, chunks, firsts = groups.of_slot, (slots + LANES - 1) // LANES, 0
     for slot in range(chunks * LANES):
@@ -88,12 +111,12 @@ def credit_owen(
     pairing: Pairing, groups: PathGroups, counts: tuple[int, int], chunks: int, credit: Array
 ) -> None:
     """Like `credit_players`. It rewrites `pairing` to count groups."""
-    a_masks, b_masks = pairing.background.masks, pairing.explained.masks
+    a_masks, b_masks = pairing.a_masks, pairing.b_masks
     words, width = (counts[1] + 63) >> 6, chunks * LANES
     for chunk in range(chunks):
         for a in range(counts[1]):
             members, surplus = _widen(groups, a_masks, groups.a_groups, (chunk, a), chunks)
-            shares = only(a_masks[chunk, a], pairing.background.pattern_rows[a] * 1.0 / members)
+            shares = only(a_masks[chunk, a], pairing.a_rows[a] * 1.0 / members)
             store(pairing.rows_failing, (chunk, a, 0), shares)
             pairing.sizes[a] -= surplus
     for b in range(counts[0]):
@@ -126,9 +149,10 @@ def _widen(
     Returns how many players of each slot's group the pattern has, and the chunk's part of how many
     more players than groups it has.
     """
-    (own, pattern), members = at, filled(0.0)
+    (own, pattern), members = at, zeros()
     for chunk in range(chunks):
-        members = members + shared_bits(groups.mates, (chunk, own * LANES), masks[chunk, pattern])
+        shared = load(groups.mates, (chunk, own * LANES)) & masks[chunk, pattern]
+        members = members + converted(bit_count(shared), np.float64)
     widened[at] = touched = at_most(1.0, members)
     return members, bit_count(masks[at]) - bit_count(touched & groups.first_slots[own])
 
@@ -138,9 +162,9 @@ def _of_mixed_groups(
     pairing: Pairing, groups: PathGroups, at: tuple[int, int], size: int, chunks: int, words: int
 ) -> Any:
     """One chunk of B's values, over the partners with which it has exactly one mixed group."""
-    a_masks, b_masks = pairing.background.masks, pairing.explained.masks
+    a_masks, b_masks = pairing.a_masks, pairing.b_masks
     a_groups, b_groups = groups.a_groups, groups.b_groups
-    (own, b), values = at, filled(0.0)
+    (own, b), values = at, zeros()
     for word in range(words):
         remaining = pairing.partners[b, word] & ~groups.unmixed[word]
         while remaining:
@@ -152,7 +176,7 @@ def _of_mixed_groups(
                 mixed += bit_count(common & groups.first_slots[chunk])
                 in_a += bit_count(common & a_masks[chunk, a])
                 in_b += bit_count(common & b_masks[chunk, b])
-            rows = pairing.background.pattern_rows[a] * (mixed == 1)
+            rows = pairing.a_rows[a] * (mixed == 1)
             between = rows * pairing.weights[size - 1, pairing.sizes[a], 0]
             gain, loss = groups.weights[in_b, in_a, 0], groups.weights[in_b, in_a, 1]
             values = values + only(a_masks[own, a] & b_groups[own, b], between * gain)

@@ -1,6 +1,6 @@
-"""The interventional formula at one leaf, summed over all pairs of patterns.
+"""The interventional formula at any leaf, summed over the pairs of patterns one by one.
 
-`interventional` states the formula, with A a background pattern and B an explained one.
+The package states the formula, with A a background pattern and B an explained one.
 
 The interaction of players i and j is what j's Shapley value gains when i is present rather than
 absent. Only one of those two games reaches the leaf. If i is in A, it is the game of A without i,
@@ -16,26 +16,29 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, called, inlined
+from mlflow_shapalign.kernels.interventional.row_patterns import BACKGROUND, EXPLAINED, RowPatterns
 from mlflow_shapalign.kernels.pair_cells import pairs_among
-from mlflow_shapalign.kernels.row_patterns import RowPatterns
 from mlflow_shapalign.kernels.simd import (
+    ALL_LANES,
     LANES,
     aligned,
     bit_count,
     disjoint,
-    filled,
+    first_lanes,
     load,
     lowest_bit,
     only,
     store,
+    zeros,
 )
 
 
 class Pairing(NamedTuple):
     """The explained rows and the background, with the space needed to pair their patterns."""
 
-    explained: RowPatterns
-    background: RowPatterns
+    b_masks: Array  # (chunk, B)
+    a_masks: Array  # (chunk, A)
+    a_rows: Array  # (A,) the number of rows
     weights: Array  # (|B|, |A|, 2) w(|A|, |B|) and w(|B|, |A|), per background row
     sizes: Array  # (A,) |A|
     rows_failing: Array  # (chunk, A, slot) the pattern's rows if the slot is in A, else 0
@@ -43,44 +46,50 @@ class Pairing(NamedTuple):
     failing: Array  # (slot, words) one bit for each A that holds the slot
 
 
-def pairing_for(explained: RowPatterns, background: RowPatterns, weights: Floats) -> Pairing:
-    chunks, capacity = background.masks.shape
+def pairing_for(patterns: RowPatterns, weights: Floats) -> Pairing:
+    _, chunks, capacity = patterns.masks.shape
     return Pairing(
-        explained,
-        background,
+        patterns.masks[EXPLAINED],
+        patterns.masks[BACKGROUND],
+        patterns.pattern_rows[BACKGROUND],
         weights,
         sizes=np.zeros(capacity, "u4"),
         rows_failing=aligned((chunks, capacity, LANES)),
-        partners=np.zeros((len(explained.pattern_rows), capacity // 64), "i8"),
+        partners=np.zeros((capacity, capacity // 64), "i8"),
         failing=np.zeros((chunks * LANES, capacity // 64), "i8"),
     )
 
 
 @inlined
-def find_partners(pairing: Pairing, counts: tuple[int, int], chunks: int, fixed_slots: int) -> int:
-    """Fill `pairing` for the patterns at a leaf.
-
-    `counts` has the numbers of explained and of background patterns. Returns the number of
-    background rows that reach the leaf unmixed.
-    """
-    a_masks, a_rows = pairing.background.masks, pairing.background.pattern_rows
-    reached = 0
-    for a in range(counts[1]):
+def weigh_background(pairing: Pairing, count: int, chunks: int, fixed_slots: int) -> None:
+    """Fill `sizes` and `rows_failing`."""
+    a_masks, a_rows = pairing.a_masks, pairing.a_rows
+    for a in range(count):
         size = -fixed_slots
         for chunk in range(chunks):
             size += bit_count(a_masks[chunk, a])
             store(pairing.rows_failing, (chunk, a, 0), only(a_masks[chunk, a], a_rows[a]))
         pairing.sizes[a] = size
-        reached += a_rows[a] * (size == 0)
-    _fill_partners(pairing, counts, chunks)
-    return reached
 
 
 @inlined
-def mark_paired(pairing: Pairing, counts: tuple[int, int], chunks: int) -> None:
+def unmixed_rows(pairing: Pairing, count: int, chunks: int) -> int:
+    """How many background rows reach the leaf by themselves."""
+    rows = 0
+    for start in range(0, count, 64):
+        empty = first_lanes(count - start)
+        for chunk in range(chunks):
+            empty &= disjoint(pairing.a_masks, (chunk, start), ALL_LANES)
+        while empty:
+            rows += pairing.a_rows[start + lowest_bit(empty)]
+            empty &= empty - 1
+    return rows
+
+
+@inlined
+def mark_paired(pairing: Pairing, counts: tuple[int, int], paired: Array) -> None:
     """Mark the patterns of both sides that have a partner. No other can get one further down."""
-    _fill_partners(pairing, counts, chunks)
-    b_paired, a_paired = pairing.explained.paired, pairing.background.paired
+    b_paired, a_paired = paired[EXPLAINED], paired[BACKGROUND]
     for word in range((counts[1] + 63) >> 6):
         of_any_b = 0
         for b in range(counts[0]):
@@ -92,11 +101,12 @@ def mark_paired(pairing: Pairing, counts: tuple[int, int], chunks: int) -> None:
 
 
 @inlined
-def _fill_partners(pairing: Pairing, counts: tuple[int, int], chunks: int) -> None:
-    b_masks, a_masks, partners = pairing.explained.masks, pairing.background.masks, pairing.partners
+def find_partners(pairing: Pairing, counts: tuple[int, int], chunks: int) -> None:
+    """Fill `partners`. `counts` has the numbers of explained and of background patterns."""
+    b_masks, a_masks, partners = pairing.b_masks, pairing.a_masks, pairing.partners
     words = (counts[1] + 63) >> 6
     for word in range(words):
-        in_use = -1 if word < words - 1 else ~(-2 << ((counts[1] - 1) & 63))
+        in_use = first_lanes(counts[1] - 64 * word)
         for chunk in range(chunks):
             for b in range(counts[0]):
                 found = disjoint(a_masks, (chunk, 64 * word), b_masks[chunk, b])
@@ -123,7 +133,7 @@ def credit_pairs(
     Slot i's pairs with the slots before it come in one run. The lanes that pass the end of a run
     are overwritten by the next one. `fixed` is the slot of the fixed player, or -1.
     """
-    b_masks, a_masks = pairing.explained.masks, pairing.background.masks
+    b_masks, a_masks = pairing.b_masks, pairing.a_masks
     words, chunks = (counts[1] + 63) >> 6, (slots + LANES - 1) // LANES
     for slot in range(slots):
         for word in range(words):
@@ -134,7 +144,7 @@ def credit_pairs(
             continue
         size, partners = size_of(pairing, b, chunks), pairing.partners[b]
         weight, weight_of_fewer = pairing.weights[size], pairing.weights[size - (size > 0)]
-        in_b = filled(0.0)  # the same for every slot in B
+        in_b = zeros()  # the same for every slot in B
         for slot in range(1, slots):
             is_in_b = b_masks[slot // LANES, b] >> slot % LANES & 1
             for chunk in range((slot + LANES - 1) // LANES):
@@ -164,7 +174,7 @@ def is_unpaired(partners: Array, words: int, credit: Array) -> bool:
 def size_of(pairing: Pairing, b: int, chunks: int) -> int:
     size = 0
     for chunk in range(chunks):
-        size += bit_count(pairing.explained.masks[chunk, b])
+        size += bit_count(pairing.b_masks[chunk, b])
     return size
 
 
@@ -180,7 +190,7 @@ def _shapley_values(
 ) -> Any:
     """One chunk of B's values, over its partners in `among`, with `left_out` taken off |A|."""
     gain, loss = gain_and_loss(pairing, at[0], weight, left_out, partners, among, words)
-    return gain - only(pairing.explained.masks[at], loss)
+    return gain - only(pairing.b_masks[at], loss)
 
 
 @inlined
@@ -194,7 +204,7 @@ def gain_and_loss(
     words: int,
 ) -> tuple[Any, float]:
     """What the slots of a chunk gain as part of A, and what any slot in B loses."""
-    gain, loss = filled(0.0), 0.0
+    gain, loss = zeros(), 0.0
     for word in range(words):
         remaining = partners[word] & among[word]
         while remaining:
@@ -202,5 +212,5 @@ def gain_and_loss(
             remaining &= remaining - 1
             size = np.uint64(pairing.sizes[partner] - left_out)
             gain = gain + load(pairing.rows_failing, (chunk, partner, 0)) * weight[size, 0]
-            loss += pairing.background.pattern_rows[partner] * weight[size, 1]
+            loss += pairing.a_rows[partner] * weight[size, 1]
     return gain, loss
