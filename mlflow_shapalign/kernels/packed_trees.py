@@ -22,6 +22,8 @@ from mlflow_shapalign.kernels.packing import (
 from mlflow_shapalign.kernels.simd import LANES, aligned, at_most, in_set, load
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 
+BATCH = 2 * LANES  # rows that a kernel may take at once
+
 
 class MalformedTreesError(Exception):
     """The ensemble's arrays do not form trees. Kernels check no bounds, so packing must."""
@@ -152,8 +154,8 @@ def lanes_going_left(split: Any, words: Array, values: Array, column: int, start
 
 
 def lane_major(rows: Floats) -> Floats:
-    """Transpose to (columns, rows), and repeat the last row up to a multiple of `LANES`."""
-    padded = aligned((rows.shape[1], -(-len(rows) // LANES) * LANES))
+    """Transpose to (columns, rows), and repeat the last row up to a multiple of `BATCH`."""
+    padded = aligned((rows.shape[1], -(-len(rows) // BATCH) * BATCH))
     padded[:, : len(rows)] = rows.T
     padded[:, len(rows) :] = rows[-1:].T
     return padded

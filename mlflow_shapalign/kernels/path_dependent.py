@@ -19,6 +19,7 @@ multilinear extension of Owen (1972), "Multilinear extensions of games". Sharing
 edges follows Yu et al. (2022), "Linear TreeShap". `path_pairs` adds the interactions.
 """
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -26,15 +27,29 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
-from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
+from mlflow_shapalign.kernels.packed_trees import (
+    BATCH,
+    PackedTrees,
+    TreeArrays,
+    lanes_going_left,
+    rule_of,
+)
 from mlflow_shapalign.kernels.pair_cells import PairCells
 from mlflow_shapalign.kernels.path_pairs import PathPairs, credit_path_pairs
-from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, load, only, store, zeros
+from mlflow_shapalign.kernels.simd import (
+    ALL_LANES,
+    LANES,
+    aligned,
+    filled,
+    load,
+    load_wide,
+    only,
+    store,
+)
 
-# A tile is the vectors of rows that go through a tree together. At this size the products of the
-# lowest levels stay in the L1 cache.
-_MOST_VECTORS = 16
-_MOST_PRODUCT_CELLS = 2**20
+# A tile is the batches of rows that go through a tree together. With this many, times the points,
+# the products of the lowest levels stay in the L1 cache.
+_BATCH_POINTS = 24
 _GO_LEFT, _GO_RIGHT, _RETURN = range(3)  # the visits to a split, in order
 
 
@@ -50,14 +65,26 @@ class _Path(NamedTuple):
     split: Array  # (depth,)
     visits: Array  # (depth,)
     r: Array  # (depth + 1,) of the player that split at `depth`, with that split
-    a: Array  # (depth + 1, vector) likewise, one bit per row
+    a: Array  # (depth + 1, batch) likewise, one bit per row
     slope: Array  # (depth, point) t / F
     weight: Array  # (depth, point) r / F^2 times the point's weight
-    goes_left: Array  # (depth, vector) one bit per row
+    goes_left: Array  # (depth, batch) one bit per row
     u: Array  # (depth, row)
-    product: Array  # (depth, point, row) P
-    subtree: Array  # (depth, side, point, row) U
-    credit: Array  # (row,) of the current split, divided by u
+    product: Array  # (depth, batch, point, row) P
+    subtree: Array  # (depth, side, batch, point, row) U
+
+
+class _Visit(NamedTuple):
+    depth: int
+    earlier: int  # where the path has r and a from the player's splits above
+    s: float
+    batches: int
+    points: int
+
+
+class _Child(NamedTuple):
+    is_split: bool
+    value: float  # if it is none
 
 
 def path_dependent(
@@ -75,22 +102,23 @@ def path_dependent(
     slots = np.maximum.reduceat(path_slots["slots"][: packed.bounds[-1]], packed.bounds[:-1])
     points_of_tree = (slots.astype("i8") + 1) // 2
     points, levels = points_of_tree.max(), packed.depth + 1
-    t, weight = np.zeros((2, points + 1, points))
+    padded = -(-points // LANES) * LANES
+    t, weight = np.zeros((2, points + 1, padded))
     for count in np.unique(points_of_tree):
         t[count, :count], weight[count, :count] = _gauss_legendre(count)
-    vectors = int(np.clip(_MOST_PRODUCT_CELLS // (levels * points * LANES), 1, _MOST_VECTORS))
+    most = math.ceil(_BATCH_POINTS / points)
+    batches = math.ceil(rows.shape[1] / BATCH / math.ceil(rows.shape[1] / BATCH / most))
     path = _Path(
         split=np.zeros(levels, "i8"),
         visits=np.zeros(levels, "i8"),
         r=np.ones(levels),
-        a=np.full((levels, vectors), ALL_LANES),
-        slope=np.zeros((levels, points)),
-        weight=np.zeros((levels, points)),
-        goes_left=np.zeros((levels, vectors), "i8"),
-        u=aligned((levels, vectors * LANES)),
-        product=aligned((levels, points, vectors * LANES), 1.0),
-        subtree=aligned((levels, 2, points, vectors * LANES)),
-        credit=aligned((vectors * LANES,)),
+        a=np.full((levels, batches), -1),
+        slope=aligned((levels, padded)),
+        weight=aligned((levels, padded)),
+        goes_left=np.zeros((levels, batches), "i8"),
+        u=aligned((levels, batches * BATCH)),
+        product=aligned((levels, batches, points, BATCH), 1.0),
+        subtree=aligned((levels, 2, batches, points, BATCH)),
     )
     quadrature = _Quadrature(points_of_tree, t, weight)
     interactions = None
@@ -100,8 +128,8 @@ def path_dependent(
             values=aligned((len(packed.offset), pairs.spare + 1, rows.shape[1])),
             last_level=np.zeros(levels, "i8"),
             g=np.zeros(points),
-            integrand=aligned((vectors, points, LANES)),
-            if_failing=aligned((vectors, LANES)),
+            integrand=aligned((batches, points, BATCH)),
+            if_failing=aligned((batches, BATCH)),
         )
     _path_dependent_shap(packed.arrays(path_slots), quadrature, rows, path, values, interactions)
     return interactions.values if interactions else values
@@ -124,8 +152,8 @@ def _path_dependent_shap(
     interactions: PathPairs | None,  # with None, numba does not compile the code for them
 ) -> None:
     fixed_player, width = values.shape[1] - 1, trees.value.shape[1]
-    for start in range(0, rows.shape[1], path.a.shape[1] * LANES):
-        vectors = min(path.a.shape[1], (rows.shape[1] - start) // LANES)
+    for start in range(0, rows.shape[1], path.u.shape[1]):
+        batches = min(path.a.shape[1], (rows.shape[1] - start) // BATCH)
         for tree_output in range(len(trees.first_output) * width):
             tree, output = tree_output // width, tree_output % width
             points = np.uint32(quadrature.points_of_tree[tree])
@@ -135,119 +163,127 @@ def _path_dependent_shap(
                 depth &= 0xFFFF  # proves to the compiler that this index is not negative
                 number, visit = path.split[depth], path.visits[depth]
                 split, path_slot = trees.splits[number], trees.path_slots[number]
-                path.visits[depth] += 1
                 # For a fixed player the row alone decides: f = s + u is 1 or 0.
                 fixed = path_slot.player == fixed_player
                 earlier = 0 if fixed else np.int64(path_slot.earlier)
-                s, r = split.left_share, path.r[earlier]
-
+                at = _Visit(depth, earlier, split.left_share, batches, points)
                 if visit == _GO_LEFT:
-                    for point in range(points):
-                        t = quadrature.t[points, point]
-                        inverse = 1 / (t + (1 - t) * r)
-                        path.slope[depth, point] = 1.0 if fixed else t * inverse
-                        weight = quadrature.weight[points, point]
-                        path.weight[depth, point] = r * weight * inverse * inverse
-                    for vector in range(vectors):
-                        first_row = start + vector * LANES
-                        left = lanes_going_left(split, trees.words, rows, split.column, first_row)
-                        path.goes_left[depth, vector] = left
-                        u = only(left, 1.0) - s
-                        u = only(path.a[earlier, vector], u) if earlier else u
-                        store(path.u, (depth, vector * LANES), u)
+                    _set_constants(path, quadrature, at, fixed)
+                    _decide(path, at, split, trees.words, rows, start)
 
+                left, right = _child(trees, split.left, output), _child(trees, split.right, output)
+                visit += visit == _GO_LEFT and not left.is_split
+                visit += visit == _GO_RIGHT and not right.is_split
                 if visit != _RETURN:
-                    child = split.right if visit == _GO_RIGHT else split.left
-                    if child >= 0 and trees.live[child, output]:
-                        share, sign = (1 - s, -1.0) if visit == _GO_RIGHT else (s, 1.0)
-                        path.r[depth + 1] = r * share
-                        for vector in range(vectors):
-                            follows = path.goes_left[depth, vector] ^ -visit  # flipped on the right
-                            path.a[depth + 1, vector] = path.a[earlier, vector] & follows
-                        for point in range(points):
-                            slope = sign * path.slope[depth, point]
-                            for row in range(0, vectors * LANES, LANES):
-                                f = load(path.u, (depth, row)) * slope + share
-                                above = load(path.product, (depth, point, row))
-                                store(path.product, (depth + 1, point, row), above * f)
-                        depth += 1
-                        path.split[depth], path.visits[depth] = child, _GO_LEFT
+                    _descend(path, at, visit)
+                    path.visits[depth] = visit + 1
+                    depth += 1
+                    path.split[depth], path.visits[depth] = (
+                        split.right if visit else split.left,
+                        _GO_LEFT,
+                    )
                     continue
 
-                # A leaf's U is the same for all rows and points. It is read with a stride of 0.
-                strides = (
-                    _store_leaf(trees, split.left, output, path.subtree[depth + 1, 0]),
-                    _store_leaf(trees, split.right, output, path.subtree[depth + 1, 1]),
-                )
-                side = path.visits[depth - 1] - 1 if depth else 0
-                _join_children(path, depth, side, s, (vectors, points), strides)
-                of_player = values[trees.first_output[tree] + output, path_slot.player]
-                for row in range(0, vectors * LANES, LANES):
-                    credit = load(path.credit, (row,)) * load(path.u, (depth, row))
-                    store(of_player, (start + row,), load(of_player, (start + row,)) + credit)
-                    store(path.credit, (row,), 0.0)
+                own_output = trees.first_output[tree] + output
+                _join_children(path, at, left, right, values[own_output, path_slot.player, start:])
                 if interactions is not None:
                     t = quadrature.t[points, :points]
-                    _fill_integrand(interactions, path, depth, t, vectors, strides)
-                    first = (trees.first_output[tree] + output, start)
+                    _fill_integrand(interactions, path, at, left, right, t)
                     credit_path_pairs(
-                        interactions, trees.path_slots, path, depth, t, vectors, first
+                        interactions, trees.path_slots, path, depth, t, batches, (own_output, start)
                     )
                 depth -= 1
 
 
 @inlined
-def _store_leaf(trees: TreeArrays, child: int, output: int, subtree: Array) -> int:
-    """Store U for a child that is a leaf, or has only zeros below it. Returns U's stride."""
-    if child >= 0 and trees.live[child, output]:
-        return 1
-    store(subtree, (0, 0), trees.value[~child, output] if child < 0 else 0.0)
-    return 0
+def _child(trees: TreeArrays, child: int, output: int) -> _Child:
+    """A split with only zeros below it counts as a leaf."""
+    if child < 0:
+        return _Child(False, trees.value[~child, output])
+    return _Child(trees.live[child, output] != 0, 0.0)
 
 
 @inlined
-def _children(path: _Path, depth: int, vector: int, point: int, strides: tuple[int, int]) -> Any:
-    """U of the left and of the right child."""
-    left, right = strides
-    return (
-        load(path.subtree, (depth + 1, 0, point * left, vector * LANES * left)),
-        load(path.subtree, (depth + 1, 1, point * right, vector * LANES * right)),
-    )
+def _set_constants(path: _Path, quadrature: _Quadrature, at: _Visit, fixed: bool) -> None:
+    r = path.r[at.earlier]
+    for point in range(0, at.points, LANES):
+        t = load(quadrature.t, (at.points, point))
+        inverse = 1.0 / (t + (1.0 - t) * r)
+        store(path.slope, (at.depth, point), filled(t, 1.0) if fixed else t * inverse)
+        weight = load(quadrature.weight, (at.points, point)) * r
+        store(path.weight, (at.depth, point), weight * inverse * inverse)
 
 
 @inlined
-def _join_children(
-    path: _Path, depth: int, side: int, s: float, part: tuple[int, int], strides: tuple[int, int]
-) -> None:
-    """Store a split's U, and add to `credit`."""
-    vectors, points = part
-    for point in range(points):
-        slope, weight = path.slope[depth, point], path.weight[depth, point]
-        for vector in range(vectors):
-            row = vector * LANES
-            on_left, on_right = _children(path, depth, vector, point, strides)
-            gap = on_left - on_right
-            f = load(path.u, (depth, row)) * slope + s
-            store(path.subtree, (depth, side, point, row), on_right + f * gap)
-            credit = load(path.product, (depth, point, row)) * gap * weight
-            store(path.credit, (row,), load(path.credit, (row,)) + credit)
+def _decide(path: _Path, at: _Visit, split: Any, words: Array, rows: Array, start: int) -> None:
+    """Fill `goes_left` and `u`."""
+    rule, column = rule_of(split), split.column
+    for batch in range(at.batches):
+        goes_left = 0
+        for lane in (0, LANES):
+            row = batch * BATCH + lane
+            left = lanes_going_left(rule, words, rows, column, start + row) & ALL_LANES
+            u = only(path.a[at.earlier, batch] >> lane, only(left, 1.0) - at.s)
+            store(path.u, (at.depth, row), u)
+            goes_left |= left << lane
+        path.goes_left[at.depth, batch] = goes_left
+
+
+@inlined
+def _descend(path: _Path, at: _Visit, visit: int) -> None:
+    """Fill r, a and P for the child that this visit goes to."""
+    depth, (share, sign) = at.depth, (1 - at.s, -1.0) if visit == _GO_RIGHT else (at.s, 1.0)
+    path.r[depth + 1] = path.r[at.earlier] * share
+    for batch in range(at.batches):
+        follows = path.goes_left[depth, batch] ^ -visit  # flipped on the right
+        path.a[depth + 1, batch] = path.a[at.earlier, batch] & follows
+        u = load_wide(path.u, (depth, batch * BATCH), BATCH) * sign
+        for point in range(at.points):
+            above = load_wide(path.product, (depth, batch, point, 0), BATCH)
+            store(
+                path.product,
+                (depth + 1, batch, point, 0),
+                above * (u * path.slope[depth, point] + share),
+            )
+
+
+@inlined
+def _below(path: _Path, index: tuple[int, int, int, int, int], child: _Child, like: Any) -> Any:
+    """A child's U. A leaf's is the same for all rows and points."""
+    return load_wide(path.subtree, index, BATCH) if child.is_split else filled(like, child.value)
+
+
+@inlined
+def _join_children(path: _Path, at: _Visit, left: _Child, right: _Child, values: Array) -> None:
+    """Store a split's U, and add its credit to the values of its player."""
+    depth = at.depth
+    side = path.visits[depth - 1] - 1 if depth else 0
+    for batch in range(at.batches):
+        u = load_wide(path.u, (depth, batch * BATCH), BATCH)
+        credit = filled(u, 0.0)
+        for point in range(at.points):
+            on_right = _below(path, (depth + 1, 1, batch, point, 0), right, u)
+            gap = _below(path, (depth + 1, 0, batch, point, 0), left, u) - on_right
+            f = u * path.slope[depth, point] + at.s
+            above = load_wide(path.product, (depth, batch, point, 0), BATCH)
+            credit = credit + above * (gap * path.weight[depth, point])
+            store(path.subtree, (depth, side, batch, point, 0), on_right + f * gap)
+        store(values, (batch * BATCH,), load_wide(values, (batch * BATCH,), BATCH) + credit * u)
 
 
 @inlined
 def _fill_integrand(
-    interactions: PathPairs,
-    path: _Path,
-    depth: int,
-    t: Array,
-    vectors: int,
-    strides: tuple[int, int],
+    interactions: PathPairs, path: _Path, at: _Visit, left: _Child, right: _Child, t: Array
 ) -> None:
-    for vector in range(vectors):
-        u, if_failing = load(path.u, (depth, vector * LANES)), zeros()
-        for point in range(len(t)):
-            on_left, on_right = _children(path, depth, vector, point, strides)
-            above = load(path.product, (depth, point, vector * LANES))
-            integrand = above * (on_left - on_right) * path.weight[depth, point] * u
-            store(interactions.integrand, (vector, point, 0), integrand)
+    depth = at.depth
+    for batch in range(at.batches):
+        u = load_wide(path.u, (depth, batch * BATCH), BATCH)
+        if_failing = filled(u, 0.0)
+        for point in range(at.points):
+            on_right = _below(path, (depth + 1, 1, batch, point, 0), right, u)
+            gap = _below(path, (depth + 1, 0, batch, point, 0), left, u) - on_right
+            above = load_wide(path.product, (depth, batch, point, 0), BATCH)
+            integrand = above * gap * path.weight[depth, point] * u
+            store(interactions.integrand, (batch, point, 0), integrand)
             if_failing = if_failing + integrand * (1 / (t[point] - 1))  # g where a = 0
-        store(interactions.if_failing, (vector, 0), if_failing)
+        store(interactions.if_failing, (batch, 0), if_failing)

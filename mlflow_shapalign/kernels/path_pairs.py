@@ -11,8 +11,9 @@ for tree ensembles", arXiv:1802.03888.
 from typing import Any, NamedTuple
 
 from mlflow_shapalign.kernels.compiling import Array, inlined
+from mlflow_shapalign.kernels.packed_trees import BATCH
 from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of
-from mlflow_shapalign.kernels.simd import LANES, load, only, store, zeros
+from mlflow_shapalign.kernels.simd import filled, load_wide, only, store
 
 
 class PathPairs(NamedTuple):
@@ -20,8 +21,8 @@ class PathPairs(NamedTuple):
     values: Array  # (outputs, cells, rows)
     last_level: Array  # (slot,) the depth of the player's lowest split on the current path
     g: Array  # (point,) of a row that follows the other player's splits
-    integrand: Array  # (vector, point, lane) of the split's own credit
-    if_failing: Array  # (vector, lane) the interaction of a row that does not follow them
+    integrand: Array  # (batch, point, row) of the split's own credit
+    if_failing: Array  # (batch, row) the interaction of a row that does not follow them
 
 
 @inlined
@@ -31,7 +32,7 @@ def credit_path_pairs(
     path: Any,  # the state of the walk in `path_dependent`
     depth: int,
     t: Array,
-    vectors: int,
+    batches: int,
     first: tuple[int, int],
 ) -> None:
     """Credit a split's player with each other player above. `first` is the output and first row."""
@@ -46,12 +47,12 @@ def credit_path_pairs(
         r = path.r[level + 1]
         for point in range(len(t)):
             g[point] = (1 - r) / (t[point] + (1 - t[point]) * r)
-        for vector in range(vectors):
-            if_following, follows = zeros(), path.a[level + 1, vector]
+        for batch in range(batches):
+            if_failing = load_wide(interactions.if_failing, (batch, 0), BATCH)
+            if_following, follows = filled(if_failing, 0.0), path.a[level + 1, batch]
             for point in range(len(t)):
-                integrand = load(interactions.integrand, (vector, point, 0))
+                integrand = load_wide(interactions.integrand, (batch, point, 0), BATCH)
                 if_following = if_following + integrand * g[point]
-            if_failing = load(interactions.if_failing, (vector, 0))
             credit = only(follows, if_following) + only(~follows, if_failing)
-            index = (first[0], cell, first[1] + vector * LANES)
-            store(values, index, load(values, index) + credit)
+            index = (first[0], cell, first[1] + batch * BATCH)
+            store(values, index, load_wide(values, index, BATCH) + credit)

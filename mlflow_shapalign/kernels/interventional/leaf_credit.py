@@ -46,17 +46,18 @@ class Pairing(NamedTuple):
     failing: Array  # (slot, words) one bit for each A that holds the slot
 
 
-def pairing_for(patterns: RowPatterns, weights: Floats) -> Pairing:
+def pairing_for(patterns: RowPatterns, background_rows: int, weights: Floats) -> Pairing:
     _, chunks, capacity = patterns.masks.shape
+    words = min(capacity, background_rows + 63) // 64
     return Pairing(
         patterns.masks[EXPLAINED],
         patterns.masks[BACKGROUND],
         patterns.pattern_rows[BACKGROUND],
         weights,
-        sizes=np.zeros(capacity, "u4"),
-        rows_failing=aligned((chunks, capacity, LANES)),
-        partners=np.zeros((capacity, capacity // 64), "i8"),
-        failing=np.zeros((chunks * LANES, capacity // 64), "i8"),
+        sizes=np.zeros(64 * words, "u4"),
+        rows_failing=aligned((chunks, 64 * words, LANES)),
+        partners=np.empty((capacity, words), "i8"),
+        failing=np.zeros((chunks * LANES, words), "i8"),
     )
 
 

@@ -61,12 +61,14 @@ class RowPatterns(NamedTuple):
     pattern_rows: Array  # (side, pattern) the number of rows, if they were counted
 
 
-def row_patterns(sizes: tuple[int, int], levels: int, chunks: int) -> RowPatterns:
+def row_patterns(sizes: tuple[int, int], levels: int, slots: int) -> RowPatterns:
     """`sizes` has each side's rows."""
-    capacity = (max(sizes) // 64 + 2) * 64  # masks are read 64 at a time
+    capacity = (max(sizes) // 64 + 1) * 64  # masks are read 64 at a time
+    chunks, patterns = -(-slots // LANES), min(capacity, max(64, 2 << slots))
     below = np.zeros((2, levels, 2), _ROWS)
     below["number"][:, 0, LEFT] = sizes
-    key_of_row, keys, pattern_rows, (codes, tally) = aligned((4, 2, capacity), dtype="u2")
+    key_of_row, (codes, tally) = aligned((2, 2, capacity), dtype="u2")
+    keys, pattern_rows = aligned((2, 2, patterns), dtype="u2")
     return RowPatterns(
         below,
         row_masks=aligned((2, levels, 2, chunks, capacity), dtype="u2"),
@@ -79,7 +81,7 @@ def row_patterns(sizes: tuple[int, int], levels: int, chunks: int) -> RowPattern
         found=np.zeros(2, _KEYS),
         key_of_row=key_of_row,
         keys=keys,
-        masks=aligned((2, chunks, capacity), dtype="u2"),
+        masks=aligned((2, chunks, patterns), dtype="u2"),
         pattern_rows=pattern_rows,
     )
 

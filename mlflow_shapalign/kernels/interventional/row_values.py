@@ -37,13 +37,13 @@ class Credits(NamedTuple):
     slots: Array  # 0, 1, ..., 15
 
 
-def credits_for(capacity: int, terms: int) -> Credits:
-    width = (terms // LANES + 2) * LANES  # whole vectors, and one that a store may spill into
+def credits_for(keys: int, patterns: int, terms: int) -> Credits:
+    width = -(-terms // LANES) * LANES
     return Credits(
-        by_pattern=aligned((2, capacity * width)),
-        by_slot=aligned((3, LANES, capacity)),
-        by_key=aligned((capacity * width,)),
-        cell_start=np.zeros(width, "i8"),
+        by_pattern=aligned((2, patterns * width + LANES)),  # a store may spill over
+        by_slot=aligned((3, LANES, patterns)),
+        by_key=aligned((keys * width,)),
+        cell_start=np.zeros(width + TILE_COLUMNS, "i8"),
         slots=np.arange(LANES, dtype="u2"),
     )
 

@@ -102,14 +102,14 @@ def interventional(
         pairs=pairs or pair_cells(players, np.empty(0, int)),
     )
     for block, size in background:
-        patterns = row_patterns((rows.shape[1], size), levels, chunks)
-        pairing, capacity = pairing_for(patterns, weights * share), len(patterns.codes)
+        patterns = row_patterns((rows.shape[1], size), levels, slots)
+        pairing, capacity = pairing_for(patterns, size, weights * share), patterns.keys.shape[1]
         splits, ends = np.zeros((2, levels), "i8")
         path = _Path(splits, ends, np.zeros(chunks * LANES, "i8"), np.zeros((2, capacity), "u2"))
         on_path, tiles, credits = (
             path_groups(pairing, groups, weights),
             tiles_for(capacity),
-            credits_for(capacity, terms),
+            credits_for(len(patterns.codes), capacity, terms),
         )
         _interventional_shap(
             packed.arrays(path_slots),
