@@ -3,6 +3,9 @@
 Each command imports what it needs when it runs, so that `--help` answers at once.
 """
 
+import atexit
+import gc
+
 import click
 
 from mlflow_shapalign.cli.analyze import analyze
@@ -26,3 +29,14 @@ def main() -> None:
     Start with `shapalign demo`. The exit code is 0, or 2 for an error. Under --fail-on-change, it
     is 1 for a comparison that is changed or undecided.
     """
+
+
+def run() -> None:
+    """`main` in a process of its own.
+
+    Most objects there belong to the imported libraries and never die. Searching them for garbage,
+    while importing and again at the exit, would take a quarter of a short command's time.
+    """
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main(prog_name="shapalign")

@@ -1,5 +1,5 @@
 """Run the command line as `python -m mlflow_shapalign.cli`."""
 
-from mlflow_shapalign.cli import main
+from mlflow_shapalign.cli import run
 
-main(prog_name="shapalign")
+run()

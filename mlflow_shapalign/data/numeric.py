@@ -29,3 +29,15 @@ def _column_numbers(column: pd.Series) -> tuple[Floats, bool]:
     text = column.map(str) if column.dtype == object else column.astype(str)  # bytes are no text
     codes, _ = pd.factorize(text.where(column.notna()), sort=True)
     return np.where(codes < 0, np.nan, codes), True
+
+
+def mid_ranks(values: Floats) -> Floats:
+    """Ranks from 1 along the first axis, with ties sharing their mean. There must be no NaN.
+
+    scipy's `rankdata` gives the same, but its stable sort takes four times as long.
+    """
+    ranks = np.empty(values.shape, order="F")
+    for column in np.ndindex(values.shape[1:]):
+        _, place, counts = np.unique(values[:, *column], return_inverse=True, return_counts=True)
+        ranks[:, *column] = (np.cumsum(counts) - (counts - 1) / 2)[place]
+    return ranks

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.data.numeric import as_numbers
+from mlflow_shapalign.data.numeric import as_numbers, mid_ranks
 from mlflow_shapalign.errors import SettingsError, listed
 
 FEWEST_CLUSTERS = 20  # a bootstrap of fewer says little
@@ -91,7 +90,7 @@ class _Sample:
     def of(cls, rows: Table) -> "_Sample":
         values, categorical = as_numbers(rows.frame())
         missing = np.isnan(values)
-        ranks = rankdata(np.where(missing, -np.inf, values), axis=0)
+        ranks = mid_ranks(np.where(missing, -np.inf, values))
         varies = np.flatnonzero(np.ptp(ranks, axis=0) > 0)
         unrelated = 2 * ranks.var(axis=0)
         for column in np.flatnonzero(categorical):

@@ -14,9 +14,23 @@ import numpy as np
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, called, inlined, kernel, kernel_array
 from mlflow_shapalign.kernels.lookups import MIXES, LookupTables, look_up_mixes
-from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
+from mlflow_shapalign.kernels.packed_trees import (
+    PackedTrees,
+    TreeArrays,
+    copy_transposed,
+    lanes_going_left,
+    rule_of,
+)
 from mlflow_shapalign.kernels.packing import PATH_SLOT
-from mlflow_shapalign.kernels.simd import LANES, aligned, divide, load, lowest_bit, only, store
+from mlflow_shapalign.kernels.simd import (
+    LANES,
+    aligned,
+    divide,
+    load,
+    lowest_bit,
+    only,
+    store,
+)
 
 _CASES = 32  # per pass over the trees
 COLUMN = np.dtype(
@@ -42,6 +56,7 @@ class Mixes(NamedTuple):
 class _Batch(NamedTuple):
     """The state of 64 mixes, which are the last axis unless it says otherwise."""
 
+    rows: Array  # (2, mix) the first rows, and the first choice of second ones
     cells: Array  # (2 columns, mix) each column in the first row, then in the second
     cases: Array  # (2 players, mix) each player's cases from the first row, then from the second
     one_case: Array  # (case, mix) the set of just that case
@@ -74,15 +89,16 @@ def mixed_outputs(
     if given is not None:
         cells[:, :count] = given.T.reshape(-1, count)
     batch = _Batch(
+        rows=np.zeros((2, MIXES), "u4"),
         cells=aligned((2 * len(columns), MIXES)),
-        cases=np.empty((2 * mixes.start.shape[1], MIXES), "u4"),
+        cases=aligned((2 * mixes.start.shape[1], MIXES), dtype="u4"),
         one_case=np.repeat(1 << np.arange(_CASES, dtype="u4")[:, None], MIXES, axis=1),
         keys=np.empty((2, MIXES), "u8"),
         found=aligned((1, MIXES)),
         found_cases=np.empty((1, MIXES), "u4"),
-        left=np.empty((levels, MIXES), "u4"),
+        left=aligned((levels, MIXES), dtype="u4"),
         last=np.empty(levels, "i8"),
-        reach=np.empty((levels, MIXES), "u4"),
+        reach=aligned((levels, MIXES), dtype="u4"),
         node=np.empty(levels, "i8"),
         active=np.empty(levels, "i8"),
         change=np.empty((outputs, MIXES, _CASES + 1), "i8"),
@@ -112,12 +128,7 @@ def _mix(
 ) -> None:
     for first_mix in range(0, len(sums), MIXES):
         count = min(MIXES, len(sums) - first_mix)
-        for lane in range(count):
-            first, second = mixes.first[first_mix + lane], mixes.second[first_mix + lane]
-            for column in range(len(columns)):
-                batch.cells[2 * column, lane] = pool[first, column]
-                batch.cells[2 * column + 1, lane] = pool[second[columns[column].choice], column]
-
+        _fill_cells(pool, columns, mixes, first_mix, count, batch)
         for first_case in range(0, mixes.cases, _CASES):
             cases = min(_CASES, mixes.cases - first_case)
             _start_pass(mixes, first_mix, count, first_case, batch)
@@ -126,6 +137,7 @@ def _mix(
                 for lane in range(MIXES):
                     batch.reach[0, lane] = (1 << cases) - 1 if lane < count else 0
                 while top >= 0:
+                    top &= 0xFFFF  # proves to the compiler that this index is not negative
                     node = batch.node[top]
                     if node < 0:
                         _add_leaf(trees.value[~node], scale, trees.first_output[tree], top, batch)
@@ -143,6 +155,21 @@ def _mix(
                     for case in range(cases):
                         total += batch.change[output, lane, case]
                         sums[first_mix + lane, first_case + case, output] = total
+
+
+@inlined
+def _fill_cells(
+    pool: Array, columns: Array, mixes: Mixes, first_mix: int, count: int, batch: _Batch
+) -> None:
+    for lane in range(count):
+        batch.rows[0, lane] = mixes.first[first_mix + lane]
+        batch.rows[1, lane] = mixes.second[first_mix + lane, 0]
+    for side in range(2):
+        copy_transposed(pool, batch.rows[side], batch.cells, side * MIXES, 2 * MIXES)
+    for column in range(len(columns)):
+        for lane in range(count if columns[column].choice else 0):
+            second = mixes.second[first_mix + lane, columns[column].choice]
+            batch.cells[2 * column + 1, lane] = pool[second, column]
 
 
 @inlined
@@ -183,20 +210,28 @@ def _decide(
     batch: _Batch,
 ) -> None:
     """Fill `batch.left` at the split's depth."""
-    column, left = columns[split.column], batch.left
-    for lane in range(MIXES):
-        left[split.depth, lane] = 0
-    if column.given >= 0:
-        first_mix, first_case, cases, all_cases = window
-        for case in range(cases):
-            at = (column.given * all_cases + first_case + case, first_mix)
-            _add_left(split, words, given, at, batch.one_case, case, left)
-    elif column.lookup >= 0:
+    column, rule, left = columns[split.column], rule_of(split), batch.left[split.depth]
+    if column.given < 0 and column.lookup < 0:
+        cells, cases = np.int64(2 * split.column), np.int64(2 * column.player)
+        for lane in range(0, MIXES, LANES):
+            first = lanes_going_left(rule, words, batch.cells, cells, lane)
+            second = lanes_going_left(rule, words, batch.cells, cells + 1, lane)
+            from_second = load(batch.cases, (cases + 1, lane))
+            store(
+                left,
+                (lane,),
+                only(first, load(batch.cases, (cases, lane))) | only(second, from_second),
+            )
+        return
+    for lane in range(0, MIXES, LANES):
+        store(left, (lane,), 0)
+    if column.lookup >= 0:
         _decide_lookup(split, words, columns, tables, batch)
-    else:
-        for side in range(2):
-            at = (2 * split.column + side, 0)
-            _add_left(split, words, batch.cells, at, batch.cases, 2 * column.player + side, left)
+        return
+    first_mix, first_case, cases, all_cases = window
+    for case in range(cases):
+        at = (column.given * all_cases + first_case + case, first_mix)
+        _add_left(rule, words, given, at, batch.one_case[case], left)
 
 
 @called
@@ -206,18 +241,24 @@ def _decide_lookup(
     lookup = columns[split.column].lookup
     for moved in range(tables.bounds[lookup] - 1, tables.bounds[lookup + 1]):
         look_up_mixes(tables, lookup, moved, split.column, columns, batch)
-        _add_left(split, words, batch.found, (0, 0), batch.found_cases, 0, batch.left)
+        _add_left(
+            rule_of(split),
+            words,
+            batch.found,
+            (0, 0),
+            batch.found_cases[0],
+            batch.left[split.depth],
+        )
 
 
 @inlined
 def _add_left(
-    split: Any, words: Array, cells: Array, at: tuple[int, int], cases: Array, row: int, left: Array
+    rule: Any, words: Array, cells: Array, at: tuple[int, int], cases: Array, left: Array
 ) -> None:
-    """Add `cases[row]` to `left`, for the mixes whose value in `cells` from `at` on goes left."""
+    """Add `cases` to `left`, for the mixes whose value in `cells` from `at` on goes left."""
     for lane in range(0, MIXES, LANES):
-        going = lanes_going_left(split, words, cells, at[0], at[1] + lane)
-        own = (split.depth, lane)
-        store(left, own, load(left, own) | only(going, load(cases, (row, lane))))
+        going = lanes_going_left(rule, words, cells, at[0], at[1] + lane)
+        store(left, (lane,), load(left, (lane,)) | only(going, load(cases, (lane,))))
 
 
 @inlined

@@ -19,7 +19,17 @@ from mlflow_shapalign.kernels.packing import (
     assign_path_slots,
     pack_splits,
 )
-from mlflow_shapalign.kernels.simd import LANES, aligned, at_most, in_set, load
+from mlflow_shapalign.kernels.simd import (
+    LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    aligned,
+    at_most,
+    in_set,
+    load,
+    load_columns,
+    store,
+)
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 
 BATCH = 2 * LANES  # rows that a kernel may take at once
@@ -48,7 +58,7 @@ class PackedTrees:
     splits: Array  # `SPLIT` records
     bounds: Array  # (trees + 1,) where each tree's run starts
     first_output: Array  # (trees,) the first of the outputs that the tree adds to
-    words: Array  # the sets of categories, as bits
+    words: Array  # the sets of categories as bits, and a vector of zeros
     value: Floats  # (nodes, outputs per leaf)
     live: Array  # (splits, outputs per leaf) whether any leaf below is non-zero
     offset: Floats  # the ensemble's offset plus its one-leaf trees
@@ -86,7 +96,7 @@ class PackedTrees:
             splits=splits,
             bounds=bounds,
             first_output=nodes.first_output[~one_leaf],
-            words=kernel_array(words, "u4"),
+            words=np.pad(kernel_array(words, "u4"), (0, LANES)),
             value=nodes.value,
             live=packed.live,
             offset=offset,
@@ -151,6 +161,23 @@ def lanes_going_left(split: Any, words: Array, values: Array, column: int, start
         left = at_most(lanes, split.threshold)
     is_nan = ~at_most(lanes, lanes)
     return left | split.missing_left & is_nan
+
+
+@inlined
+def copy_transposed(pool: Array, rows: Array, cells: Array, first: int, step: int) -> None:
+    """`cells.flat[first + step * column + i] = pool[rows[i], column]`, for a multiple of 8 rows."""
+    columns = pool.shape[1]
+    if columns < TILE_COLUMNS:
+        for column in range(columns):
+            for index in range(len(rows)):
+                cells[0, first + step * column + index] = pool[rows[index], column]
+        return
+    for column in range(0, columns, TILE_COLUMNS):
+        start = min(column, columns - TILE_COLUMNS)  # the last tile overlaps the one before
+        for index in range(0, len(rows), TILE_ROWS):
+            tile = load_columns(pool, rows, index, columns, start)
+            for offset in range(TILE_COLUMNS):
+                store(cells, (0, first + step * (start + offset) + index), tile[offset])
 
 
 def lane_major(rows: Floats) -> Floats:

@@ -15,8 +15,24 @@ import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel, kernel_array
-from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
-from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, bit_count, load, only, store
+from mlflow_shapalign.kernels.packed_trees import (
+    PackedTrees,
+    TreeArrays,
+    copy_transposed,
+    lanes_going_left,
+)
+from mlflow_shapalign.kernels.simd import (
+    ALL_LANES,
+    LANES,
+    TILE_COLUMNS,
+    TILE_ROWS,
+    aligned,
+    bit_count,
+    load,
+    load_columns,
+    only,
+    store,
+)
 
 _OWN_LANE = LANES - 1
 _BATCH_SPLITS = 512  # about this many on a row's own paths per batch, so that queues stay in cache
@@ -36,6 +52,8 @@ class _Batch(NamedTuple):
     at_leaf: Array
     leaves: Array  # `PackedTrees.leaves_in_order`
     change: Array  # (players + 1, outputs, lane) what each donor does to the row's output
+    cell_numbers: Array  # of its first two axes
+    by_repeat: Array  # the same, transposed
 
 
 class _Outputs(NamedTuple):
@@ -75,7 +93,7 @@ def shuffled_outputs(
 
 
 def _empty_batch(packed: PackedTrees, players: int, columns: int) -> _Batch:
-    levels = packed.depth + 1
+    levels, cells = packed.depth + 1, players * len(packed.offset)
     trees = -(-_BATCH_SPLITS // levels)
     queued, at_split, at_leaf = np.empty((3, 2 * LANES * trees * levels), "i8")
     return _Batch(
@@ -89,6 +107,8 @@ def _empty_batch(packed: PackedTrees, players: int, columns: int) -> _Batch:
         at_leaf=at_leaf,
         leaves=packed.leaves_in_order,
         change=aligned((players + 1, len(packed.offset), LANES)),
+        cell_numbers=np.arange(cells + TILE_ROWS, dtype="u4").clip(max=cells),
+        by_repeat=aligned((LANES, cells + TILE_ROWS)),
     )
 
 
@@ -104,7 +124,8 @@ def _shuffle_players(
     value, own_node, change = trees.value, batch.own_node, batch.change
     plain, shuffled = outputs
     for row in range(len(lane_rows)):
-        for column in range(pool.shape[1]):
+        copy_transposed(pool, lane_rows[row, 0], batch.cells, 0, LANES)
+        for column in range(pool.shape[1] if lane_rows.shape[1] > 1 else 0):
             choice = np.uint64(donor_of_column[column])
             for lane in range(LANES):
                 batch.cells[column, lane] = pool[np.uint64(lane_rows[row, choice, lane]), column]
@@ -129,13 +150,28 @@ def _shuffle_players(
                     at = (detour.player, first_output[detour.tree] + output, 0)
                     store(change, at, load(change, at) + moved)
 
-        for player in range(shuffled.shape[2]):
-            for output in range(plain.shape[1]):
-                for repeat in range(shuffled.shape[1]):
-                    shuffled[row, repeat, player, output] = (
-                        plain[row, output] + change[player, output, repeat]
-                    )
-                store(change, (player, output, 0), 0.0)
+        _store_shuffled(batch, plain[row], shuffled[row])
+
+
+@inlined
+def _store_shuffled(batch: _Batch, plain: Array, shuffled: Array) -> None:
+    """Fill one row's (repeats, players, outputs), and empty `change`."""
+    change, (repeats, players, outputs) = batch.change, shuffled.shape
+    for player in range(players):
+        for output in range(outputs):
+            at = (player, output, 0)
+            store(change, at, load(change, at) + plain[output])
+    cells = players * outputs
+    for repeat in range(0, repeats, TILE_COLUMNS):
+        for cell in range(0, cells, TILE_ROWS):
+            tile = load_columns(change, batch.cell_numbers, cell, LANES, repeat)
+            for offset in range(TILE_COLUMNS):
+                store(batch.by_repeat, (repeat + offset, cell), tile[offset])
+    for repeat in range(repeats):
+        for cell in range(cells):
+            shuffled[repeat, 0, cell] = batch.by_repeat[repeat, cell]
+    for cell in range(cells):
+        store(change, (0, cell, 0), 0.0)
 
 
 @inlined

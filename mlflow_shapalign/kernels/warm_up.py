@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mlflow_shapalign.kernels.interventional import interventional
+from mlflow_shapalign.kernels.linear_walks import linear_walks
 from mlflow_shapalign.kernels.lookups import lookup_tables
 from mlflow_shapalign.kernels.mixed_rows import COLUMN, Mixes, mixed_outputs
 from mlflow_shapalign.kernels.outputs import tree_outputs
@@ -37,6 +38,7 @@ def warm_up_calls() -> Iterator[Callable[[], object]]:
     yield lambda: path_dependent(packed, path_slots, 1, lanes)
     yield lambda: interventional(packed, path_slots, 1, lanes, [(lanes, 1)])
     yield lambda: looked_up(packed, path_slots, 1, lanes)
+    yield lambda: linear_walks(np.zeros((1, 1, 1)), zero, zero, zero[:, None])
     columns, cases = np.array([(0, 0, -1, -1)], COLUMN), np.zeros((1, 2), int)
     mixes, tables = Mixes(zero, zero[:, None], cases, cases + 1, 1), lookup_tables([], zero)
     yield lambda: mixed_outputs(packed, columns, tables, row, mixes)

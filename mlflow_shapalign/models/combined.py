@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from mlflow_shapalign.data import Floats, Indices
@@ -29,12 +27,10 @@ class Lookup:
     def __call__(self, columns: Floats) -> Floats:
         """The column's values, from (columns, rows)."""
         keys = self.multipliers @ columns[self.inputs].astype("i8").view("u8")
-        place = self._index.get_indexer(keys)  # -1 for any other key
-        return np.append(self.values, self.default)[place]
-
-    @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.keys)
+        if not len(self.keys):
+            return np.full(len(keys), self.default)
+        place = np.searchsorted(self.keys[:-1], keys)
+        return np.where(self.keys[place] == keys, self.values[place], self.default)
 
 
 @dataclass(frozen=True)

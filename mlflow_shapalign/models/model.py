@@ -83,9 +83,8 @@ class Linear:
             shape=(columns, (players + 1) * outputs),
         )
         terms = encoded @ to_terms
-        terms = (terms.toarray() if sparse.issparse(terms) else terms).reshape(
-            -1, players + 1, outputs
-        )
+        terms = terms.toarray() if sparse.issparse(terms) else np.ascontiguousarray(terms)
+        terms = terms.reshape(-1, players + 1, outputs)
         terms[:, -1] += self.offset
         return terms
 

@@ -72,7 +72,10 @@ def shap_pass(
     """Explain each row once, until `is_stable(rows explained)` or a limit says to stop."""
     explainers = _Explainers(problem, grouping, background)
     compiled = problem.compiled
-    first, checkpoints = _first_block(problem, explainers.is_slow), _checkpoints(problem)
+    first, checkpoints = (
+        _first_block(problem, explainers.is_slow),
+        _checkpoints(problem, background),
+    )
 
     def explain_until_stop(scheduler: BatchScheduler) -> StopReason:
         for checkpoint in checkpoints:
@@ -158,13 +161,15 @@ def _with_walks_in_time(sampler: Sampler) -> Sampler:
     return replace(sampler, pairs=min(sampler.pairs, FOR_MEANS.fewest_pairs), is_slow=True)
 
 
-def _checkpoints(problem: Problem) -> list[int]:
+def _checkpoints(problem: Problem, background: Table) -> list[int]:
     """The numbers of rows at which the pass may stop early, and then the most that it explains."""
     settings, available = problem.settings, len(problem.resampling.order)
     last = min(available, settings.row_limit or available)
     if settings.sample_sizes:
         return [min(last, settings.sample_sizes[-1])]
     earliest = np.clip(_WORK_BEFORE_A_CHECK / problem.compiled.size, *_FIRST_CHECK)
+    if problem.compiled.splits and not (problem.compiled.calls_model or is_dealt_out(problem)):
+        earliest = max(earliest, len(background))  # a block costs about this many rows more
     return [*(size for size in sizes_up_to(last, None) if earliest <= size <= last / 2), last]
 
 

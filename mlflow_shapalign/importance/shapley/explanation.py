@@ -11,6 +11,7 @@ import pandas as pd
 import shap
 from pandas.api.types import infer_dtype
 from scipy import sparse
+from slicer import Obj
 
 from mlflow_shapalign.data import Floats, Table
 from mlflow_shapalign.importance.players import Players
@@ -54,7 +55,8 @@ def feature_values(rows: Table, players: Players) -> dict[str, Any]:
     data, shown = np.empty(frame.shape), np.empty(frame.shape, object)
     for at, (_, column) in enumerate(frame.items()):
         data[:, at], shown[:, at] = _numbers_and_labels(column)
-    return {"data": data, "display_data": shown}
+    # Without its axes named, shap would look at every cell to find them.
+    return {"data": data, "display_data": Obj(shown, [0, 1])}
 
 
 def _numbers_and_labels(column: pd.Series) -> tuple[Floats, list[Any]]:

@@ -38,7 +38,10 @@ def bit_count(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def in_set(_: Any, lanes: Any, words: Any, first: Any, count: Any) -> Any:
-    """The lanes whose integer part is in the bitset `words[first : first + count]` of uint32."""
+    """The lanes whose integer part is in the bitset `words[first : first + count]` of uint32.
+
+    It reads sixteen words even if there are fewer.
+    """
 
     def code(emit: Emitter) -> Any:
         build, x = emit.builder, emit.values[0]
@@ -46,10 +49,20 @@ def in_set(_: Any, lanes: Any, words: Any, first: Any, count: Any) -> Any:
         inside = build.and_(build.fcmp_ordered(">=", x, zero), build.fcmp_ordered("<", x, end))
         codes = build.fptosi(build.select(inside, x, zero), ir.VectorType(INDEX, LANES))
         start = build.gep(emit.array(1).data, [emit.number(2, types.intp)])
-        found = word_of = build.lshr(codes, codes.type([5] * LANES))
-        for lane in map(INDEX, range(LANES)):
-            word = build.load(build.gep(start, [build.extract_element(word_of, lane)]))
-            found = build.insert_element(found, word, lane)
+        word_of, result = (
+            build.lshr(codes, codes.type([5] * LANES)),
+            cgutils.alloca_once(build, codes.type),
+        )
+        is_short = build.icmp_signed("<=", emit.number(3, types.int64), WORD(LANES))
+        with build.if_else(is_short, likely=True) as (in_one_register, in_memory):
+            with in_one_register:
+                table = build.load(build.bitcast(start, codes.type.as_pointer()), align=1)
+                build.store(emit.pick(table, word_of), result)
+            with in_memory:
+                build.store(
+                    emit.each(word_of, lambda at: build.load(build.gep(start, [at]))), result
+                )
+        found = build.load(result)
         shifted = build.lshr(found, build.and_(codes, codes.type([31] * LANES)))
         return emit.to_bits(build.and_(build.trunc(shifted, inside.type), inside))
 

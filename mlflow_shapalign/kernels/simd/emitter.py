@@ -1,6 +1,7 @@
 """The numba type of a vector, and the means to emit LLVM instructions for it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -52,6 +53,19 @@ class Emitter:
 
     def shuffle(self, first: Any, second: Any, order: list[int]) -> Any:
         return self.builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(order))(order))
+
+    def each(self, lanes: Any, function: Callable[[Any], Any]) -> Any:
+        """Apply scalar instructions to every lane. Their result must have the lane's type."""
+        results = lanes
+        for lane in map(INDEX, range(lanes.type.count)):
+            result = function(self.builder.extract_element(lanes, lane))
+            results = self.builder.insert_element(results, result, lane)
+        return results
+
+    def pick(self, table: Any, positions: Any) -> Any:
+        """`table[position % 16]` in each lane, which is one instruction with AVX-512."""
+        positions = self.builder.and_(positions, positions.type([LANES - 1] * LANES))
+        return self.each(positions, partial(self.builder.extract_element, table))
 
     def array(self, position: int) -> Any:
         wrap = self.context.make_array(self.kinds[position])

@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from mlflow_shapalign.kernels.simd.emitter import INDEX, LANES, Emitter, Vector, emitted
+from mlflow_shapalign.kernels.simd.emitter import LANES, Emitter, Vector, emitted
 
 ALL_LANES = (1 << LANES) - 1
 _CACHE_LINE = 64  # bytes
@@ -121,16 +121,5 @@ def converted(_: Any, lanes: Any, dtype: Any) -> Any:
 
 @intrinsic
 def picked(_: Any, table: Any, positions: Any) -> Any:
-    """`table[position % 16]` in each lane."""
-    kind = Vector(table.dtype, positions.count)
-
-    def code(emit: Emitter) -> Any:
-        build, (entries, wanted) = emit.builder, emit.values
-        wanted = build.and_(wanted, wanted.type([LANES - 1] * kind.count))
-        found = emit.context.get_value_type(kind)(None)
-        for lane in map(INDEX, range(kind.count)):
-            entry = build.extract_element(entries, build.extract_element(wanted, lane))
-            found = build.insert_element(found, entry, lane)
-        return found
-
-    return emitted(kind, (table, positions), code)
+    """`table[position % 16]` in each lane. Both are sixteen uint32."""
+    return emitted(table, (table, positions), lambda emit: emit.pick(*emit.values))

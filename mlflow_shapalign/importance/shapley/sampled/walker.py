@@ -52,8 +52,7 @@ class Walker:
 
     def draw(self, rows: Indices, seeds: Indices) -> Draw:
         counts = len(self.background), self.free, self.grouped
-        drawn = [draw_pairs(seed, self.players, *counts) for seed in seeds]
-        starts, keys = map(np.stack, zip(*drawn, strict=True))
+        starts, keys = draw_pairs(seeds, self.players, *counts)
         weights, outputs = self._weights(), len(self.model.outputs)
         tallies = (
             self._tally(rows, self.background[starts[:, some]], keys[:, some], weights[:, some])

@@ -5,18 +5,20 @@ credits each player with the step in the output. Walks come in pairs, in an orde
 which together are exact for interactions of up to two players.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices, Table
+from mlflow_shapalign.importance.batching import BLOCK_CELLS
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.compiled_trees import CompiledTrees
 from mlflow_shapalign.importance.mixes import TreeMixer
 from mlflow_shapalign.importance.players import Players
 from mlflow_shapalign.importance.shapley.sampled.black_box import predicted_walks
+from mlflow_shapalign.kernels.linear_walks import linear_walks
 from mlflow_shapalign.kernels.mixed_rows import Mixes
 from mlflow_shapalign.models.combined import MemberOutputs
 from mlflow_shapalign.models.model import Linear, Member
@@ -33,22 +35,30 @@ class MemberPaths(NamedTuple):
 
 
 def draw_pairs(
-    seed: Sequence[int], players: Players, background_rows: int, free: int, grouped: int
+    seeds: Indices, players: Players, background_rows: int, free: int, grouped: int
 ) -> tuple[Indices, Floats]:
-    """Each pair's background row, and keys (pairs, players) that sort the players.
+    """For each seed: each pair's background row, and keys (pairs, players) that sort the players.
 
     The rows are evenly spaced. `free` pairs are in any order, and then `grouped` pairs keep each
     group together. These are as like the first free pairs as that allows.
     """
-    rng, count = np.random.default_rng(seed), max(free, grouped)
-    starts = (rng.permutation(count) * background_rows + rng.integers(background_rows)) // count
-    keys = rng.random((count, len(players)))
+    count = max(free, grouped)
+    starts, keys = (
+        np.empty((len(seeds), count), int),
+        np.empty((len(seeds), count + grouped, len(players))),
+    )
+    for own_starts, own_keys, rng in zip(
+        starts, keys, map(np.random.default_rng, seeds), strict=True
+    ):
+        own_starts[:] = rng.permutation(count) * background_rows + rng.integers(background_rows)
+        rng.random(out=own_keys)
+    starts //= count
     if players.group is None:
         return starts, keys
     _, first, group = np.unique(players.group, return_index=True, return_inverse=True)
-    place_of_group = keys[:grouped, first].argsort().argsort()
-    together = place_of_group[:, group] + rng.random((grouped, len(players)))
-    return np.append(starts[:free], starts[:grouped]), np.vstack([keys[:free], together])
+    place_of_group = keys[:, :grouped, first].argsort().argsort()
+    together = place_of_group[..., group] + keys[:, count:]
+    return np.hstack([starts[:, :free], starts[:, :grouped]]), np.hstack([keys[:, :free], together])
 
 
 def as_walks(rows: Indices, starts: Indices, keys: Floats) -> Mixes:
@@ -75,7 +85,7 @@ def member_paths(
         return TreeMixer.of(some, players.of_feature, pool)
 
     if member.linear:
-        path = partial(_linear, member.linear, players, pool.columns_of(member.linear))
+        path = _LinearPath(member.linear, players, pool.columns_of(member.linear))
         return MemberPaths(None, path) if member.is_hidden else MemberPaths(path, None)
     if not trees:
         return MemberPaths(None, partial(_black_box, member, players, pool.table))
@@ -97,12 +107,20 @@ def _black_box(member: Member, players: Players, pool: Table, walks: Mixes, _: o
     return predicted_walks(member.predict, players, pool, walks)
 
 
-def _linear(linear: Linear, players: Players, columns: Any, walks: Mixes, _: object) -> Floats:
-    needed, place = np.unique(np.append(walks.first, walks.second), return_inverse=True)
-    terms = linear.terms(columns[needed], players.of_feature, len(players))
-    before, after = terms[place.reshape(2, -1)]
-    steps = after - before
-    steps[:, -1] += before.sum(axis=1)  # the fixed features' step comes first
-    outputs = np.empty_like(steps)
-    outputs[np.arange(len(steps))[:, None], walks.start] = steps
-    return outputs.cumsum(axis=1)
+class _LinearPath:
+    """A linear member along walks. The pool's terms are kept if they fit."""
+
+    def __init__(self, linear: Linear, players: Players, columns: Any) -> None:
+        self._linear, self._players, self._columns = linear, players, columns
+        cells = columns.shape[0] * (len(players) + 1) * len(linear.offset)
+        self._all_terms = self._terms(slice(None)) if cells <= 4 * BLOCK_CELLS else None
+
+    def __call__(self, walks: Mixes, _: object) -> Floats:
+        if self._all_terms is not None:
+            return linear_walks(self._all_terms, walks.first, walks.second[:, 0], walks.start)
+        needed, place = np.unique(np.append(walks.first, walks.second), return_inverse=True)
+        first, second = place.reshape(2, -1)
+        return linear_walks(self._terms(needed), first, second, walks.start)
+
+    def _terms(self, rows: Indices | slice) -> Floats:
+        return self._linear.terms(self._columns[rows], self._players.of_feature, len(self._players))
