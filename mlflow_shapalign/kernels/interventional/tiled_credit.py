@@ -95,7 +95,9 @@ def credit_in_tiles(
     slots: Slots,
     values: Array,
 ) -> bool:
-    """Fill `values` (slot, B) for a leaf of value 1. Returns False if the sums might not fit."""
+    """Fill `values` (slot, B) for a leaf of value 1. Returns False if slots or sums do not fit."""
+    if slots.number > LANES:
+        return False
     share = pairing.weights[0, 1, 0]  # of one row in the whole background
     alone, firsts = first_lanes(slots.number) & ~(1 << slots.fixed if slots.fixed >= 0 else 0), 0
     for slot in range(LANES * slots.are_grouped):

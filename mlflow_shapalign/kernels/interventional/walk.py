@@ -58,7 +58,8 @@ from mlflow_shapalign.kernels.simd import (
 
 # The search for partners costs about as much as a leaf. It pays with this many splits below.
 _SPLITS_WORTH_A_LIST, _SPLITS_WORTH_A_SHORTER_LIST = 16, 2
-_FEWEST_PATTERNS_FOR_TILES, _FEWEST_BACKGROUND_ROWS_FOR_TILES = 24, 8
+# Of the background. The explained rows have no say, so that a row's values never depend on others.
+_FEWEST_ROWS_FOR_TILES = 24
 
 
 class _Path(NamedTuple):
@@ -147,6 +148,9 @@ def _interventional_shap(
     sums: _Sums,
 ) -> None:
     fixed_player, value = len(sums.pairs.place) - 1, trees.value
+    may_tile = (
+        not sums.of_pairs and patterns.below[BACKGROUND, 0, LEFT].number >= _FEWEST_ROWS_FOR_TILES
+    )
     for tree in range(len(trees.first_output)):
         following, first_output = trees.bounds[tree], trees.first_output[tree]
         while following < trees.bounds[tree + 1]:
@@ -187,7 +191,7 @@ def _interventional_shap(
                 for output in range(value.shape[1]):
                     sums.background_output[first_output + output] += reached * value[~child, output]
                 slots = slots_of(groups, path.slot_player, path_slot, fixed_player)
-                in_tiles = _suits_tiles(patterns, edge, sums.of_pairs) and credit_in_tiles(
+                in_tiles = may_tile and credit_in_tiles(
                     pairing, tiles, groups, counts, slots, credits.by_slot[branch]
                 )
                 if not in_tiles:
@@ -220,18 +224,6 @@ def _is_worth_a_list(split: Any, child: int, end: int, rows: Any) -> bool:
     splits_below = (split.right if split.right > child else end) - child
     fewest = _SPLITS_WORTH_A_SHORTER_LIST if rows.listed_in else _SPLITS_WORTH_A_LIST
     return child >= 0 and splits_below >= fewest
-
-
-@inlined
-def _suits_tiles(patterns: RowPatterns, edge: Edge, of_pairs: bool) -> bool:
-    """The answer is the same for both leaves of a split."""
-    return (
-        not of_pairs
-        and edge.path_slot.slots <= LANES
-        and patterns.found[EXPLAINED].number >= _FEWEST_PATTERNS_FOR_TILES
-        and patterns.below[BACKGROUND, edge.level, edge.branch].number
-        >= _FEWEST_BACKGROUND_ROWS_FOR_TILES
-    )
 
 
 @inlined
