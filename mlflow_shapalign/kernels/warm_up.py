@@ -1,6 +1,7 @@
 """A tiny call of each kernel that an analysis may need, to compile it ahead of its first use."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mlflow_shapalign.kernels.outputs import tree_outputs
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, lane_major
 from mlflow_shapalign.kernels.path_dependent import path_dependent
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
-from mlflow_shapalign.kernels.symmetric import looked_up
+from mlflow_shapalign.kernels.turn_tables import looked_up, turn_tables
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 
 
@@ -37,7 +38,9 @@ def warm_up_calls() -> Iterator[Callable[[], object]]:
     yield lambda: shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None, None], zero)
     yield lambda: path_dependent(packed, path_slots, 1, lanes)
     yield lambda: interventional(packed, path_slots, 1, lanes, [(lanes, 1)])
-    yield lambda: looked_up(packed, path_slots, 1, lanes)
+    yield lambda: looked_up(
+        turn_tables(replace(packed, symmetric=False), path_slots, 1, []), 1, lanes
+    )
     yield lambda: linear_walks(np.zeros((1, 1, 1)), zero, zero, zero[:, None])
     columns, cases = np.array([(0, 0, -1, -1)], COLUMN), np.zeros((1, 2), int)
     mixes, tables = Mixes(zero, zero[:, None], cases, cases + 1, 1), lookup_tables([], zero)

@@ -71,7 +71,9 @@ class Explainer:
         self._takes_sample = background is not None or samples_path_dependent(compiled)
         if not self._takes_sample:
             compiled, players, self._shares = with_lookups_as_players(compiled, players)
-        explainers = tree_explainers(compiled, players, background, deal=deal)
+        explainers = tree_explainers(
+            compiled, players, background, deal=deal, rows=len(problem.rows)
+        )
         members = zip(compiled.model.members, compiled.model.added_weights, explainers, strict=True)
         self._exact = [(weight, one) for m, weight, one in members if one and m.has_exact_part]
         self._cells = len(players) * len(compiled.model.outputs)

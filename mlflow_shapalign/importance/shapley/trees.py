@@ -1,6 +1,7 @@
 """One tree member's Shapley values, as tasks for the kernels."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, reduce
 from operator import iadd
 
@@ -18,12 +19,13 @@ from mlflow_shapalign.kernels.packed_trees import Array, PackedTrees, lane_major
 from mlflow_shapalign.kernels.pair_cells import PairCells
 from mlflow_shapalign.kernels.path_dependent import path_dependent
 from mlflow_shapalign.kernels.simd import LANES
-from mlflow_shapalign.kernels.symmetric import look_up_pays, looked_up
+from mlflow_shapalign.kernels.turn_tables import TurnTables, looked_up, tables_pay, turn_tables
 
 # The trees are cut into parts for the workers. The cut never depends on `n_jobs`, so sums are
 # always taken in the same order and results are equal to the bit.
 _PARTS = 8
 _LARGEST_PART = 100_000  # splits; Ctrl-C has to wait for the running part
+_LEAST_LOOKED_UP = 4e7  # splits times rows, in a part that makes its own tables
 _FEWEST_DEALT_ROWS = 16  # of the background, for each part of a forest
 
 # What a kernel gives for some of the trees: values (outputs, cells + 1, rows), and mean outputs.
@@ -41,20 +43,27 @@ class TreeExplainer:
         part_size: float,
         pairs: PairCells | None,
         deal: int | None,
+        rows: int,
     ) -> None:
         packed = member.packed
         self._member, self._players, self._pairs = member, players, pairs
         self._path_slots = member.path_slots(players.of_feature)
-        trees = len(packed.first_output)
+        trees, looks_up = len(packed.first_output), not pairs and tables_pay(packed, rows)
+        if looks_up and deal is None:
+            part_size = max(part_size, _LEAST_LOOKED_UP / rows)
         per_part = -(-trees * part_size // max(1, len(packed.splits)))
-        self.parts = [packed.part(some) for some in blocks(trees, int(per_part))]
+        parts = [packed.part(some) for some in blocks(trees, int(per_part))]
         encoded = [block.split_on_by(member) for block in background]
         self._is_interventional = bool(background)
-        self._backgrounds = (
-            [_in_lanes(encoded)] * len(self.parts)
+        backgrounds = (
+            [_in_lanes(encoded)] * len(parts)
             if deal is None
-            else [_in_lanes([rows]) for rows in _dealt(np.vstack(encoded), len(self.parts), deal)]
+            else [_in_lanes([rows]) for rows in _dealt(np.vstack(encoded), len(parts), deal)]
         )
+        self.parts = [
+            _Part(some, self._path_slots, players, pairs, own, looks_up)
+            for some, own in zip(parts, backgrounds, strict=True)
+        ]
         # The interventional kernel keeps each row's pattern of failed players at every depth.
         slots = int(self._path_slots["slots"].max(initial=1))
         per_row = (packed.depth + 1) * (-(-slots // LANES) + 3)
@@ -64,8 +73,7 @@ class TreeExplainer:
 
     def tasks(self, rows: RowBlock) -> list[Callable[[], PartResult]]:
         encoded = lane_major(rows.split_on_by(self._member))
-        explain = partial(_explain_part, self._path_slots, self._players, self._pairs, encoded)
-        return [partial(explain, *part) for part in zip(self.parts, self._backgrounds, strict=True)]
+        return [partial(part.explain, encoded) for part in self.parts]
 
     def summed(self, results: list[PartResult], rows: RowBlock) -> Floats:
         """The sum of the results of `tasks`: (outputs, cells, rows)."""
@@ -97,10 +105,12 @@ def tree_explainers(
     background: Table | None,
     pairs: PairCells | None = None,
     deal: int | None = None,
+    rows: int = 0,
 ) -> list[TreeExplainer | LinearExplainer | None]:
     """One for each member, and None for a black box.
 
     With the seed `deal`, the rows of the background are dealt out among the parts of the trees.
+    `rows` is how many may be explained in all.
     """
     parts = []
     if background:
@@ -112,7 +122,7 @@ def tree_explainers(
     if background and deal is not None:
         part_size = min(part_size, compiled.splits * _FEWEST_DEALT_ROWS / len(background))
     return [
-        TreeExplainer(trees, players, parts, part_size, pairs, deal)
+        TreeExplainer(trees, players, parts, part_size, pairs, deal, rows)
         if trees
         else (
             LinearExplainer(member.linear, players, parts, pairs)
@@ -133,16 +143,23 @@ def _dealt(rows: Floats, parts: int, seed: int) -> Floats:
     return rows[np.resize(np.random.default_rng(seed).permutation(len(rows)), (parts, each))]
 
 
-def _explain_part(
-    path_slots: Array,
-    players: Players,
-    pairs: PairCells | None,
-    rows: Floats,
-    packed: PackedTrees,
-    background: list[tuple[Floats, int]],
-) -> PartResult:
-    if not background and not pairs and look_up_pays(packed, rows):
-        return looked_up(packed, path_slots, len(players), rows), packed.mean
-    if not background:
-        return path_dependent(packed, path_slots, len(players), rows, pairs), packed.mean
-    return interventional(packed, path_slots, len(players), rows, background, pairs, players.group)
+@dataclass
+class _Part:
+    """Some of the trees, with all that a worker needs to explain rows."""
+
+    packed: PackedTrees
+    path_slots: Array
+    players: Players
+    pairs: PairCells | None
+    background: list[tuple[Floats, int]]
+    looks_up: bool
+    _tables: TurnTables | None = None  # made for the first block of rows
+
+    def explain(self, rows: Floats) -> PartResult:
+        game, group = (self.packed, self.path_slots, len(self.players)), self.players.group
+        if self.looks_up:
+            self._tables = self._tables or turn_tables(*game, self.background, group)
+            return looked_up(self._tables, len(self.players), rows), self._tables.mean
+        if self.background:
+            return interventional(*game, rows, self.background, self.pairs, group)
+        return path_dependent(*game, rows, self.pairs), self.packed.mean

@@ -14,6 +14,7 @@ from mlflow_shapalign.kernels.interventional.row_patterns import (
     RowPatterns,
     rows_below,
 )
+from mlflow_shapalign.kernels.keyed_rows import add_by_key
 from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of, pairs_among
 from mlflow_shapalign.kernels.simd import (
     LANES,
@@ -22,7 +23,6 @@ from mlflow_shapalign.kernels.simd import (
     aligned,
     load,
     load_columns,
-    load_wide,
     store,
 )
 
@@ -99,7 +99,16 @@ def add_leaves(
             listed = patterns.lists[rows.listed_in, : rows.number]
             _add_to_listed_rows(values[output], credits, terms, key_of_row, listed)
         else:
-            _add_to_rows(values[output], credits, terms, key_of_row)
+            cell_start, width = credits.cell_start, width_of(terms)
+            add_by_key(
+                values[output],
+                cell_start,
+                terms,
+                0,
+                credits.by_key,
+                width,
+                key_of_row[: rows.number],
+            )
 
 
 @inlined
@@ -136,19 +145,6 @@ def _fill_from_slots(
                 if first + offset < len(keys):
                     key = keys[np.uint64(first + offset)]
                     store(credits.by_key, (key * LANES + slot,), columns[offset])
-
-
-@inlined
-def _add_to_rows(values: Array, credits: Credits, terms: int, key_of_row: Array) -> None:
-    """values[cell of term, row] += by_key[key of row, term]."""
-    starts, width = credits.cell_start, width_of(terms)
-    for term in range(0, terms, TILE_COLUMNS):
-        cells = starts[term], starts[term + 1], starts[term + 2], starts[term + 3]
-        for row in range(0, values.shape[1], TILE_ROWS):
-            columns = load_columns(credits.by_key, key_of_row, row, width, term)
-            for offset in range(TILE_COLUMNS):
-                at = (0, cells[offset] + row)
-                store(values, at, load_wide(values, at, TILE_ROWS) + columns[offset])
 
 
 @inlined

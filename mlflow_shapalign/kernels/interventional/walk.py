@@ -84,13 +84,14 @@ def interventional(
     background: list[tuple[Floats, int]],
     pairs: PairCells | None = None,
     groups: Indices | None = None,
+    row_splits: Array | None = None,
 ) -> tuple[Floats, Floats]:
     """The values (outputs, players + 1, rows) and the trees' mean output on the background.
 
     The last player is the fixed one. `rows` comes from `lane_major`, and so does each block of the
     background, which is paired with its number of rows before padding. With `pairs`, the values
     are interactions: (outputs, cells, rows). With each player's number in `groups`, they are Owen
-    values.
+    values. `row_splits` replaces the splits' rules for `rows`, if those have other columns.
     """
     slots = int(path_slots["slots"][packed.bounds[0] : packed.bounds[-1]].max())
     chunks, levels, outputs = -(-slots // LANES), packed.depth + 1, len(packed.offset)
@@ -115,6 +116,7 @@ def interventional(
         _interventional_shap(
             packed.arrays(path_slots),
             (rows, block),
+            (packed.splits if row_splits is None else row_splits, packed.splits),
             path,
             patterns,
             pairing,
@@ -138,7 +140,8 @@ def _shapley_weights(slots: int) -> Floats:
 @kernel
 def _interventional_shap(
     trees: TreeArrays,
-    cells: tuple[Array, Array],
+    cells: tuple[Array, Array],  # of each side
+    rules: tuple[Array, Array],
     path: _Path,
     patterns: RowPatterns,
     pairing: Pairing,
@@ -161,13 +164,15 @@ def _interventional_shap(
             if rows.number == 0 or not _has_nonzero(trees.live, following):
                 following = end
                 continue
-            following += 1
             for side in range(2):  # a loop, so that `split_rows` is compiled only once
                 edge, all_fail = (
                     Edge(side, level, arrival, path_slot),
                     is_fixed and side == BACKGROUND,
                 )
-                split_rows(patterns, cells[side], split, trees.words, edge, all_fail)
+                split_rows(
+                    patterns, cells[side], rules[side][following], trees.words, edge, all_fail
+                )
+            following += 1
 
             # Two leaves share the explained rows' keys. They share the background's too, if
             # no two of those keys can have the same pattern.
