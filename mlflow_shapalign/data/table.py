@@ -124,8 +124,10 @@ class Table:
                 for (label, column), rows in zip(self.data.items(), source_rows, strict=True)
             }
             return replace(self, data=pd.DataFrame(columns, copy=False))
-        starts = len(self) * np.arange(len(self.names))[:, None]
-        mixed = self.dense().ravel("F").take(source_rows + starts).T
+        cells = self.dense()
+        mixed = np.empty(source_rows.shape[::-1], cells.dtype, order="F")
+        for column, rows, out in zip(cells.T, source_rows, mixed.T, strict=True):
+            column.take(rows, out=out, mode="wrap")  # the default mode would copy `out`
         if self.is_frame:
             return replace(self, data=pd.DataFrame(mixed, columns=self.data.columns, copy=False))
         return replace(self, data=sparse.csr_matrix(mixed) if self.is_sparse else mixed)

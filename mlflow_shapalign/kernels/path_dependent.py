@@ -20,6 +20,9 @@ edges follows Yu et al. (2022), "Linear TreeShap". `path_pairs` adds the interac
 """
 
 import math
+
+# A tile is the batches of rows that go through a tree together. With this many, times the points,
+# the products of the lowest levels stay in the L1 cache.
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -47,9 +50,7 @@ from mlflow_shapalign.kernels.simd import (
     store,
 )
 
-# A tile is the batches of rows that go through a tree together. With this many, times the points,
-# the products of the lowest levels stay in the L1 cache.
-_BATCH_POINTS = 24
+_BATCH_POINTS = 48
 _GO_LEFT, _GO_RIGHT, _RETURN = range(3)  # the visits to a split, in order
 
 
@@ -70,12 +71,12 @@ class _Path(NamedTuple):
     weight: Array  # (depth, point) r / F^2 times the point's weight
     goes_left: Array  # (depth, batch) one bit per row
     u: Array  # (depth, row)
-    product: Array  # (depth, batch, point, row) P
-    subtree: Array  # (depth, side, batch, point, row) U
+    sums: Array  # (depth, side, batch, point, row) P on the way down, and U on the way up
 
 
 class _Visit(NamedTuple):
     depth: int
+    side: int  # 1 if the split is a right child
     earlier: int  # where the path has r and a from the player's splits above
     s: float
     batches: int
@@ -117,8 +118,7 @@ def path_dependent(
         weight=aligned((levels, padded)),
         goes_left=np.zeros((levels, batches), "i8"),
         u=aligned((levels, batches * BATCH)),
-        product=aligned((levels, batches, points, BATCH), 1.0),
-        subtree=aligned((levels, 2, batches, points, BATCH)),
+        sums=aligned((levels, 2, batches, points, BATCH), 1.0),
     )
     quadrature = _Quadrature(points_of_tree, t, weight)
     interactions = None
@@ -166,7 +166,8 @@ def _path_dependent_shap(
                 # For a fixed player the row alone decides: f = s + u is 1 or 0.
                 fixed = path_slot.player == fixed_player
                 earlier = 0 if fixed else np.int64(path_slot.earlier)
-                at = _Visit(depth, earlier, split.left_share, batches, points)
+                side = path.visits[depth - 1] - 1 if depth else 0
+                at = _Visit(depth, side, earlier, split.left_share, batches, points)
                 if visit == _GO_LEFT:
                     _set_constants(path, quadrature, at, fixed)
                     _decide(path, at, split, trees.words, rows, start)
@@ -185,13 +186,13 @@ def _path_dependent_shap(
                     continue
 
                 own_output = trees.first_output[tree] + output
-                _join_children(path, at, left, right, values[own_output, path_slot.player, start:])
                 if interactions is not None:
                     t = quadrature.t[points, :points]
                     _fill_integrand(interactions, path, at, left, right, t)
                     credit_path_pairs(
                         interactions, trees.path_slots, path, depth, t, batches, (own_output, start)
                     )
+                _join_children(path, at, left, right, values[own_output, path_slot.player, start:])
                 depth -= 1
 
 
@@ -239,10 +240,10 @@ def _descend(path: _Path, at: _Visit, visit: int) -> None:
         path.a[depth + 1, batch] = path.a[at.earlier, batch] & follows
         u = load_wide(path.u, (depth, batch * BATCH), BATCH) * sign
         for point in range(at.points):
-            above = load_wide(path.product, (depth, batch, point, 0), BATCH)
+            above = load_wide(path.sums, (depth, at.side, batch, point, 0), BATCH)
             store(
-                path.product,
-                (depth + 1, batch, point, 0),
+                path.sums,
+                (depth + 1, visit, batch, point, 0),
                 above * (u * path.slope[depth, point] + share),
             )
 
@@ -250,14 +251,13 @@ def _descend(path: _Path, at: _Visit, visit: int) -> None:
 @inlined
 def _below(path: _Path, index: tuple[int, int, int, int, int], child: _Child, like: Any) -> Any:
     """A child's U. A leaf's is the same for all rows and points."""
-    return load_wide(path.subtree, index, BATCH) if child.is_split else filled(like, child.value)
+    return load_wide(path.sums, index, BATCH) if child.is_split else filled(like, child.value)
 
 
 @inlined
 def _join_children(path: _Path, at: _Visit, left: _Child, right: _Child, values: Array) -> None:
     """Store a split's U, and add its credit to the values of its player."""
-    depth = at.depth
-    side = path.visits[depth - 1] - 1 if depth else 0
+    depth, side = at.depth, at.side if at.depth else 1  # the root keeps its P
     for batch in range(at.batches):
         u = load_wide(path.u, (depth, batch * BATCH), BATCH)
         credit = filled(u, 0.0)
@@ -265,9 +265,9 @@ def _join_children(path: _Path, at: _Visit, left: _Child, right: _Child, values:
             on_right = _below(path, (depth + 1, 1, batch, point, 0), right, u)
             gap = _below(path, (depth + 1, 0, batch, point, 0), left, u) - on_right
             f = u * path.slope[depth, point] + at.s
-            above = load_wide(path.product, (depth, batch, point, 0), BATCH)
+            above = load_wide(path.sums, (depth, at.side, batch, point, 0), BATCH)
             credit = credit + above * (gap * path.weight[depth, point])
-            store(path.subtree, (depth, side, batch, point, 0), on_right + f * gap)
+            store(path.sums, (depth, side, batch, point, 0), on_right + f * gap)
         store(values, (batch * BATCH,), load_wide(values, (batch * BATCH,), BATCH) + credit * u)
 
 
@@ -282,7 +282,7 @@ def _fill_integrand(
         for point in range(at.points):
             on_right = _below(path, (depth + 1, 1, batch, point, 0), right, u)
             gap = _below(path, (depth + 1, 0, batch, point, 0), left, u) - on_right
-            above = load_wide(path.product, (depth, batch, point, 0), BATCH)
+            above = load_wide(path.sums, (depth, at.side, batch, point, 0), BATCH)
             integrand = above * gap * path.weight[depth, point] * u
             store(interactions.integrand, (batch, point, 0), integrand)
             if_failing = if_failing + integrand * (1 / (t[point] - 1))  # g where a = 0

@@ -21,9 +21,13 @@ def _dense_walks(predict: Predict, players: Players, pool: Table, walks: Mixes) 
     moved_from = walks.start.T.astype("i4")[players.of_feature]
 
     def outputs_at(some: slice, steps: Indices) -> Floats:
-        source = np.where(moved_from[:, some, None] <= steps, row[some, None], start[some, None])
-        mixed = predict(pool.gather(source.reshape(len(source), -1), row[some].repeat(len(steps))))
-        return mixed.reshape(-1, len(steps), mixed.shape[1])
+        # (features, steps, walks), since numpy is slow where the last axis is short.
+        source = (moved_from[:, None, some] <= steps[:, None]) * (row[some] - start[some])
+        source += start[some]
+        mixed = predict(
+            pool.gather(source.reshape(len(source), -1), np.tile(row[some], len(steps)))
+        )
+        return mixed.reshape(len(steps), -1, mixed.shape[1]).swapaxes(0, 1)
 
     steps, batch = np.arange(walks.cases, dtype="i4"), max(1, BLOCK_CELLS // len(pool.names))
     return np.concatenate(
