@@ -97,7 +97,9 @@ def _about_agreement(
     leading = (importance[[f"{method}_rank" for method in METHODS]] <= features.top_k).T
     same_top = leading.eq(leading.loc[f"{PERMUTATION}_rank"]).all(axis=1).sum() > 1
     if not same_top and best(features) < (features.permutation or 0) - FAR_BELOW:
-        advice = f" Look at the groups, where agreement is {best(groups):.0%}." if groups else ""
+        advice = ""
+        if groups and round(best(groups), 2) > round(best(features), 2):
+            advice = f" Look at the groups, where agreement is {best(groups):.0%}."
         yield (
             f"SHAP agrees with permutation importance by at most {best(features):.0%}, against "
             f"{features.permutation:.0%} for permutation importance with itself. That benchmark "

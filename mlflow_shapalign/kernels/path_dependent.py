@@ -20,9 +20,6 @@ edges follows Yu et al. (2022), "Linear TreeShap". `path_pairs` adds the interac
 """
 
 import math
-
-# A tile is the batches of rows that go through a tree together. With this many, times the points,
-# the products of the lowest levels stay in the L1 cache.
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -50,6 +47,8 @@ from mlflow_shapalign.kernels.simd import (
     store,
 )
 
+# A tile is the batches of rows that go through a tree together. With this many, times the points,
+# the sums of the lowest levels stay in the L1 cache.
 _BATCH_POINTS = 48
 _GO_LEFT, _GO_RIGHT, _RETURN = range(3)  # the visits to a split, in order
 

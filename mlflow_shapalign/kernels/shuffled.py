@@ -24,12 +24,10 @@ from mlflow_shapalign.kernels.packed_trees import (
 from mlflow_shapalign.kernels.simd import (
     ALL_LANES,
     LANES,
-    TILE_COLUMNS,
     TILE_ROWS,
     aligned,
     bit_count,
     load,
-    load_columns,
     only,
     store,
 )
@@ -51,9 +49,9 @@ class _Batch(NamedTuple):
     at_split: Array
     at_leaf: Array
     leaves: Array  # `PackedTrees.leaves_in_order`
-    change: Array  # (players + 1, outputs, lane) what each donor does to the row's output
-    cell_numbers: Array  # of its first two axes
-    by_repeat: Array  # the same, transposed
+    change: Array  # ((players + 1) * outputs, lane) what each donor does to the row's output
+    change_rows: Array  # the numbers of its rows, padded to whole tiles
+    by_lane: Array  # `change`, transposed
 
 
 class _Outputs(NamedTuple):
@@ -84,16 +82,18 @@ def shuffled_outputs(
         lane_rows[..., : some.shape[1]] = some.swapaxes(1, 2)
         lane_rows[..., some.shape[1] :] = own[:, None, None]
         plain[:] = packed.offset
-        parts.append(np.empty((len(own), some.shape[1], players, outputs)))
+        parts.append(np.empty((len(own), some.shape[1], players * outputs)))
         batch = _empty_batch(packed, players, pool.shape[1])
         _shuffle_players(
             packed.arrays(path_slots), pool, lane_rows, choice, batch, _Outputs(plain, parts[-1])
         )
-    return plain, parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    shuffled = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    return plain, shuffled.reshape(*donors.shape[:2], players, outputs)
 
 
 def _empty_batch(packed: PackedTrees, players: int, columns: int) -> _Batch:
-    levels, cells = packed.depth + 1, players * len(packed.offset)
+    levels, cells = packed.depth + 1, (players + 1) * len(packed.offset)
+    change_rows = np.arange(-(-cells // TILE_ROWS) * TILE_ROWS, dtype="i8") % cells
     trees = -(-_BATCH_SPLITS // levels)
     queued, at_split, at_leaf = np.empty((3, 2 * LANES * trees * levels), "i8")
     return _Batch(
@@ -106,9 +106,9 @@ def _empty_batch(packed: PackedTrees, players: int, columns: int) -> _Batch:
         at_split=at_split,
         at_leaf=at_leaf,
         leaves=packed.leaves_in_order,
-        change=aligned((players + 1, len(packed.offset), LANES)),
-        cell_numbers=np.arange(cells + TILE_ROWS, dtype="u4").clip(max=cells),
-        by_repeat=aligned((LANES, cells + TILE_ROWS)),
+        change=aligned((cells, LANES)),
+        change_rows=change_rows,
+        by_lane=aligned((LANES, len(change_rows))),
     )
 
 
@@ -125,9 +125,9 @@ def _shuffle_players(
     plain, shuffled = outputs
     for row in range(len(lane_rows)):
         copy_transposed(pool, lane_rows[row, 0], batch.cells, 0, LANES)
-        for column in range(pool.shape[1] if lane_rows.shape[1] > 1 else 0):
+        for column in range(pool.shape[1]):
             choice = np.uint64(donor_of_column[column])
-            for lane in range(LANES):
+            for lane in range(LANES if choice else 0):
                 batch.cells[column, lane] = pool[np.uint64(lane_rows[row, choice, lane]), column]
 
         for first in range(0, len(trees.first_output), len(own_node)):
@@ -147,7 +147,7 @@ def _shuffle_players(
                     detour = batch.detours[number]
                     own_value = value[np.uint64(~own_node[detour.tree]), output]
                     moved = only(lanes, value[np.uint64(~leaf), output] - own_value)
-                    at = (detour.player, first_output[detour.tree] + output, 0)
+                    at = (detour.player * plain.shape[1] + first_output[detour.tree] + output, 0)
                     store(change, at, load(change, at) + moved)
 
         _store_shuffled(batch, plain[row], shuffled[row])
@@ -155,23 +155,17 @@ def _shuffle_players(
 
 @inlined
 def _store_shuffled(batch: _Batch, plain: Array, shuffled: Array) -> None:
-    """Fill one row's (repeats, players, outputs), and empty `change`."""
-    change, (repeats, players, outputs) = batch.change, shuffled.shape
-    for player in range(players):
-        for output in range(outputs):
-            at = (player, output, 0)
-            store(change, at, load(change, at) + plain[output])
-    cells = players * outputs
-    for repeat in range(0, repeats, TILE_COLUMNS):
-        for cell in range(0, cells, TILE_ROWS):
-            tile = load_columns(change, batch.cell_numbers, cell, LANES, repeat)
-            for offset in range(TILE_COLUMNS):
-                store(batch.by_repeat, (repeat + offset, cell), tile[offset])
+    """Fill one row's (repeats, players * outputs), and empty `change`."""
+    change, (repeats, cells) = batch.change, shuffled.shape
+    for first in range(0, cells, len(plain)):
+        for output in range(len(plain)):
+            store(change, (first + output, 0), load(change, (first + output, 0)) + plain[output])
+    copy_transposed(change, batch.change_rows, batch.by_lane, 0, len(batch.change_rows))
     for repeat in range(repeats):
         for cell in range(cells):
-            shuffled[repeat, 0, cell] = batch.by_repeat[repeat, cell]
+            shuffled[repeat, cell] = batch.by_lane[repeat, cell]
     for cell in range(cells):
-        store(change, (0, cell, 0), 0.0)
+        store(change, (cell, 0), 0.0)
 
 
 @inlined

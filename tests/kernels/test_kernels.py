@@ -182,3 +182,24 @@ def test_arrays_that_are_no_trees_never_reach_a_kernel(damage):
     trees = case(0)[0]
     with pytest.raises(MalformedTreesError):
         PackedTrees.of(replace(trees, **damage(trees)))
+
+
+@pytest.mark.parametrize("categories", [1, 32, 33, 512, 513, 5000])
+def test_sets_of_categories_of_any_length_are_read(categories):
+    members = np.append(np.arange(0, categories - 1, 3), categories - 1)
+    stump = Ensemble(
+        root=np.zeros(1, int),
+        first_output=np.zeros(1, int),
+        offset=np.zeros(1),
+        column=np.array([0, LEAF, LEAF]),
+        left=np.ones(3, int),
+        right=np.full(3, 2),
+        threshold=np.zeros(3),
+        missing_left=np.zeros(3, bool),
+        cover=np.ones(3),
+        value=np.array([[0.0], [1], [0]]),
+        **category_sets(3, np.zeros_like(members), members),
+    )
+    codes = np.arange(-2.0, categories + 600)
+    outputs = tree_outputs(PackedTrees.of(stump), lane_major(codes[:, None]))
+    np.testing.assert_array_equal(codes[outputs[0, : len(codes)] == 1], members)

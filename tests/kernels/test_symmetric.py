@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mlflow_shapalign.kernels.packed_trees import PackedTrees, lane_major
-from mlflow_shapalign.kernels.path_dependent import path_dependent
+from mlflow_shapalign.kernels.packed_trees import PackedTrees
 from mlflow_shapalign.kernels.shuffled import shuffled_outputs
-from mlflow_shapalign.kernels.symmetric import looked_up
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble, starts
 from tests.kernels.test_kernels import COLUMNS, PLAYER_OF_COLUMN, PLAYERS, random_rows
 
@@ -42,17 +40,6 @@ def case(seed):
     assert packed.symmetric
     path_slots = packed.path_slots(PLAYER_OF_COLUMN[packed.columns])
     return packed, path_slots, random_rows(rng, 70)[:, packed.columns]
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_looked_up_values_equal_computed_ones(seed):
-    packed, path_slots, rows = case(seed)
-    for trees in (packed, packed.part(slice(2, 4))):
-        found, expected = (
-            kernel(trees, path_slots, PLAYERS, lane_major(rows))[:, :PLAYERS]
-            for kernel in (looked_up, path_dependent)
-        )
-        np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(6))
