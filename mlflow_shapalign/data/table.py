@@ -71,7 +71,8 @@ class Table:
         """These columns, in this order."""
         if tuple(names) == self.names:
             return self
-        positions = pd.Index(self.names).get_indexer(names)
+        position = {name: at for at, name in enumerate(self.names)}
+        positions = [position[name] for name in names]
         data = self.data.iloc[:, positions] if self.is_frame else self.data[:, positions]
         return replace(self, data=data, names=tuple(names))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import config, njit, types
 from numba.core.compiler_lock import global_compiler_lock
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from mlflow_shapalign import clock
 from mlflow_shapalign.kernels.cache import KernelCache
@@ -60,6 +60,6 @@ def _helper(function: Callable[..., Any], **options: bool) -> Any:
     return dispatcher
 
 
-def kernel_array(array: Any, dtype: str) -> Array:
+def kernel_array(array: Any, dtype: DTypeLike) -> Array:
     """A writable, C-ordered array. numba would compile the kernel again for any other form."""
     return np.require(array, dtype, ["C", "W", "A", "E"])

@@ -212,15 +212,15 @@ def _decide(
     """Fill `batch.left` at the split's depth."""
     column, rule, left = columns[split.column], rule_of(split), batch.left[split.depth]
     if column.given < 0 and column.lookup < 0:
-        cells, cases = np.int64(2 * split.column), np.int64(2 * column.player)
+        cells, own = 2 * split.column, 2 * column.player
         for lane in range(0, MIXES, LANES):
             first = lanes_going_left(rule, words, batch.cells, cells, lane)
             second = lanes_going_left(rule, words, batch.cells, cells + 1, lane)
-            from_second = load(batch.cases, (cases + 1, lane))
+            from_second = load(batch.cases, (own + 1, lane))
             store(
                 left,
                 (lane,),
-                only(first, load(batch.cases, (cases, lane))) | only(second, from_second),
+                only(first, load(batch.cases, (own, lane))) | only(second, from_second),
             )
         return
     for lane in range(0, MIXES, LANES):

@@ -24,6 +24,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
@@ -79,7 +80,7 @@ class _Visit(NamedTuple):
     earlier: int  # where the path has r and a from the player's splits above
     s: float
     batches: int
-    points: int
+    points: np.uint32
 
 
 class _Child(NamedTuple):
@@ -164,7 +165,7 @@ def _path_dependent_shap(
                 split, path_slot = trees.splits[number], trees.path_slots[number]
                 # For a fixed player the row alone decides: f = s + u is 1 or 0.
                 fixed = path_slot.player == fixed_player
-                earlier = 0 if fixed else np.int64(path_slot.earlier)
+                earlier = 0 if fixed else int64(path_slot.earlier)
                 side = path.visits[depth - 1] - 1 if depth else 0
                 at = _Visit(depth, side, earlier, split.left_share, batches, points)
                 if visit == _GO_LEFT:

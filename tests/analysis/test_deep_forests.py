@@ -5,6 +5,7 @@ import pytest
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 
 import mlflow_shapalign as shapalign
+from mlflow_shapalign.analysis.passes import shap as shap_pass
 from mlflow_shapalign.data import Dataset
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.prepare import prepare
@@ -63,3 +64,12 @@ def test_values_stay_exact_without_a_time_limit_and_for_boosters(forest, as_if_h
     assert analyzed(forest, time_limit=None).scope.exact
     scope = analyzed(GradientBoostingRegressor(n_estimators=30).fit(TRAIN, Y[:1000])).scope
     assert (scope.exact, scope.background_rows) == (True, 32)
+
+
+@pytest.mark.parametrize(("size", "first_check"), [(50, 100), (1000, 1000)])
+def test_a_large_model_does_not_stop_before_as_many_rows_as_its_background(
+    forest, monkeypatch, size, first_check
+):
+    monkeypatch.setattr(shap_pass, "_WORK_BEFORE_A_CHECK", 1)
+    problem = prepare(forest, Dataset.of(np.tile(X, (2, 1)), background=TRAIN[:size]), Settings())
+    assert shap_pass._checkpoints(problem, problem.background)[0] == first_check

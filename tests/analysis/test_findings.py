@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 import mlflow_shapalign as shapalign
+from mlflow_shapalign.analysis.findings import _about_agreement
+from mlflow_shapalign.results.analysis import Agreement
+from mlflow_shapalign.results.names import METHODS
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(1500, 7)), columns=list("abcdefg"))
@@ -89,3 +92,18 @@ def test_a_group_is_named_after_its_leading_member_unless_it_was_given(leader, n
     assert "a + twin" in given.groups
     assert shapalign.compare(found, given).outcome == "unchanged"
     assert analyze(groups=found.groups).groups == found.groups
+
+
+@pytest.mark.parametrize(("of_groups", "advised"), [(0.66, False), (0.692, False), (0.8, True)])
+def test_the_groups_are_advised_only_where_they_agree_better(of_groups, advised):
+    ranks = pd.DataFrame(
+        {f"{method}_rank": np.roll([1, 2, 3], at) for at, method in enumerate(METHODS)}
+    )
+
+    def agreement(share):
+        return Agreement.model_construct(
+            top_k=1, interventional=share, tree_path_dependent=None, permutation=0.99
+        )
+
+    [text] = _about_agreement(ranks, agreement(0.69), agreement(of_groups))
+    assert ("Look at the groups" in text) == advised

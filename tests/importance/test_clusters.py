@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import rankdata
 
 import mlflow_shapalign as shapalign
+from mlflow_shapalign.data.numeric import mid_ranks
 from tests.cases import booster, normals
 
 METHODS = ("permutation", "tree_path_dependent", "interventional")
@@ -80,3 +82,9 @@ def test_rows_of_weight_zero_count_nowhere(model):
 def test_a_column_of_bytes_beside_the_features_does_no_harm(model):
     X, y = customers(0, 100, 1)
     assert shapalign.analyze(model, X.assign(blob=b"\xff\xfe"), y).scope.clusters is None
+
+
+@pytest.mark.parametrize("shape", [(1,), (50,), (200, 3)])
+def test_ranks_are_those_of_scipy(shape):
+    values = np.random.default_rng(0).choice([-np.inf, -0.0, 0, 1, 2.5, *range(30)], shape)
+    np.testing.assert_array_equal(mid_ranks(values), rankdata(values, axis=0))

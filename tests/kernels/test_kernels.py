@@ -108,6 +108,15 @@ def test_interventional_values_equal_enumeration(seed):
         np.testing.assert_allclose(mean + packed.offset, predictor(trees)(background).mean(0))
 
 
+def test_rows_may_be_read_only_as_in_a_worker_process():
+    _, packed, path_slots, rows, background = case(0)
+    lanes, block = (lane_major(part[:, packed.columns]) for part in (rows, background))
+    expected, _ = interventional(packed, path_slots, PLAYERS, lanes, [(block, len(background))])
+    lanes.flags.writeable = False
+    found, _ = interventional(packed, path_slots, PLAYERS, lanes, [(block, len(background))])
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_path_dependent_values_equal_enumeration(seed):
     trees, packed, path_slots, rows, _ = case(seed)

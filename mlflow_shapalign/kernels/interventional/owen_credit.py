@@ -15,6 +15,7 @@ doi:10.1007/978-3-642-45494-3_7.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from mlflow_shapalign.data import Floats, Indices
 from mlflow_shapalign.kernels.compiling import Array, called, inlined, kernel_array
@@ -78,7 +79,7 @@ class Slots(NamedTuple):
 
 @inlined
 def slots_of(groups: PathGroups, slot_player: Array, path_slot: Any, fixed_player: int) -> Slots:
-    number, fixed = np.int64(path_slot.slots), -1
+    number, fixed = int64(path_slot.slots), -1
     for slot in range(number):
         fixed = slot if slot_player[slot] == fixed_player else fixed
     return Slots(

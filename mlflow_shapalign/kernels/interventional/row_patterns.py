@@ -12,6 +12,7 @@ one are *listed*, and the others are dropped.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from mlflow_shapalign.kernels.compiling import Array, inlined
 from mlflow_shapalign.kernels.packed_trees import lanes_going_left, rule_of
@@ -103,7 +104,7 @@ def split_rows(
 
     With `all_fail`, every row fails the split's player, whichever way it goes.
     """
-    (side, level, branch, path_slot), column = edge, np.int64(split.column)
+    (side, level, branch, path_slot), column = edge, int64(split.column)
     rows = patterns.below[side, level - 1, branch]
     patterns.below[side, level, LEFT] = patterns.below[side, level, RIGHT] = rows
     count = rows.number
@@ -179,9 +180,9 @@ def _find_keys(patterns: RowPatterns, edge: Edge, must_count: bool) -> None:
             own = load_wide(patterns.lanes, (0,), 64) + start
             present &= at_most(load_wide(key_of_row, (start,), 64) - own, 0)
         while present:
-            key = np.uint64(start + lowest_bit(present))
+            at = np.uint64(start + lowest_bit(present))
             present &= present - 1
-            keys[count], pattern_rows[count] = key, tally[key]
+            keys[count], pattern_rows[count] = at, tally[at]
             count += np.uint64(1)
     found = patterns.found[edge.side]
     found.number, found.are_codes, found.for_both = count, are_codes, edge.branch == BOTH
@@ -205,7 +206,7 @@ def _fill_codes(masks: Array, edge: Edge, rows: int, codes: Array) -> int:
             store(
                 codes, (row,), load(codes, (row,)) * _HASH_FACTOR + load(masks, (first, chunk, row))
             )
-    return np.int64(path_slot.slots) + may_fail_both
+    return int64(path_slot.slots) + may_fail_both
 
 
 @inlined

@@ -16,6 +16,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from mlflow_shapalign.kernels.compiling import Array, inlined
 from mlflow_shapalign.kernels.interventional.leaf_credit import Pairing
@@ -108,7 +109,7 @@ def credit_in_tiles(
         first, game = lowest_bit(remaining) - 1, _Game(firsts, alone | firsts, 0, alone)
         remaining &= remaining - 1
         if first >= 0:
-            own = np.int64(groups.mates[0, first])
+            own = int64(groups.mates[0, first])
             game = _Game(firsts & ~own, own, (alone | firsts) & ~own, own)
         inner = tiles.whole_weights[bit_count(game.inner)]
         outer = tiles.whole_weights[bit_count(game.outer) + 1]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlflow_shapalign.data import Floats, Indices
-from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
+from mlflow_shapalign.kernels.compiling import Array, inlined, kernel, kernel_array
 from mlflow_shapalign.kernels.interventional.leaf_credit import (
     Pairing,
     credit_pairs,
@@ -50,6 +50,7 @@ from mlflow_shapalign.kernels.interventional.tiled_credit import (
     tiles_for,
 )
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays
+from mlflow_shapalign.kernels.packing import SPLIT
 from mlflow_shapalign.kernels.pair_cells import PairCells, pair_cells, pairs_among
 from mlflow_shapalign.kernels.simd import (
     LANES,
@@ -103,11 +104,15 @@ def interventional(
         of_pairs=pairs is not None,
         pairs=pairs or pair_cells(players, np.empty(0, int)),
     )
+    splits = kernel_array(packed.splits, SPLIT)
+    rules = splits if row_splits is None else kernel_array(row_splits, SPLIT), splits
     for block, size in background:
         patterns = row_patterns((rows.shape[1], size), levels, slots)
         pairing, capacity = pairing_for(patterns, size, weights * share), patterns.keys.shape[1]
-        splits, ends = np.zeros((2, levels), "i8")
-        path = _Path(splits, ends, np.zeros(chunks * LANES, "i8"), np.zeros((2, capacity), "u2"))
+        on_the_way, ends = np.zeros((2, levels), "i8")
+        path = _Path(
+            on_the_way, ends, np.zeros(chunks * LANES, "i8"), np.zeros((2, capacity), "u2")
+        )
         on_path, tiles, credits = (
             path_groups(pairing, groups, weights),
             tiles_for(capacity),
@@ -115,8 +120,8 @@ def interventional(
         )
         _interventional_shap(
             packed.arrays(path_slots),
-            (rows, block),
-            (packed.splits if row_splits is None else row_splits, packed.splits),
+            (kernel_array(rows, "f8"), kernel_array(block, "f8")),
+            rules,
             path,
             patterns,
             pairing,

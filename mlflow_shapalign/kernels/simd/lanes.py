@@ -57,7 +57,8 @@ def load(_: Any, array: Any, index: Any) -> Any:
 def load_wide(_: Any, array: Any, index: Any, count: Any) -> Any:
     """`count` is a constant of up to 64. Such a vector takes several registers."""
     kind = Vector(array.dtype, count.literal_value)
-    return emitted(kind, (array, index, count), lambda emit: emit.load(0, 1, kind.count))
+    _, generate = emitted(kind, (), lambda emit: emit.load(0, 1, kind.count))
+    return kind(array, types.unliteral(index), count), generate  # numba finds the code by `count`
 
 
 @intrinsic

@@ -26,6 +26,7 @@ from mlflow_shapalign import (
     permutation_importance,
 )
 from mlflow_shapalign.importance.shapley import explainer
+from mlflow_shapalign.importance.shapley.sampled import walks
 from tests.models.checks import classes_of, second_class
 from tests.oracles import enumerated_shapley, owen_from
 
@@ -184,6 +185,32 @@ def test_a_black_box_reports_its_error():
     found = explain(predict, X[:150], background=X[200:232])
     actual = error(found.values, enumerated_shapley(predict, X[:150], X[200:232]))
     assert found.sampling_error == pytest.approx(actual, rel=0.4)
+
+
+def test_a_black_box_predicts_the_ends_of_its_walks_only_once():
+    counts = []
+
+    def predict(rows):
+        counts.append(len(rows))
+        return rows[:, 0] * rows[:, 1]
+
+    rows, background = np.split(np.random.default_rng(0).normal(size=(264, 2)), [200])
+    found = explain(predict, rows, background=background)
+    np.testing.assert_allclose(
+        found.values,
+        enumerated_shapley(lambda x: x[:, :1] * x[:, 1:], rows, background, [[0], [1]])[..., 0],
+        atol=1e-12,
+    )
+    assert sum(counts) < 1.3 * 2 * len(rows) * len(background)  # the one step between the ends
+
+
+def test_a_linear_member_walks_alike_if_its_terms_are_too_many_to_keep(monkeypatch):
+    model = CalibratedClassifierCV(LinearSVC()).fit(X[["a", "b", "c"]], X.a + X.b * X.c > 0)
+    kept = explain(model, X[:20], background=X[BACKGROUND]).values
+    monkeypatch.setattr(walks, "BLOCK_CELLS", 0)
+    np.testing.assert_allclose(
+        explain(model, X[:20], background=X[BACKGROUND]).values, kept, atol=1e-12
+    )
 
 
 def test_groups_cost_a_black_box_few_more_predictions():

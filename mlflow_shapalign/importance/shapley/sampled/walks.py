@@ -122,5 +122,8 @@ class _LinearPath:
         first, second = place.reshape(2, -1)
         return linear_walks(self._terms(needed), first, second, walks.start)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_all_terms": None}  # too large to send with each of a cluster's tasks
+
     def _terms(self, rows: Indices | slice) -> Floats:
         return self._linear.terms(self._columns[rows], self._players.of_feature, len(self._players))
