@@ -1,6 +1,6 @@
 """The tree algorithms, compiled with numba.
 
-Each module has a plain Python function that allocates every array, and a kernel that fills them.
+Each algorithm has a plain Python function that allocates every array, and a kernel that fills them.
 Kernels release the GIL and check no bounds.
 
 A kernel has one signature where it can, to keep compiling short. The way that work is cut never

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mlflow_shapalign.kernels.compiling import Array, kernel
-from mlflow_shapalign.kernels.packed_trees import PackedTrees
+from mlflow_shapalign.kernels.packed_trees import PackedTrees, subtree_end
 
 _FEWEST_TURNS = 7  # allowed in a fragment; fewer would make more fragments than their tables save
 
@@ -24,7 +24,7 @@ def most_turns(packed: PackedTrees) -> int:
 class Fragments:
     trees: PackedTrees  # a tree for each fragment
     origin: Array  # (splits,) the split that each is a copy of
-    turn: Array  # (splits,) its number in the fragment; the first of each comes in this order
+    turn: Array  # (splits,) the number of its turn in the fragment
 
     @classmethod
     def of(cls, packed: PackedTrees) -> Self:
@@ -37,7 +37,7 @@ class Fragments:
             return cls(trees, origin, splits["depth"].astype("i8"))
 
         room = (packed.bounds[-1] - packed.bounds[0]) * packed.depth
-        cut = _Cut(*np.empty((4, room + 1), "i8"), *np.empty((2, packed.depth), "i8"))
+        cut = _Cut(*np.empty((5, room + 1), "i8"))
         zero_leaf = ~len(packed.value)
         count = _cut(packed.splits, packed.bounds, most_turns(packed), zero_leaf, cut)
         bounds = cut.bounds[: count + 1].copy()
@@ -55,6 +55,17 @@ class Fragments:
         )
         return cls(trees, origin, np.arange(len(origin)) - np.repeat(bounds[:-1], np.diff(bounds)))
 
+    @property
+    def of_split(self) -> Array:
+        """The number of each split's fragment."""
+        return np.repeat(np.arange(len(self.trees.first_output)), np.diff(self.trees.bounds))
+
+    def origin_of_turns(self, turns: int) -> Array:
+        """(fragment, turn): a split of the original trees that is this turn, or -1."""
+        origin = np.full((len(self.trees.first_output), turns), -1)
+        origin[self.of_split, self.turn] = self.origin
+        return origin
+
 
 class _Cut(NamedTuple):
     origin: Array
@@ -62,7 +73,6 @@ class _Cut(NamedTuple):
     right: Array
     bounds: Array
     path: Array  # (depth,) the splits above the current one
-    ends: Array  # (depth,) the first split after the subtree of each
 
 
 @kernel
@@ -72,11 +82,8 @@ def _cut(splits: Array, bounds: Array, turns: int, zero_leaf: int, cut: _Cut) ->
     for tree in range(len(bounds) - 1):
         number, copied = bounds[tree], -1  # the leaves of splits up to `copied` have their fragment
         while number < bounds[tree + 1]:
-            depth, end = np.int64(splits[number].depth), bounds[tree + 1]
-            if depth:
-                right = splits[cut.path[depth - 1]].right
-                end = right if right > number else cut.ends[depth - 1]
-            cut.path[depth], cut.ends[depth] = number, end
+            depth, end = np.int64(splits[number].depth), subtree_end(splits, number)
+            cut.path[depth] = number
             if depth + end - number > turns:
                 number += 1
                 continue

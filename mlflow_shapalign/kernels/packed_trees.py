@@ -164,6 +164,14 @@ def lanes_going_left(split: Any, words: Array, values: Array, column: int, start
 
 
 @inlined
+def subtree_end(splits: Array, number: int) -> int:
+    """The first split after this one and all below it."""
+    while max(splits[number].left, splits[number].right) >= 0:
+        number = max(splits[number].left, splits[number].right)
+    return number + 1
+
+
+@inlined
 def copy_transposed(pool: Array, rows: Array, cells: Array, first: int, step: int) -> None:
     """`cells.flat[first + step * column + i] = pool[rows[i], column]`, for a multiple of 8 rows."""
     columns = pool.shape[1]

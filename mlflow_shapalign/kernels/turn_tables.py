@@ -34,14 +34,14 @@ class TurnTables(NamedTuple):
     terms: Array  # (fragment,) how many players it has
     player: Array  # (fragment, term) the fixed player for any further term
     table: Array  # (outputs per leaf, fragment, turns, term); a turn to the right is a bit
-    mean: Floats  # the trees' mean output on the background, if there is one
+    mean: Floats  # the trees' mean output on the background
 
 
 def tables_pay(packed: PackedTrees, rows: int) -> bool:
     turns = most_turns(packed)
     if not 0 < turns <= _MOST_TURNS or rows < _ROWS_PER_ENTRY << turns:
         return False
-    # A fragment is worth about three splits of its own, and a symmetric tree all of them.
+    # A tree that is not symmetric has about one fragment for every three splits.
     fragments = len(packed.first_output) if packed.symmetric else len(packed.splits) / 3
     return fragments * packed.value.shape[1] * (turns << turns) <= _MOST_TABLE_CELLS
 
@@ -55,55 +55,60 @@ def turn_tables(
 ) -> TurnTables:
     """Takes the arguments of `interventional`. Without a background it is path-dependent."""
     fragments, turns = Fragments.of(packed), most_turns(packed)
-    trees, turn, slots = fragments.trees, fragments.turn, path_slots[fragments.origin]
-    count, width = len(trees.first_output), -(-turns // TILE_COLUMNS) * TILE_COLUMNS
-    fragment = np.repeat(np.arange(count), np.diff(trees.bounds))
-
-    # Each fragment gets players of its own, so that the kernels keep their values apart.
-    player = np.full((count, width), players, "i8")
-    player[fragment, turn] = slots["player"]
-    term = (player[:, :, None] == player[:, None]).argmax(axis=2)  # the first turn of its player
-    own = (fragment * width + term[fragment, turn]).astype("u4")
-    slots["player"] = np.where(slots["player"] == players, player.size, own)
-    player[term != np.arange(width)] = players
-    apart = replace(
-        trees, first_output=np.zeros(count, "i8"), offset=np.zeros(trees.value.shape[1])
-    )
-
-    on_turns = trees.splits.copy()
-    on_turns["column"], on_turns["threshold"], on_turns["words"] = turn, 0.5, 0
-    rows = lane_major(1.0 * (np.arange(2**turns)[:, None] >> np.arange(turns) & 1))
-    mean = np.zeros_like(packed.offset)
+    slots, player = _players_apart(fragments, path_slots, players, turns)
+    (count, width), outputs = player.shape, packed.value.shape[1]
+    apart = replace(fragments.trees, first_output=np.zeros(count, "i8"), offset=np.zeros(outputs))
+    on_turns = apart.splits.copy()
+    on_turns["column"], on_turns["threshold"], on_turns["words"] = fragments.turn, 0.5, 0
+    rows = lane_major(1.0 * ((np.arange(2**turns)[:, None] >> np.arange(turns)) & 1))
     if background:
         in_group = None if groups is None else np.append(groups, -1)[player.ravel()]
         values, _ = interventional(
-            apart, slots, player.size, rows, background, None, in_group, on_turns
+            apart, slots, player.size, rows, background, groups=in_group, row_splits=on_turns
         )
-        for block, size in background:
-            mean += tree_outputs(replace(packed, offset=0 * mean), block)[:, :size].sum(axis=1)
-        mean /= sum(size for _, size in background)
     else:
         values = path_dependent(replace(apart, splits=on_turns), slots, player.size, rows)
-    table = aligned((len(values), count, rows.shape[1], width))
-    table[:] = values[:, :-1].reshape(len(values), count, width, -1).swapaxes(2, 3)
+    table = aligned((outputs, count, rows.shape[1], width))
+    table[:] = values[:, :-1].reshape(outputs, count, width, -1).swapaxes(2, 3)
 
-    origin, splits = np.full((count, turns), -1), np.zeros((count, turns), trees.splits.dtype)
-    first = turn == np.arange(len(turn)) - trees.bounds[fragment]  # of the splits with this turn
-    origin[fragment[first], turn[first]] = fragments.origin[first]
-    splits[fragment[first], turn[first]] = trees.splits[first]
-    shared = np.append(0, np.cumprod(origin[1:] == origin[:-1], axis=1).sum(axis=1))
-    terms = width - (player != players)[:, ::-1].argmax(axis=1)
+    origin = fragments.origin_of_turns(turns)
     return TurnTables(
-        splits,
-        (origin >= 0).sum(axis=1),
-        shared,
-        trees.words,
-        trees.first_output,
-        terms,
-        player,
-        table,
-        mean,
+        splits=packed.splits[origin],
+        turns=(origin >= 0).sum(axis=1),
+        shared=np.append(0, np.cumprod(origin[1:] == origin[:-1], axis=1).sum(axis=1)),
+        words=packed.words,
+        first_output=fragments.trees.first_output,
+        terms=width - (player != players)[:, ::-1].argmax(axis=1),
+        player=player,
+        table=table,
+        mean=_mean_output(packed, background),
     )
+
+
+def _players_apart(
+    fragments: Fragments, path_slots: Array, fixed_player: int, turns: int
+) -> tuple[Array, Indices]:
+    """Give each fragment players of its own, so that the kernels keep their values apart.
+
+    Returns the path slots with those players, and the real player of each: (fragment, term).
+    """
+    slots, fragment, turn = path_slots[fragments.origin], fragments.of_split, fragments.turn
+    width = -(-turns // TILE_COLUMNS) * TILE_COLUMNS
+    player = np.full((len(fragments.trees.first_output), width), fixed_player, "i8")
+    player[fragment, turn] = slots["player"]
+    term = (player[:, :, None] == player[:, None]).argmax(axis=2)  # the first turn of its player
+    own = fragment * width + term[fragment, turn]
+    slots["player"] = np.where(slots["player"] == fixed_player, player.size, own)
+    return slots, np.where(term == np.arange(width), player, fixed_player)
+
+
+def _mean_output(packed: PackedTrees, background: list[tuple[Floats, int]]) -> Floats:
+    """Without the offset, and zero without a background."""
+    zeros = np.zeros_like(packed.offset)
+    outputs = [
+        tree_outputs(replace(packed, offset=zeros), block)[:, :size] for block, size in background
+    ]
+    return np.hstack(outputs).mean(axis=1) if background else zeros
 
 
 def looked_up(tables: TurnTables, players: int, rows: Floats) -> Floats:

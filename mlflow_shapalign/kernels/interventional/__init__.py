@@ -12,7 +12,8 @@ grows with rows plus background, not with their product.
 
 Fixed features form one extra player, which every background row fails and |A| does not count.
 Interactions take the same walk, with a cell per pair of players in place of one per player.
-So do Owen values, with the weights of `owen_credit`.
+So do Owen values, with the weights of `owen_credit`. `tiled_credit` is a faster way to both values
+at most leaves.
 
 The formula is that of Independent Tree SHAP in Lundberg et al. (2020), "From local explanations to
 global understanding with explainable AI for trees", doi:10.1038/s42256-019-0138-9. Grouping rows by

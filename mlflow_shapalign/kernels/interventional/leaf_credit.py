@@ -43,6 +43,7 @@ class Pairing(NamedTuple):
     sizes: Array  # (A,) |A|
     rows_failing: Array  # (chunk, A, slot) the pattern's rows if the slot is in A, else 0
     partners: Array  # (B, words) one bit for each A that is disjoint from B
+    paired: Array  # (side, pattern) 1 if it has a partner
     failing: Array  # (slot, words) one bit for each A that holds the slot
 
 
@@ -57,6 +58,7 @@ def pairing_for(patterns: RowPatterns, background_rows: int, weights: Floats) ->
         sizes=np.zeros(64 * words, "u4"),
         rows_failing=aligned((chunks, 64 * words, LANES)),
         partners=np.empty((capacity, words), "i8"),
+        paired=np.zeros((2, capacity), "u2"),
         failing=np.zeros((chunks * LANES, words), "i8"),
     )
 
@@ -88,9 +90,9 @@ def unmixed_rows(pairing: Pairing, count: int, chunks: int) -> int:
 
 
 @inlined
-def mark_paired(pairing: Pairing, counts: tuple[int, int], paired: Array) -> None:
+def mark_paired(pairing: Pairing, counts: tuple[int, int]) -> None:
     """Mark the patterns of both sides that have a partner. No other can get one further down."""
-    b_paired, a_paired = paired[EXPLAINED], paired[BACKGROUND]
+    b_paired, a_paired = pairing.paired[EXPLAINED], pairing.paired[BACKGROUND]
     for word in range((counts[1] + 63) >> 6):
         of_any_b = 0
         for b in range(counts[0]):

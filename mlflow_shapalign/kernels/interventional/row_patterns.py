@@ -98,11 +98,11 @@ class Edge(NamedTuple):
 
 @inlined
 def split_rows(
-    patterns: RowPatterns, cells: Array, split: Any, words: Array, edge: Edge, all_fail: bool
+    patterns: RowPatterns, cells: Array, split: Any, words: Array, edge: Edge, is_fixed: bool
 ) -> None:
     """Fill the rows' masks below both branches of a split, which is itself on `edge.branch`.
 
-    With `all_fail`, every row fails the split's player, whichever way it goes.
+    Every background row fails the fixed player, whichever way it goes.
     """
     (side, level, branch, path_slot), column = edge, int64(split.column)
     rows = patterns.below[side, level - 1, branch]
@@ -117,7 +117,8 @@ def split_rows(
     above, below = patterns.row_masks[side, level - 1, branch], patterns.row_masks[side, level]
     own, bit = np.int64(path_slot.slot) // LANES, 1 << path_slot.slot % LANES
     is_stale = bit == 1 and not path_slot.earlier  # the split opens a new chunk
-    rule, valid, forced = rule_of(split), 0 if is_stale else ALL_LANES, -np.int64(all_fail)
+    rule, valid = rule_of(split), 0 if is_stale else ALL_LANES
+    forced = ALL_LANES if is_fixed and side == BACKGROUND else 0
     for row in range(0, count, LANES):
         left = lanes_going_left(rule, words, cells, column, row)
         before = load(above, (own, row)) & valid

@@ -15,7 +15,7 @@ from mlflow_shapalign.kernels.interventional.row_patterns import (
     rows_below,
 )
 from mlflow_shapalign.kernels.keyed_rows import add_by_key
-from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of, pairs_among
+from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of, pair_cells, pairs_among
 from mlflow_shapalign.kernels.simd import (
     LANES,
     TILE_COLUMNS,
@@ -35,34 +35,35 @@ class Credits(NamedTuple):
     by_key: Array  # (key * term,) of both leaves, with their values
     cell_start: Array  # (term,) the flat offset of its cell in the values
     slots: Array  # 0, 1, ..., 15
+    of_pairs: bool  # whether the cells are those of `pairs`, or the players
+    pairs: PairCells
 
 
-def credits_for(keys: int, patterns: int, terms: int) -> Credits:
+def credits_for(
+    patterns: RowPatterns, players: int, slots: int, pairs: PairCells | None
+) -> Credits:
+    keys, capacity = len(patterns.codes), patterns.keys.shape[1]
+    terms = slots * (slots - 1) // 2 if pairs else slots
     width = -(-terms // LANES) * LANES
     return Credits(
-        by_pattern=aligned((2, patterns * width + LANES)),  # a store may spill over
-        by_slot=aligned((3, LANES, patterns)),
+        by_pattern=aligned((2, capacity * width + LANES)),  # a store may spill over
+        by_slot=aligned((3, LANES, capacity)),
         by_key=aligned((keys * width,)),
         cell_start=np.zeros(width + TILE_COLUMNS, "i8"),
         slots=np.arange(LANES, dtype="u2"),
+        of_pairs=pairs is not None,
+        pairs=pairs or pair_cells(players, np.empty(0, int)),
     )
 
 
 @inlined
-def name_terms(
-    cell_start: Array,
-    slot_player: Array,
-    slots: int,
-    pairs: PairCells,
-    of_pairs: bool,
-    shape: tuple[int, int, int],
-) -> int:
+def name_terms(credits: Credits, slot_player: Array, slots: int, shape: tuple[int, ...]) -> int:
     """Fill `cell_start` for values of this shape, and return the number of terms."""
-    _, cells, rows = shape
+    (_, cells, rows), cell_start, of_pairs = shape, credits.cell_start, credits.of_pairs
     for slot in range(slots):
         if of_pairs:
             for other in range(slot):
-                cell = cell_of(pairs, slot_player[slot], slot_player[other])
+                cell = cell_of(credits.pairs, slot_player[slot], slot_player[other])
                 cell_start[pairs_among(slot) + other] = cell * rows
         else:
             cell_start[slot] = slot_player[slot] * rows
@@ -85,7 +86,8 @@ def add_leaves(
 ) -> None:
     """Add to `values` (outputs, cells, rows) what a split's leaves give."""
     keys = patterns.keys[EXPLAINED, : patterns.found[EXPLAINED].number]
-    key_of_row, rows = patterns.key_of_row[EXPLAINED], rows_below(patterns, edge)
+    rows = rows_below(patterns, edge)
+    key_of_row = patterns.key_of_row[EXPLAINED, : rows.number]
     for output in range(value.shape[1]):
         left = value[~split.left, output] if split.left < 0 else 0.0
         right = value[~split.right, output] if split.right < 0 else 0.0
@@ -99,16 +101,8 @@ def add_leaves(
             listed = patterns.lists[rows.listed_in, : rows.number]
             _add_to_listed_rows(values[output], credits, terms, key_of_row, listed)
         else:
-            cell_start, width = credits.cell_start, width_of(terms)
-            add_by_key(
-                values[output],
-                cell_start,
-                terms,
-                0,
-                credits.by_key,
-                width,
-                key_of_row[: rows.number],
-            )
+            starts, width = credits.cell_start, width_of(terms)
+            add_by_key(values[output], starts, terms, 0, credits.by_key, width, key_of_row)
 
 
 @inlined
@@ -121,11 +115,8 @@ def _fill_from_patterns(
         for pattern in range(len(keys)):
             left = load(credits.by_pattern, (LEFT, pattern * width + term))
             right = load(credits.by_pattern, (RIGHT, pattern * width + term))
-            store(
-                credits.by_key,
-                (keys[pattern] * width + term,),
-                left * leaves[LEFT] + right * leaves[RIGHT],
-            )
+            both = left * leaves[LEFT] + right * leaves[RIGHT]
+            store(credits.by_key, (keys[pattern] * width + term,), both)
 
 
 @inlined

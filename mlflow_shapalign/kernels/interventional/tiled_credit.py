@@ -1,7 +1,7 @@
 """Shapley and Owen values at a leaf of up to sixteen slots, for 64 explained patterns at a time.
 
-With n players, w times lcm(1, ..., n) is a whole number, so
-the sums are exact in 32 bits and a register holds twice as many as it would of float64.
+With n players, w times lcm(1, ..., n) is a whole number. So the sums are exact in 32 bits, and a
+register holds twice as many of them as of float64.
 
 A *game* credits some of the slots. For Owen values there is one game for each group, in which its
 slots are the *inner* players and every other group is merged into one *outer* player. A pair of
@@ -64,7 +64,8 @@ class _Game(NamedTuple):
     credited: int
 
 
-def tiles_for(capacity: int) -> Tiles:
+def tiles_for(pairing: Pairing) -> Tiles:
+    capacity = pairing.b_masks.shape[1]
     return Tiles(
         _whole_weights(),
         masks=aligned((2, capacity), dtype="u2"),
@@ -100,10 +101,7 @@ def credit_in_tiles(
     if slots.number > LANES:
         return False
     share = pairing.weights[0, 1, 0]  # of one row in the whole background
-    alone, firsts = first_lanes(slots.number) & ~(1 << slots.fixed if slots.fixed >= 0 else 0), 0
-    for slot in range(LANES * slots.are_grouped):
-        if bit_count(groups.mates[0, slot]) > 1:
-            alone, firsts = alone & ~(1 << slot), firsts | groups.first_slots[0] & 1 << slot
+    alone, firsts = _alone_and_firsts(groups, slots)
     remaining = firsts << 1 | (alone != 0)  # the lowest bit stands for the game of those alone
     while remaining:
         first, game = lowest_bit(remaining) - 1, _Game(firsts, alone | firsts, 0, alone)
@@ -111,32 +109,32 @@ def credit_in_tiles(
         if first >= 0:
             own = int64(groups.mates[0, first])
             game = _Game(firsts & ~own, own, (alone | firsts) & ~own, own)
-        inner = tiles.whole_weights[bit_count(game.inner)]
-        outer = tiles.whole_weights[bit_count(game.outer) + 1]
-        unit = 1.0 * inner[0, 0] * outer[0, 0]
+        players = bit_count(game.inner), bit_count(game.outer)
+        tables = tiles.whole_weights[players[_INNER]], tiles.whole_weights[players[_OUTER] + 1]
+        unit = 1.0 * tables[_INNER][0, 0] * tables[_OUTER][0, 0]
         if unit >= share * 2.0**32:
             return False
-        for side in range(2):
-            _merge(
-                pairing.a_masks if side else pairing.b_masks,
-                counts[side],
-                groups.mates,
-                game,
-                tiles,
-                side,
-            )
+        for side, masks in enumerate((pairing.b_masks, pairing.a_masks)):
+            _merge(masks, counts[side], groups.mates, game, tiles, side)
         for start in range(0, counts[0], _WIDE):
-            for kind in range(1 + (game.outer != 0)):
-                _fill_weights(
-                    tiles,
-                    kind,
-                    outer if kind else inner,
-                    bit_count(game.outer if kind else game.inner),
-                    start,
-                )
+            for kind in range(2 if game.outer else 1):
+                _fill_weights(tiles, kind, tables[kind], players[kind], start)
             _sum_gains(tiles, pairing.a_rows, counts, start, game)
             _store_values(tiles, start, counts[0], game, share / unit, values)
     return True
+
+
+@inlined
+def _alone_and_firsts(groups: PathGroups, slots: Slots) -> tuple[int, int]:
+    """The players that are alone in their group, and the first slots of the other groups."""
+    alone, firsts = first_lanes(slots.number), 0
+    if slots.fixed >= 0:
+        alone &= ~(1 << slots.fixed)
+    for slot in range(LANES if slots.are_grouped else 0):
+        if bit_count(groups.mates[0, slot]) > 1:
+            alone &= ~(1 << slot)
+            firsts |= groups.first_slots[0] & (1 << slot)
+    return alone, firsts
 
 
 @inlined

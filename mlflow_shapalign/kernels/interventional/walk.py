@@ -44,18 +44,11 @@ from mlflow_shapalign.kernels.interventional.row_values import (
     name_terms,
     width_of,
 )
-from mlflow_shapalign.kernels.interventional.tiled_credit import (
-    Tiles,
-    credit_in_tiles,
-    tiles_for,
-)
-from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays
+from mlflow_shapalign.kernels.interventional.tiled_credit import Tiles, credit_in_tiles, tiles_for
+from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, subtree_end
 from mlflow_shapalign.kernels.packing import SPLIT
-from mlflow_shapalign.kernels.pair_cells import PairCells, pair_cells, pairs_among
-from mlflow_shapalign.kernels.simd import (
-    LANES,
-    aligned,
-)
+from mlflow_shapalign.kernels.pair_cells import PairCells, pairs_among
+from mlflow_shapalign.kernels.simd import LANES, aligned
 
 # The search for partners costs about as much as a leaf. It pays with this many splits below.
 _SPLITS_WORTH_A_LIST, _SPLITS_WORTH_A_SHORTER_LIST = 16, 2
@@ -63,18 +56,21 @@ _SPLITS_WORTH_A_LIST, _SPLITS_WORTH_A_SHORTER_LIST = 16, 2
 _FEWEST_ROWS_FOR_TILES = 24
 
 
+class _Sides(NamedTuple):
+    """Of the explained rows, and of the background."""
+
+    cells: tuple[Array, Array]
+    rules: tuple[Array, Array]  # the splits, as they apply to those cells
+
+
 class _Path(NamedTuple):
     splits: Array  # (depth,) from the root to the current one
-    ends: Array  # (depth,) the first split after the subtree of each
     slot_player: Array  # (slot,)
-    paired: Array  # (side, pattern) 1 if it has a partner
 
 
 class _Sums(NamedTuple):
     values: Array  # (outputs, cells, rows)
     background_output: Array  # (outputs,) summed over the background rows
-    of_pairs: bool  # whether the cells are those of `pairs`, or the players
-    pairs: PairCells
 
 
 def interventional(
@@ -95,41 +91,23 @@ def interventional(
     values. `row_splits` replaces the splits' rules for `rows`, if those have other columns.
     """
     slots = int(path_slots["slots"][packed.bounds[0] : packed.bounds[-1]].max())
-    chunks, levels, outputs = -(-slots // LANES), packed.depth + 1, len(packed.offset)
+    levels, outputs = packed.depth + 1, len(packed.offset)
     share, weights = 1 / sum(size for _, size in background), _shapley_weights(slots)
-    cells, terms = (pairs.spare, slots * (slots - 1) // 2) if pairs else (players, slots)
+    cells = pairs.spare if pairs else players
     sums = _Sums(
         values=aligned((outputs, cells + 1, rows.shape[1])),
         background_output=np.zeros(outputs),
-        of_pairs=pairs is not None,
-        pairs=pairs or pair_cells(players, np.empty(0, int)),
     )
     splits = kernel_array(packed.splits, SPLIT)
     rules = splits if row_splits is None else kernel_array(row_splits, SPLIT), splits
+    trees, path = packed.arrays(path_slots), _Path(np.zeros(levels, "i8"), np.zeros(slots, "i8"))
     for block, size in background:
         patterns = row_patterns((rows.shape[1], size), levels, slots)
-        pairing, capacity = pairing_for(patterns, size, weights * share), patterns.keys.shape[1]
-        on_the_way, ends = np.zeros((2, levels), "i8")
-        path = _Path(
-            on_the_way, ends, np.zeros(chunks * LANES, "i8"), np.zeros((2, capacity), "u2")
-        )
-        on_path, tiles, credits = (
-            path_groups(pairing, groups, weights),
-            tiles_for(capacity),
-            credits_for(len(patterns.codes), capacity, terms),
-        )
-        _interventional_shap(
-            packed.arrays(path_slots),
-            (kernel_array(rows, "f8"), kernel_array(block, "f8")),
-            rules,
-            path,
-            patterns,
-            pairing,
-            on_path,
-            tiles,
-            credits,
-            sums,
-        )
+        pairing = pairing_for(patterns, size, weights * share)
+        on_path, tiles = path_groups(pairing, groups, weights), tiles_for(pairing)
+        credits = credits_for(patterns, players, slots, pairs)
+        sides = _Sides((kernel_array(rows, "f8"), kernel_array(block, "f8")), rules)
+        _interventional_shap(trees, sides, path, patterns, pairing, on_path, tiles, credits, sums)
     return sums.values, sums.background_output * share
 
 
@@ -145,8 +123,7 @@ def _shapley_weights(slots: int) -> Floats:
 @kernel
 def _interventional_shap(
     trees: TreeArrays,
-    cells: tuple[Array, Array],  # of each side
-    rules: tuple[Array, Array],
+    sides: _Sides,
     path: _Path,
     patterns: RowPatterns,
     pairing: Pairing,
@@ -155,85 +132,65 @@ def _interventional_shap(
     credits: Credits,
     sums: _Sums,
 ) -> None:
-    fixed_player, value = len(sums.pairs.place) - 1, trees.value
-    may_tile = (
-        not sums.of_pairs and patterns.below[BACKGROUND, 0, LEFT].number >= _FEWEST_ROWS_FOR_TILES
-    )
+    fixed_player, value = len(credits.pairs.place) - 1, trees.value
+    is_large = patterns.below[BACKGROUND, 0, LEFT].number >= _FEWEST_ROWS_FOR_TILES
     for tree in range(len(trees.first_output)):
-        following, first_output = trees.bounds[tree], trees.first_output[tree]
-        while following < trees.bounds[tree + 1]:
-            split, path_slot = trees.splits[following], trees.path_slots[following]
-            arrival, end = _arrive(trees, tree, following, path)
-            level, is_fixed = split.depth + 1, path_slot.player == fixed_player
+        number, first_output = trees.bounds[tree], trees.first_output[tree]
+        while number < trees.bounds[tree + 1]:
+            split, path_slot = trees.splits[number], trees.path_slots[number]
+            arrival, level = _arrive(trees, number, path), split.depth + 1
             rows = patterns.below[EXPLAINED, level - 1, arrival]
-            if rows.number == 0 or not _has_nonzero(trees.live, following):
-                following = end
+            if rows.number == 0 or not _has_nonzero(trees.live, number):
+                number = subtree_end(trees.splits, number)
                 continue
+            is_fixed = path_slot.player == fixed_player
             for side in range(2):  # a loop, so that `split_rows` is compiled only once
-                edge, all_fail = (
-                    Edge(side, level, arrival, path_slot),
-                    is_fixed and side == BACKGROUND,
-                )
-                split_rows(
-                    patterns, cells[side], rules[side][following], trees.words, edge, all_fail
-                )
-            following += 1
+                edge, rule = Edge(side, level, arrival, path_slot), sides.rules[side][number]
+                split_rows(patterns, sides.cells[side], rule, trees.words, edge, is_fixed)
+            number += 1
 
             # Two leaves share the explained rows' keys. They share the background's too, if
             # no two of those keys can have the same pattern.
             two_leaves = _is_live_leaf(value, split.left) and _is_live_leaf(value, split.right)
             shared = two_leaves, two_leaves and not (path_slot.earlier or is_fixed)
             for branch, child in enumerate((split.left, split.right)):
-                edge = Edge(EXPLAINED, level, branch, path_slot)
-                if not (_is_live_leaf(value, child) or _is_worth_a_list(split, child, end, rows)):
+                if not (_is_live_leaf(value, child) or _is_worth_a_list(trees.splits, child, rows)):
                     continue
+                edge = Edge(EXPLAINED, level, branch, path_slot)
                 counts = find_patterns(patterns, edge, shared, child >= 0)
                 if child >= 0:
-                    find_partners(pairing, counts, chunks_of(path_slot))
-                    mark_paired(pairing, counts, path.paired)
-                    for side in range(2):
-                        list_paired(
-                            patterns, Edge(side, level, branch, path_slot), path.paired[side]
-                        )
+                    _drop_unpaired(patterns, pairing, counts, edge)
                     continue
 
                 reached = unmixed_rows(pairing, counts[BACKGROUND], chunks_of(path_slot))
                 for output in range(value.shape[1]):
                     sums.background_output[first_output + output] += reached * value[~child, output]
                 slots = slots_of(groups, path.slot_player, path_slot, fixed_player)
-                in_tiles = may_tile and credit_in_tiles(
-                    pairing, tiles, groups, counts, slots, credits.by_slot[branch]
-                )
+                in_tiles, by_slot = is_large and not credits.of_pairs, credits.by_slot[branch]
+                if in_tiles:
+                    in_tiles = credit_in_tiles(pairing, tiles, groups, counts, slots, by_slot)
                 if not in_tiles:
-                    _credit_one_by_one(
-                        pairing, groups, counts, slots, sums.of_pairs, credits.by_pattern[branch]
-                    )
+                    _credit_one_by_one(pairing, groups, counts, slots, credits, branch)
                 if not (two_leaves and branch == LEFT):
-                    terms = name_terms(
-                        credits.cell_start,
-                        path.slot_player,
-                        slots.number,
-                        sums.pairs,
-                        sums.of_pairs,
-                        sums.values.shape,
-                    )
-                    add_leaves(
-                        sums.values[first_output:],
-                        value,
-                        split,
-                        credits,
-                        in_tiles,
-                        terms,
-                        patterns,
-                        edge,
-                    )
+                    values = sums.values[first_output:]
+                    terms = name_terms(credits, path.slot_player, slots.number, values.shape)
+                    add_leaves(values, value, split, credits, in_tiles, terms, patterns, edge)
 
 
 @inlined
-def _is_worth_a_list(split: Any, child: int, end: int, rows: Any) -> bool:
-    splits_below = (split.right if split.right > child else end) - child
+def _is_worth_a_list(splits: Array, child: int, rows: Any) -> bool:
     fewest = _SPLITS_WORTH_A_SHORTER_LIST if rows.listed_in else _SPLITS_WORTH_A_LIST
-    return child >= 0 and splits_below >= fewest
+    return child >= 0 and subtree_end(splits, child) - child >= fewest
+
+
+@inlined
+def _drop_unpaired(
+    patterns: RowPatterns, pairing: Pairing, counts: tuple[int, int], edge: Edge
+) -> None:
+    find_partners(pairing, counts, chunks_of(edge.path_slot))
+    mark_paired(pairing, counts)
+    for side in range(2):
+        list_paired(patterns, Edge(side, *edge[1:]), pairing.paired[side])
 
 
 @inlined
@@ -242,16 +199,15 @@ def _credit_one_by_one(
     groups: PathGroups,
     counts: tuple[int, int],
     slots: Slots,
-    of_pairs: bool,
-    credit: Array,
+    credits: Credits,
+    branch: int,
 ) -> None:
-    chunks = width_of(slots.number) // LANES
+    chunks, credit = width_of(slots.number) // LANES, credits.by_pattern[branch]
     find_partners(pairing, counts, chunks)
     weigh_background(pairing, counts[BACKGROUND], chunks, np.int64(slots.fixed >= 0))
-    if of_pairs:
-        credit_pairs(
-            pairing, counts, slots.number, slots.fixed, width_of(pairs_among(slots.number)), credit
-        )
+    if credits.of_pairs:
+        width = width_of(pairs_among(slots.number))
+        credit_pairs(pairing, counts, slots.number, slots.fixed, width, credit)
     elif slots.are_grouped:
         credit_owen(pairing, groups, counts, chunks, credit)
     else:
@@ -259,17 +215,11 @@ def _credit_one_by_one(
 
 
 @inlined
-def _arrive(trees: TreeArrays, tree: int, number: int, path: _Path) -> tuple[int, int]:
-    """Put a split on the path. Returns its branch, and the first split after its subtree."""
+def _arrive(trees: TreeArrays, number: int, path: _Path) -> int:
+    """Put a split on the path, and return the branch that it is on."""
     depth, path_slot = np.int64(trees.splits[number].depth), trees.path_slots[number]
-    branch, end = LEFT, trees.bounds[tree + 1]
-    if depth:
-        parent = trees.splits[path.splits[depth - 1]]
-        branch = LEFT if parent.left == number else RIGHT
-        end = parent.right if parent.right > number else path.ends[depth - 1]
-    path.splits[depth], path.ends[depth] = number, end
-    path.slot_player[path_slot.slot] = path_slot.player
-    return branch, end
+    path.splits[depth], path.slot_player[path_slot.slot] = number, path_slot.player
+    return RIGHT if depth and trees.splits[path.splits[depth - 1]].right == number else LEFT
 
 
 @inlined
