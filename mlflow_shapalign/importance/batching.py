@@ -14,7 +14,7 @@ from mlflow_shapalign.locks import hold_during_forks
 
 BLOCK_CELLS = 2**21  # about the most numbers in one array of a block: 16 MB
 FIRST_ROWS = 16  # in a first block for the kernels, which take this many rows at a time
-_GROWTH = 128  # each block pays for the whole background, so there should be few
+GROWTH = 16
 _MARGIN = 0.7  # the share of the time left that one block may take
 SLACK = 0.3  # seconds past the deadline in which a running block may still finish
 
@@ -49,8 +49,9 @@ class BatchScheduler:
         largest: int,
         deadline: float,
         first_until: float = -math.inf,
+        growth: int = GROWTH,
     ) -> None:
-        self.done = 0
+        self.done, self._growth = 0, growth
         self._size, self._largest, self._deadline = max(1, min(first, largest)), largest, deadline
         self._first_until = first_until
         self._timed: list[tuple[int, float]] = []  # each block's rows and seconds
@@ -79,7 +80,7 @@ class BatchScheduler:
             yield slice(self.done, self.done + size)
             self._give_up_at(self._deadline)
             self._timed.append((size, max(clock.now() - started, 1e-6)))
-            self._size = max(1, min(self._size * _GROWTH, self._largest))
+            self._size = max(1, min(self._size * self._growth, self._largest))
             self.done += size
             self._bar.update(size)
 

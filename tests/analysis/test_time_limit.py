@@ -91,7 +91,7 @@ def test_a_model_too_slow_for_one_row_is_refused_in_time(time, data):
 
 def test_a_machine_that_gets_busy_midway_does_not_break_the_limit(time, data):
     def predict(rows):
-        return black_box(time, 2e-5 if time.seconds < 10 else 3e-4)(rows)
+        return black_box(time, 2e-5 if time.seconds < 10 else 6e-4)(rows)
 
     analysis = shapalign.analyze(predict, *data, sample_sizes=[1000])
     assert time.seconds <= 1.2 * LIMIT + time.longest_call
@@ -155,13 +155,13 @@ def test_a_read_model_whose_own_code_is_slow_gives_less(time, slow_part, per_row
 
 
 def test_slow_kernels_get_a_smaller_background(time, data, monkeypatch):
-    explain_part = trees._explain_part
+    explain = trees._Part.explain
 
-    def slow(slots, players, pairs, rows, packed, background):
-        time.spend(0.02 * sum(count for _, count in background))
-        return explain_part(slots, players, pairs, rows, packed, background)
+    def slow(part, rows):
+        time.spend(0.02 * sum(count for _, count in part.background))
+        return explain(part, rows)
 
-    monkeypatch.setattr(trees, "_explain_part", slow)
+    monkeypatch.setattr(trees._Part, "explain", slow)
     analysis = shapalign.analyze(booster(*data, n_estimators=20), *data)
     time.assert_in_time()
     assert_says_so(analysis, "a smaller background")

@@ -13,7 +13,7 @@ from mlflow_shapalign.analysis.groups.grouping import Grouping
 from mlflow_shapalign.analysis.passes.budget import SHAP_SHARE, WALK_TRIAL_SHARE, deadline
 from mlflow_shapalign.analysis.ranking.sample_size import sizes_up_to
 from mlflow_shapalign.data import Floats, Indices, Table
-from mlflow_shapalign.importance.batching import FIRST_ROWS, SLACK, BatchScheduler
+from mlflow_shapalign.importance.batching import FIRST_ROWS, GROWTH, SLACK, BatchScheduler
 from mlflow_shapalign.importance.compiled import RowBlock
 from mlflow_shapalign.importance.output_gap import OutputGap
 from mlflow_shapalign.importance.prepare import Problem
@@ -32,6 +32,7 @@ from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopR
 # starts checking later than a costly one.
 _FIRST_CHECK, _WORK_BEFORE_A_CHECK = (100, 2000), 1.2e8
 _FEWEST_BLOCKS = 4  # that must fit in the time; each pays for the whole background
+_KERNEL_GROWTH = 128  # so that there are few
 _DEALT_OUT = "its trees each got a part of the background, to fit the time_limit"
 
 
@@ -91,9 +92,9 @@ def shap_pass(
 
     largest = explainers.largest_block()
     until = deadline(problem, 1.0 if why_no_interactions(compiled) else SHAP_SHARE)
-    limits = until, _last_moment(problem)
+    pace = until, _last_moment(problem), GROWTH if compiled.calls_model else _KERNEL_GROWTH
     stopped: StopReason = "time_limit"
-    with BatchScheduler("Explaining", checkpoints[-1], first, largest, *limits) as scheduler:
+    with BatchScheduler("Explaining", checkpoints[-1], first, largest, *pace) as scheduler:
         stopped = explain_until_stop(scheduler)
     if stopped == "time_limit":
         deadlines.note_cut("fewer rows for SHAP")

@@ -19,36 +19,32 @@ def predicted_walks(predict: Predict, players: Players, pool: Table, walks: Mixe
 def _dense_walks(predict: Predict, players: Players, pool: Table, walks: Mixes) -> Floats:
     start, row = walks.first.astype("i4"), walks.second[:, 0].astype("i4")
     moved_from = walks.start.T.astype("i4")[players.of_feature]
-    batch = max(1, BLOCK_CELLS // len(pool.names))
+    # Many walks share an end. A start is a background row, unless it takes from the explained one.
+    takes = players.any_fixed or pool.keeps_index
+    ends = {0: walks.first + takes * len(pool) * walks.second[:, 0], walks.cases - 1: row}
 
-    def outputs_at(some: Indices, steps: Indices) -> Floats:
+    def outputs_at(some: slice, steps: Indices) -> Floats:
         # (features, steps, walks), since numpy is slow where the last axis is short.
         source = (moved_from[:, None, some] <= steps[:, None]) * (row[some] - start[some])
         source += start[some]
-        mixed = predict(
-            pool.gather(source.reshape(len(source), -1), np.tile(row[some], len(steps)))
-        )
-        return mixed.reshape(len(steps), -1, mixed.shape[1]).swapaxes(0, 1)
+        twin = np.arange(source[0].size).reshape(len(steps), -1)  # the first equal mixed row
+        for at in np.flatnonzero(np.isin(steps, list(ends))):
+            _, first, place = np.unique(
+                ends[steps[at]][some], return_index=True, return_inverse=True
+            )
+            twin[at] = twin[at, first][place]
+        is_new = twin.ravel() == np.arange(twin.size)
+        own = np.tile(row[some], len(steps))[is_new]
+        mixed = predict(pool.gather(source.reshape(len(source), -1).compress(is_new, axis=1), own))
+        return mixed[np.cumsum(is_new)[twin.T] - 1]
 
-    def outputs_of(chosen: Indices, steps: Indices) -> Floats:
-        return np.concatenate(
-            [
-                np.hstack(
-                    [outputs_at(chosen[some], steps[part]) for part in blocks(len(steps), batch)]
-                )
-                for some in blocks(len(chosen), batch // len(steps))
-            ]
-        )
-
-    def shared_end(ends: Indices, step: int) -> Floats:
-        _, distinct, place = np.unique(ends, return_index=True, return_inverse=True)
-        return outputs_of(distinct, np.array([step]))[place]
-
-    # A walk starts at its background row, unless that takes something from the explained one.
-    origin = walks.first + len(pool) * walks.second[:, 0] * (players.any_fixed or pool.keeps_index)
-    between = np.arange(1, walks.cases - 1, dtype="i4")
-    middle = [outputs_of(np.arange(len(row)), between)] if len(between) else []
-    return np.hstack([shared_end(origin, 0), *middle, shared_end(row, walks.cases - 1)])
+    steps, batch = np.arange(walks.cases, dtype="i4"), max(1, BLOCK_CELLS // len(pool.names))
+    return np.concatenate(
+        [
+            np.concatenate([outputs_at(some, steps[part]) for part in blocks(len(steps), batch)], 1)
+            for some in blocks(len(row), batch // len(steps))
+        ]
+    )
 
 
 def _sparse_walks(predict: Predict, players: Players, pool: Table, walks: Mixes) -> Floats:
