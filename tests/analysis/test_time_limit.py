@@ -91,7 +91,7 @@ def test_a_model_too_slow_for_one_row_is_refused_in_time(time, data):
 
 def test_a_machine_that_gets_busy_midway_does_not_break_the_limit(time, data):
     def predict(rows):
-        return black_box(time, 2e-5 if time.seconds < 10 else 6e-4)(rows)
+        return black_box(time, 2e-5 if time.seconds < 5 else 3e-4)(rows)
 
     analysis = shapalign.analyze(predict, *data, sample_sizes=[1000])
     assert time.seconds <= 1.2 * LIMIT + time.longest_call
