@@ -32,7 +32,7 @@ from mlflow_shapalign.kernels.simd import (
 )
 from mlflow_shapalign.models.ensemble import LEAF, Ensemble
 
-BATCH = 2 * LANES  # rows that a kernel may take at once
+_PADDED_TO = 2 * LANES  # the most rows that a kernel takes at once, on any processor
 
 
 class MalformedTreesError(Exception):
@@ -189,8 +189,8 @@ def copy_transposed(pool: Array, rows: Array, cells: Array, first: int, step: in
 
 
 def lane_major(rows: Floats) -> Floats:
-    """Transpose to (columns, rows), and repeat the last row up to a multiple of `BATCH`."""
-    padded = aligned((rows.shape[1], -(-len(rows) // BATCH) * BATCH))
+    """Transpose to (columns, rows), and repeat the last row up to a multiple of 32."""
+    padded = aligned((rows.shape[1], -(-len(rows) // _PADDED_TO) * _PADDED_TO))
     padded[:, : len(rows)] = rows.T
     padded[:, len(rows) :] = rows[-1:].T
     return padded

@@ -29,14 +29,13 @@ from numba import int64
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
 from mlflow_shapalign.kernels.packed_trees import (
-    BATCH,
     PackedTrees,
     TreeArrays,
     lanes_going_left,
     rule_of,
 )
 from mlflow_shapalign.kernels.pair_cells import PairCells
-from mlflow_shapalign.kernels.path_pairs import PathPairs, credit_path_pairs
+from mlflow_shapalign.kernels.path_pairs import BATCH, PathPairs, credit_path_pairs
 from mlflow_shapalign.kernels.simd import (
     ALL_LANES,
     LANES,
@@ -48,9 +47,9 @@ from mlflow_shapalign.kernels.simd import (
     store,
 )
 
-# A tile is the batches of rows that go through a tree together. With this many, times the points,
+# A tile is the batches of rows that go through a tree together. With this many rows times points,
 # the sums of the lowest levels stay in the L1 cache.
-_BATCH_POINTS = 48
+_ROW_POINTS = 1536
 _GO_LEFT, _GO_RIGHT, _RETURN = range(3)  # the visits to a split, in order
 
 
@@ -107,7 +106,7 @@ def path_dependent(
     t, weight = np.zeros((2, points + 1, padded))
     for count in np.unique(points_of_tree):
         t[count, :count], weight[count, :count] = _gauss_legendre(count)
-    most = math.ceil(_BATCH_POINTS / points)
+    most = math.ceil(_ROW_POINTS / points / BATCH)
     batches = math.ceil(rows.shape[1] / BATCH / math.ceil(rows.shape[1] / BATCH / most))
     path = _Path(
         split=np.zeros(levels, "i8"),
@@ -221,7 +220,7 @@ def _decide(path: _Path, at: _Visit, split: Any, words: Array, rows: Array, star
     rule, column = rule_of(split), split.column
     for batch in range(at.batches):
         goes_left = 0
-        for lane in (0, LANES):
+        for lane in range(0, BATCH, LANES):
             row = batch * BATCH + lane
             left = lanes_going_left(rule, words, rows, column, start + row) & ALL_LANES
             u = only(path.a[at.earlier, batch] >> lane, only(left, 1.0) - at.s)

@@ -10,10 +10,15 @@ for tree ensembles", arXiv:1802.03888.
 
 from typing import Any, NamedTuple
 
+from numba import config
+from numba.core.codegen import get_host_cpu_features
+
 from mlflow_shapalign.kernels.compiling import Array, inlined
-from mlflow_shapalign.kernels.packed_trees import BATCH
 from mlflow_shapalign.kernels.pair_cells import PairCells, cell_of
-from mlflow_shapalign.kernels.simd import filled, load_wide, only, store
+from mlflow_shapalign.kernels.simd import LANES, filled, load_wide, only, store
+
+# The rows that are taken at once. Their running sums must fit in the registers.
+BATCH = 2 * LANES if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else LANES
 
 
 class PathPairs(NamedTuple):
