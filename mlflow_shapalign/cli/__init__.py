@@ -37,6 +37,6 @@ def run() -> None:
     Most objects there belong to the imported libraries and never die. Searching them for garbage,
     while importing and again at the exit, would take a quarter of a short command's time.
     """
-    gc.set_threshold(200_000)
+    gc.set_threshold(200_000, 1, 2)
     atexit.register(gc.freeze)
     main(prog_name="shapalign")

@@ -13,7 +13,7 @@ from mlflow_shapalign import clock, deadlines
 from mlflow_shapalign.locks import hold_during_forks
 
 BLOCK_CELLS = 2**21  # about the most numbers in one array of a block: 16 MB
-FIRST_ROWS = 16  # in a first block for the kernels, which take this many rows at a time
+FIRST_ROWS = 16  # in a first block for the kernels, for which fewer rows cost as much
 GROWTH = 16
 _MARGIN = 0.7  # the share of the time left that one block may take
 SLACK = 0.3  # seconds past the deadline in which a running block may still finish

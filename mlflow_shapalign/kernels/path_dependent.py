@@ -28,12 +28,7 @@ from numba import int64
 
 from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, inlined, kernel
-from mlflow_shapalign.kernels.packed_trees import (
-    PackedTrees,
-    TreeArrays,
-    lanes_going_left,
-    rule_of,
-)
+from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left, rule_of
 from mlflow_shapalign.kernels.pair_cells import PairCells
 from mlflow_shapalign.kernels.path_pairs import BATCH, PathPairs, credit_path_pairs
 from mlflow_shapalign.kernels.simd import (
@@ -172,16 +167,16 @@ def _path_dependent_shap(
                     _decide(path, at, split, trees.words, rows, start)
 
                 left, right = _child(trees, split.left, output), _child(trees, split.right, output)
-                visit += visit == _GO_LEFT and not left.is_split
-                visit += visit == _GO_RIGHT and not right.is_split
+                if visit == _GO_LEFT and not left.is_split:
+                    visit = _GO_RIGHT
+                if visit == _GO_RIGHT and not right.is_split:
+                    visit = _RETURN
                 if visit != _RETURN:
                     _descend(path, at, visit)
                     path.visits[depth] = visit + 1
                     depth += 1
-                    path.split[depth], path.visits[depth] = (
-                        split.right if visit else split.left,
-                        _GO_LEFT,
-                    )
+                    path.split[depth] = split.right if visit == _GO_RIGHT else split.left
+                    path.visits[depth] = _GO_LEFT
                     continue
 
                 own_output = trees.first_output[tree] + output
@@ -240,11 +235,8 @@ def _descend(path: _Path, at: _Visit, visit: int) -> None:
         u = load_wide(path.u, (depth, batch * BATCH), BATCH) * sign
         for point in range(at.points):
             above = load_wide(path.sums, (depth, at.side, batch, point, 0), BATCH)
-            store(
-                path.sums,
-                (depth + 1, visit, batch, point, 0),
-                above * (u * path.slope[depth, point] + share),
-            )
+            f = u * path.slope[depth, point] + share
+            store(path.sums, (depth + 1, visit, batch, point, 0), above * f)
 
 
 @inlined

@@ -38,9 +38,8 @@ def warm_up_calls() -> Iterator[Callable[[], object]]:
     yield lambda: shuffled_outputs(packed, path_slots, 1, row, zero, zero[:, None, None], zero)
     yield lambda: path_dependent(packed, path_slots, 1, lanes)
     yield lambda: interventional(packed, path_slots, 1, lanes, [(lanes, 1)])
-    yield lambda: looked_up(
-        turn_tables(replace(packed, symmetric=False), path_slots, 1, []), 1, lanes
-    )
+    to_cut = replace(packed, symmetric=False)
+    yield lambda: looked_up(turn_tables(to_cut, path_slots, 1, []), 1, lanes)
     yield lambda: linear_walks(np.zeros((1, 1, 1)), zero, zero, zero[:, None])
     columns, cases = np.array([(0, 0, -1, -1)], COLUMN), np.zeros((1, 2), int)
     mixes, tables = Mixes(zero, zero[:, None], cases, cases + 1, 1), lookup_tables([], zero)

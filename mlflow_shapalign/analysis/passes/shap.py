@@ -32,7 +32,7 @@ from mlflow_shapalign.results.names import INTERVENTIONAL, PATH_DEPENDENT, StopR
 # starts checking later than a costly one.
 _FIRST_CHECK, _WORK_BEFORE_A_CHECK = (100, 2000), 1.2e8
 _FEWEST_BLOCKS = 4  # that must fit in the time; each pays for the whole background
-_KERNEL_GROWTH = 128  # so that there are few
+_KERNEL_GROWTH = 128  # from one block to the next, so that the kernels get few blocks
 _DEALT_OUT = "its trees each got a part of the background, to fit the time_limit"
 
 
@@ -73,10 +73,8 @@ def shap_pass(
     """Explain each row once, until `is_stable(rows explained)` or a limit says to stop."""
     explainers = _Explainers(problem, grouping, background)
     compiled = problem.compiled
-    first, checkpoints = (
-        _first_block(problem, explainers.is_slow),
-        _checkpoints(problem, background),
-    )
+    first = _first_block(problem, explainers.is_slow)
+    checkpoints = _checkpoints(problem, background)
 
     def explain_until_stop(scheduler: BatchScheduler) -> StopReason:
         for checkpoint in checkpoints:

@@ -66,7 +66,7 @@ class TreeExplainer:
         ]
         # The interventional kernel keeps each row's pattern of failed players at every depth.
         slots = int(self._path_slots["slots"].max(initial=1))
-        per_row = (packed.depth + 1) * (-(-slots // LANES) + 3)
+        per_row = 4 * (packed.depth + 1) * (-(-slots // LANES) + 1)
         if pairs:  # and a few credits for each pair of players on a path
             per_row += 4 * slots**2
         self.largest_block = max(LANES, 16 * BLOCK_CELLS // per_row)

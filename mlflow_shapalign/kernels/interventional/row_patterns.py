@@ -153,7 +153,8 @@ def _find_keys(patterns: RowPatterns, edge: Edge, must_count: bool) -> None:
     masks, rows = patterns.row_masks[edge.side, edge.level], rows_below(patterns, edge).number
     codes, key_of_row = patterns.codes, patterns.key_of_row[edge.side]
     bits = _fill_codes(masks, edge, rows, codes)
-    are_codes = bits < LANES and (1 if must_count else _ROWS_PER_PATTERN) << bits <= rows
+    rows_per_code = 1 if must_count else _ROWS_PER_PATTERN
+    are_codes = bits < LANES and rows >= (rows_per_code << bits)
     possible = 1 << bits if are_codes else rows
     if are_codes:
         for row in range(0, rows, LANES):
@@ -198,15 +199,15 @@ def _fill_codes(masks: Array, edge: Edge, rows: int, codes: Array) -> int:
     first, path_slot = edge.branch % BOTH, edge.path_slot
     may_fail_both = edge.branch == BOTH and path_slot.earlier > 0
     own, slot = np.int64(path_slot.slot) // LANES, path_slot.slot % LANES
-    bit, to_extra_bit = may_fail_both << slot, 1 << min(path_slot.slots, LANES - 1) - slot
+    bit = may_fail_both << slot
+    to_extra_bit = 1 << (min(path_slot.slots, LANES - 1) - slot)  # a factor that moves it there
     for row in range(0, rows, LANES):
         on_both = load(masks, (LEFT, own, row)) & load(masks, (RIGHT, own, row)) & bit
         store(codes, (row,), load(masks, (first, 0, row)) + on_both * to_extra_bit)
     for chunk in range(1, chunks_of(path_slot)):
         for row in range(0, rows, LANES):
-            store(
-                codes, (row,), load(codes, (row,)) * _HASH_FACTOR + load(masks, (first, chunk, row))
-            )
+            spread = load(codes, (row,)) * _HASH_FACTOR
+            store(codes, (row,), spread + load(masks, (first, chunk, row)))
     return int64(path_slot.slots) + may_fail_both
 
 
@@ -227,6 +228,7 @@ def _take_masks(patterns: RowPatterns, edge: Edge) -> None:
     side, level, branch, path_slot = edge
     keys, masks, found = patterns.keys[side], patterns.masks[side], patterns.found[side]
     if found.are_codes:
+        # On the right, a row fails the split's player if it passes on the left, or fails on both.
         own = (found.for_both and branch == RIGHT) << path_slot.slot
         on_path = first_lanes(path_slot.slots)
         for start in range(0, found.number, LANES):

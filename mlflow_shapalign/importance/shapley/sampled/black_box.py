@@ -29,9 +29,8 @@ def _dense_walks(predict: Predict, players: Players, pool: Table, walks: Mixes) 
         source += start[some]
         twin = np.arange(source[0].size).reshape(len(steps), -1)  # the first equal mixed row
         for at in np.flatnonzero(np.isin(steps, list(ends))):
-            _, first, place = np.unique(
-                ends[steps[at]][some], return_index=True, return_inverse=True
-            )
+            end = ends[steps[at]][some]
+            _, first, place = np.unique(end, return_index=True, return_inverse=True)
             twin[at] = twin[at, first][place]
         is_new = twin.ravel() == np.arange(twin.size)
         own = np.tile(row[some], len(steps))[is_new]

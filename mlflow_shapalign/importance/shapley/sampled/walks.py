@@ -43,15 +43,11 @@ def draw_pairs(
     group together. These are as like the first free pairs as that allows.
     """
     count = max(free, grouped)
-    starts, keys = (
-        np.empty((len(seeds), count), int),
-        np.empty((len(seeds), count + grouped, len(players))),
-    )
-    for own_starts, own_keys, rng in zip(
-        starts, keys, map(np.random.default_rng, seeds), strict=True
-    ):
-        own_starts[:] = rng.permutation(count) * background_rows + rng.integers(background_rows)
-        rng.random(out=own_keys)
+    starts = np.empty((len(seeds), count), int)
+    keys = np.empty((len(seeds), count + grouped, len(players)))
+    for row, rng in enumerate(map(np.random.default_rng, seeds)):
+        starts[row] = rng.permutation(count) * background_rows + rng.integers(background_rows)
+        rng.random(out=keys[row])
     starts //= count
     if players.group is None:
         return starts, keys
