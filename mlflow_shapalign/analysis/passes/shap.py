@@ -167,8 +167,9 @@ def _checkpoints(problem: Problem, background: Table) -> list[int]:
     if settings.sample_sizes:
         return [min(last, settings.sample_sizes[-1])]
     earliest = np.clip(_WORK_BEFORE_A_CHECK / problem.compiled.size, *_FIRST_CHECK)
-    if problem.compiled.splits and not (problem.compiled.calls_model or is_dealt_out(problem)):
-        earliest = max(earliest, len(background))  # a block costs about this many rows more
+    if problem.compiled.splits and not problem.compiled.calls_model:
+        # Each block pays for the background, about as much as for this many rows.
+        earliest = max(earliest, len(background) / (2 if is_dealt_out(problem) else 1))
     return [*(size for size in sizes_up_to(last, None) if earliest <= size <= last / 2), last]
 
 

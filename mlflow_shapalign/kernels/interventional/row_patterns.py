@@ -36,6 +36,7 @@ EXPLAINED, BACKGROUND = range(2)  # the sides
 LEFT, RIGHT, BOTH = range(3)  # the branches of a split
 # With this many rows per possible pattern, working on absent ones is cheaper than finding them.
 _ROWS_PER_PATTERN = 16
+_MOST_KEPT_APART = 32  # rows of a background that is too small to gain by grouping
 _MOST_LISTED = 0.75  # of the rows, when a list is begun; listed rows cost more
 _HASH_FACTOR = 40503  # 2**16 over the golden ratio
 
@@ -140,11 +141,29 @@ def find_patterns(
     """
     _, level, branch, path_slot = edge
     for side in range(2):
+        if side == BACKGROUND and patterns.below[side, 0, LEFT].number <= _MOST_KEPT_APART:
+            _keep_apart(patterns, Edge(side, level, branch, path_slot))
+            continue
         if not (shared[side] and branch == RIGHT):
             for_keys = Edge(side, level, BOTH if shared[side] else branch, path_slot)
             _find_keys(patterns, for_keys, count_all or side == BACKGROUND)
         _take_masks(patterns, Edge(side, level, branch, path_slot))
     return patterns.found[EXPLAINED].number, patterns.found[BACKGROUND].number
+
+
+@inlined
+def _keep_apart(patterns: RowPatterns, edge: Edge) -> None:
+    """Make each row a key of its own, and take its masks."""
+    side, level, branch, path_slot = edge
+    patterns.found[side].number = rows_below(patterns, edge).number
+    for row in range(0, _MOST_KEPT_APART, LANES):
+        own = load(patterns.lanes, (row,))
+        store(patterns.key_of_row, (side, row), own)
+        store(patterns.keys, (side, row), own)
+        store(patterns.pattern_rows, (side, row), 1)
+        for chunk in range(chunks_of(path_slot)):
+            masks = load(patterns.row_masks, (side, level, branch, chunk, row))
+            store(patterns.masks, (side, chunk, row), masks)
 
 
 @inlined
