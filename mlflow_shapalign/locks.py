@@ -1,9 +1,10 @@
 """Keeping threads, imports and forks from blocking each other."""
 
 import os
+import sys
 import threading
+from importlib import _bootstrap
 from traceback import walk_stack
-from types import FrameType
 from typing import Any
 
 NO_FORK = threading.RLock()  # no other thread forks while this is held; take it before the others
@@ -16,9 +17,15 @@ def hold_during_forks(lock: Any) -> None:
     _locks.append(lock)
 
 
-def is_importing(frame: FrameType) -> bool:
-    """Whether the thread that is running this frame is in the middle of an import."""
-    return any("importlib._bootstrap" in one.f_code.co_filename for one, _ in walk_stack(frame))
+def is_importing() -> bool:
+    """Whether this thread is in the middle of an import."""
+    frames = walk_stack(sys._getframe())
+    return any("importlib._bootstrap" in frame.f_code.co_filename for frame, _ in frames)
+
+
+def any_thread_is_importing() -> bool:
+    """A module has a lock while it is imported. Reading other threads' frames can crash Python."""
+    return bool(vars(_bootstrap)["_module_locks"])
 
 
 def _acquire_all() -> None:

@@ -39,7 +39,7 @@ def on_own_thread(function: Callable[..., Result], *arguments: Any) -> Result:
     try:
         with as_the_model(), _warning_filters_kept(), _lightgbm_threads_kept():
             # A new thread would wait for good if it needed the module that this one is importing.
-            if not is_importing(sys._getframe()):
+            if not is_importing():
                 try:
                     return _on_new_thread(call)
                 except Exception as error:

@@ -8,7 +8,6 @@ import _imp
 import atexit
 import logging
 import os
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -16,7 +15,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from mlflow_shapalign.locks import NO_FORK, is_importing
+from mlflow_shapalign.locks import NO_FORK, any_thread_is_importing
 
 logger = logging.getLogger("mlflow.shapalign")
 
@@ -84,7 +83,7 @@ class _HeadStart:
             with NO_FORK, self._compiler_lock:
                 _imp.acquire_lock()
                 try:
-                    if not any(map(is_importing, sys._current_frames().values())):
+                    if not any_thread_is_importing():
                         return work()
                 finally:
                     _imp.release_lock()
