@@ -185,7 +185,8 @@ def test_a_ranker_on_sparse_rows():
     X = sparse.csr_matrix(X.mask(X.abs() < 0.5, 0))
     model = catboost.CatBoostRanker(**SMALL).fit(X, y.rank(pct=True), group_id=np.arange(400) // 20)
     assert matched(model, X).model.task == "ranking"
-    assert_exact(model, X, model.predict)
+    # On several threads, CatBoost 1.2.8 sometimes misreads sparse rows or runs out of memory.
+    assert_exact(model, X, lambda rows: model.predict(rows.toarray(), thread_count=1))
 
 
 def test_the_probability_threshold_is_kept_and_the_rows_stay_writable():
