@@ -183,9 +183,10 @@ def test_several_targets():
 def test_a_ranker_on_sparse_rows():
     X, y = numeric()
     X = sparse.csr_matrix(X.mask(X.abs() < 0.5, 0))
-    model = catboost.CatBoostRanker(**SMALL).fit(X, y.rank(pct=True), group_id=np.arange(400) // 20)
-    assert matched(model, X).model.task == "ranking"
     # On several threads, CatBoost 1.2.8 sometimes misreads sparse rows or runs out of memory.
+    pool = catboost.Pool(X.toarray(), y.rank(pct=True), group_id=np.arange(400) // 20)
+    model = catboost.CatBoostRanker(**SMALL).fit(pool)
+    assert matched(model, X).model.task == "ranking"
     assert_exact(model, X, lambda rows: model.predict(rows.toarray(), thread_count=1))
 
 
