@@ -6,7 +6,7 @@ from mlflow_shapalign.data import Floats
 from mlflow_shapalign.kernels.compiling import Array, kernel
 from mlflow_shapalign.kernels.packed_trees import PackedTrees, TreeArrays, lanes_going_left
 from mlflow_shapalign.kernels.packing import PATH_SLOT
-from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, load, only, store
+from mlflow_shapalign.kernels.simd import ALL_LANES, LANES, aligned, first_lanes, load, only, store
 
 _TILE = 64  # rows that go together; a set of them is an integer with a bit for each
 
@@ -26,7 +26,7 @@ def _add_leaves(trees: TreeArrays, rows: Array, stack: Array, outputs: Array) ->
     for tree in range(len(trees.first_output)):
         for start in range(0, rows.shape[1], _TILE):
             vectors = range(0, min(_TILE, rows.shape[1] - start), LANES)  # their first rows
-            every_row = ~(-2 << (len(vectors) * LANES - 1))
+            every_row = first_lanes(len(vectors) * LANES)
             stack[0, 0], stack[0, 1], waiting = trees.bounds[tree], every_row, 1
             while waiting:
                 waiting -= 1

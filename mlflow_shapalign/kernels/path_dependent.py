@@ -240,9 +240,17 @@ def _descend(path: _Path, at: _Visit, visit: int) -> None:
 
 
 @inlined
-def _below(path: _Path, index: tuple[int, int, int, int, int], child: _Child, like: Any) -> Any:
-    """A child's U. A leaf's is the same for all rows and points."""
-    return load_wide(path.sums, index, BATCH) if child.is_split else filled(like, child.value)
+def _operands(
+    path: _Path, at: _Visit, left: _Child, right: _Child, batch: int, point: int
+) -> tuple[Any, Any, Any]:
+    """P, U_right and U_left - U_right. A leaf's U is the same for all rows and points."""
+    above = load_wide(path.sums, (at.depth, at.side, batch, point, 0), BATCH)
+    on_left, on_right = filled(above, left.value), filled(above, right.value)
+    if left.is_split:
+        on_left = load_wide(path.sums, (at.depth + 1, 0, batch, point, 0), BATCH)
+    if right.is_split:
+        on_right = load_wide(path.sums, (at.depth + 1, 1, batch, point, 0), BATCH)
+    return above, on_right, on_left - on_right
 
 
 @inlined
@@ -253,10 +261,8 @@ def _join_children(path: _Path, at: _Visit, left: _Child, right: _Child, values:
         u = load_wide(path.u, (depth, batch * BATCH), BATCH)
         credit = filled(u, 0.0)
         for point in range(at.points):
-            on_right = _below(path, (depth + 1, 1, batch, point, 0), right, u)
-            gap = _below(path, (depth + 1, 0, batch, point, 0), left, u) - on_right
+            above, on_right, gap = _operands(path, at, left, right, batch, point)
             f = u * path.slope[depth, point] + at.s
-            above = load_wide(path.sums, (depth, at.side, batch, point, 0), BATCH)
             credit = credit + above * (gap * path.weight[depth, point])
             store(path.sums, (depth, side, batch, point, 0), on_right + f * gap)
         store(values, (batch * BATCH,), load_wide(values, (batch * BATCH,), BATCH) + credit * u)
@@ -271,9 +277,7 @@ def _fill_integrand(
         u = load_wide(path.u, (depth, batch * BATCH), BATCH)
         if_failing = filled(u, 0.0)
         for point in range(at.points):
-            on_right = _below(path, (depth + 1, 1, batch, point, 0), right, u)
-            gap = _below(path, (depth + 1, 0, batch, point, 0), left, u) - on_right
-            above = load_wide(path.sums, (depth, at.side, batch, point, 0), BATCH)
+            above, _, gap = _operands(path, at, left, right, batch, point)
             integrand = above * gap * path.weight[depth, point] * u
             store(interactions.integrand, (batch, point, 0), integrand)
             if_failing = if_failing + integrand * (1 / (t[point] - 1))  # g where a = 0
